@@ -5,6 +5,8 @@
 
 mod bridge;
 mod change;
+mod charset;
+mod column;
 mod database;
 pub mod ddl;
 mod dialect;
@@ -24,9 +26,12 @@ mod sql;
 pub mod sqlite;
 mod statement;
 mod table;
+mod time;
 pub mod tls;
 
 pub use change::{Action, Change, Copies, Rows};
+pub use charset::Charset;
+pub use column::{Automatic, Column, Kind};
 pub use database::{Database, Databases, Limits};
 pub use dialect::{Dialect, Select};
 pub use error::with_causes;
@@ -34,4 +39,4 @@ pub use keys::HANDFUL;
 pub use session::{Driver, Session};
 pub use sql::Sql;
 pub(crate) use sql::sql;
-pub use table::{Column, Kind, Shape, Table};
+pub use table::{Shape, Table};

@@ -62,6 +62,7 @@ where
             out.push_sql(text);
             match value {
                 Some(Value::Text(text) | Value::Number(text)) => out.push_bind_param::<Text, _>(text.as_str())?,
+                Some(Value::OneWayText(value)) => out.push_bind_param::<Text, _>(value.text.as_str())?,
                 Some(Value::Bytes(bytes)) => out.push_bind_param::<Binary, _>(&**bytes)?,
                 Some(Value::Real(number)) => out.push_bind_param::<Double, _>(number)?,
                 Some(Value::Bool(flag)) => out.push_bind_param::<Bool, _>(flag)?,

@@ -18,4 +18,4 @@ pub use items::{Item, Items};
 pub use name::{Identifier, TableName};
 pub use outcome::{Ending, Outcome, Settlement, Verdict};
 pub use suggest::did_you_mean;
-pub use value::{Key, Row, Value, digest};
+pub use value::{Key, OneWayText, Row, Value, digest};

@@ -18,9 +18,19 @@ pub enum Value {
     /// An exact number, digit for digit.
     Number(CompactString),
     Text(CompactString),
-    /// Text that is not UTF-8, which SQLite will store.
+    /// Text that Unicode cannot hold, as the bytes that the database has.
     BadText(#[serde(with = "serde_bytes")] Box<[u8]>),
     Bytes(#[serde(with = "serde_bytes")] Box<[u8]>),
+    /// Text that would turn into other bytes on its way back, so that only its own find its row.
+    OneWayText(Box<OneWayText>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OneWayText {
+    pub text: String,
+    /// In the column's own character set.
+    #[serde(with = "serde_bytes")]
+    pub stored: Vec<u8>,
 }
 
 pub type Row = Vec<Value>;
@@ -53,7 +63,25 @@ impl Value {
     pub fn as_bytes(&self) -> Option<&[u8]> {
         match self {
             Self::Text(text) => Some(text.as_bytes()),
+            Self::OneWayText(value) => Some(value.text.as_bytes()),
             Self::BadText(bytes) | Self::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::OneWayText(value) => Some(&value.text),
+            _ => None,
+        }
+    }
+
+    /// The database's own bytes of a text that cannot be given back to it as Unicode.
+    pub fn stored_bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::BadText(bytes) => Some(bytes),
+            Self::OneWayText(value) => Some(&value.stored),
             _ => None,
         }
     }
@@ -62,6 +90,7 @@ impl Value {
     pub fn size(&self) -> usize {
         24 + match self {
             Self::Number(text) | Self::Text(text) => text.len(),
+            Self::OneWayText(value) => value.text.len(),
             Self::BadText(bytes) | Self::Bytes(bytes) => bytes.len() * 4 / 3,
             _ => 0,
         }
@@ -88,6 +117,7 @@ impl Value {
                 buffer.format(*number).trim_end_matches(".0").to_owned().into()
             }
             Self::Number(text) | Self::Text(text) => text.as_str().into(),
+            Self::OneWayText(value) => value.text.as_str().into(),
             Self::BadText(bytes) | Self::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
         }
     }

@@ -40,7 +40,7 @@ fn write_value(out: &mut Vec<u8>, value: &Value) -> Result<()> {
         Value::Real(_) | Value::Number(_) if !text.ends_with(|c: char| c.is_ascii_digit()) => {
             serde_json::to_writer(out, &text)?
         }
-        Value::Text(_) => serde_json::to_writer(out, &text)?,
+        Value::Text(_) | Value::OneWayText(_) => serde_json::to_writer(out, &text)?,
         Value::Bool(_) | Value::Integer(_) | Value::Real(_) | Value::Number(_) => {
             out.extend_from_slice(text.as_bytes())
         }

@@ -26,6 +26,8 @@ pub enum Holds {
     Number,
     Boolean,
     Text,
+    /// Text in a character set of which Unicode lacks a part.
+    TextOrBytes,
     Binary,
     Anything,
 }

@@ -24,6 +24,7 @@ fn json_schema(trigger: &Trigger, layout: &Layout) -> Value {
             }
             Holds::Boolean => vec![json!({ "type": ["boolean", "null"] })],
             Holds::Text => vec![json!({ "type": ["string", "null"] })],
+            Holds::TextOrBytes => vec![json!({ "type": ["string", "null"] }), wrapped("base64")],
             Holds::Binary => vec![wrapped("base64"), json!({ "type": "null" })],
             Holds::Anything => vec![json!({ "type": ["string", "number", "null"] }), wrapped("base64")],
         };

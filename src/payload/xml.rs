@@ -112,8 +112,8 @@ fn space(out: &mut Out, space: &str) {
 fn as_base64(value: &Value) -> Option<String> {
     // Without a branch, so that it is vectorised. 0xEF starts U+FFFE and U+FFFF.
     let suspicious = |text: &str| text.bytes().fold(false, |any, byte| any | (byte < 0x20) | (byte == 0xEF));
-    match value {
-        Value::Text(text) if !suspicious(text) || !text.contains(is_forbidden) => None,
+    match value.as_text() {
+        Some(text) if !suspicious(text) || !text.contains(is_forbidden) => None,
         _ => value.as_bytes().map(|bytes| BASE64_STANDARD.encode(bytes)),
     }
 }

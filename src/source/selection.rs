@@ -139,6 +139,7 @@ pub fn layout_of(columns: &[Column]) -> Layout {
         Kind::Boolean => Holds::Boolean,
         Kind::Binary => Holds::Binary,
         Kind::Text | Kind::Temporal | Kind::Utc | Kind::Epoch => Holds::Text,
+        Kind::Recoded => Holds::TextOrBytes,
         Kind::Dynamic | Kind::Tagged => Holds::Anything,
     };
     let fields = columns.iter().map(|column| Field {

@@ -18,6 +18,7 @@ mod failures;
 mod firing;
 mod formats;
 mod http;
+mod keys;
 mod locks;
 mod operation;
 mod outages;

@@ -1,6 +1,6 @@
 use super::dialect::Mysql;
 use crate::db::table::Shape;
-use crate::db::{Column, Kind, Session, Table, sql};
+use crate::db::{Automatic, Charset, Column, Kind, Session, Table, sql};
 use crate::model::{Error, Result, TableName, Value};
 
 pub const TABLES: &str = "
@@ -25,7 +25,7 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<
         }
         return Ok(None);
     };
-    let columns = read("CAST(COLUMN_NAME AS CHAR), CAST(COLUMN_TYPE AS CHAR), CAST(IS_NULLABLE AS CHAR) FROM information_schema.COLUMNS", " ORDER BY ORDINAL_POSITION").await?;
+    let columns = read("CAST(COLUMN_NAME AS CHAR), CAST(COLUMN_TYPE AS CHAR), CAST(IS_NULLABLE AS CHAR), CAST(CHARACTER_SET_NAME AS CHAR), CAST(EXTRA AS CHAR), CAST(PRIVILEGES AS CHAR) FROM information_schema.COLUMNS", " ORDER BY ORDINAL_POSITION").await?;
     let indexes = read(
         "CAST(COLUMN_NAME AS CHAR), CAST(INDEX_NAME AS CHAR), SEQ_IN_INDEX FROM information_schema.STATISTICS",
         "",
@@ -44,8 +44,12 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<
         _ => {}
     }
     let columns = columns.iter().map(|facts| {
-        let mut column = column(&table.name, &facts[0].to_text(), &facts[1].to_text());
+        let mut column = column(&table.name, &facts[0].to_text(), &facts[1].to_text(), &facts[3].to_text());
         column.nullable = facts[2].to_text() == "YES";
+        column.automatic = automatic(&facts[4].to_text().to_lowercase(), &facts[5].to_text());
+        if column.declared.starts_with("enum(") || column.declared.starts_with("set(") {
+            column.rank_query = Some(format!("SELECT {} + 0 FROM {}", column.reference, table.reference));
+        }
         let mut parts = indexes.iter().filter(|index| index[0] == facts[0]);
         column.indexed = parts.clone().any(|index| index[2].as_integer() == Some(1));
         let place = parts.find(|index| index[1].to_text() == "PRIMARY").and_then(|index| index[2].as_integer());
@@ -55,8 +59,17 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<
     Ok(Some(table))
 }
 
-/// `declared` is as in `decimal(10,2) unsigned`.
-pub fn column(table: &str, name: &str, declared: &str) -> Column {
+fn automatic(extra: &str, privileges: &str) -> Automatic {
+    match () {
+        () if extra.contains("virtual generated") => Automatic::Virtual,
+        () if extra.contains("stored generated") => Automatic::Stored,
+        () if extra.contains("on update") => Automatic::OnUpdate { may_assign: privileges.contains("update") },
+        () => Automatic::No,
+    }
+}
+
+/// `declared` is as in `decimal(10,2) unsigned`. `charset` is empty for what is not text.
+pub fn column(table: &str, name: &str, declared: &str, charset: &str) -> Column {
     let mut column = Column::new(&Mysql, table, name, declared, Kind::Text);
     let base = declared.split(['(', ' ']).next().unwrap_or_default();
     let size = declared.split(['(', ')']).nth(1).unwrap_or_default();
@@ -97,5 +110,18 @@ pub fn column(table: &str, name: &str, declared: &str) -> Column {
         "vector" => (Kind::Binary, format!("CAST({plain} AS BINARY)"), none),
         _ => (Kind::Text, text, none),
     };
+    if column.kind == Kind::Text && column.read == column.reference && !matches!(charset, "" | "binary") {
+        column.charset = Some(Charset { name: charset.into(), around_hex: (format!("_{charset} x'"), "'".into()) });
+        if !matches!(charset, "utf8mb4" | "utf8mb3" | "utf8" | "latin1") {
+            (column.kind, column.read) = (Kind::Recoded, recoded(&column.reference, charset));
+        }
+    }
     column
+}
+
+/// Reads `value` as `Kind::Recoded`.
+fn recoded(value: &str, charset: &str) -> String {
+    let text = format!("CONVERT({value} USING utf8mb4)");
+    let returns = format!("CAST(CONVERT({text} USING {charset}) AS BINARY) = CAST({value} AS BINARY)");
+    format!("IF({returns}, CONCAT('t', {text}), CONCAT('b', HEX(CAST({value} AS BINARY)), ':', {text}))")
 }

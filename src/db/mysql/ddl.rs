@@ -21,7 +21,7 @@ impl Ddl for Mysql {
     /// Texts are kept off the row, which with each column twice would pass the limit on its size.
     fn roomy_type(&self, column: &Column) -> String {
         match column.kind {
-            Kind::Text if column.read == column.reference => self.type_of(Type::LongText).into(),
+            _ if let Some(charset) = &column.charset => format!("longtext CHARACTER SET {}", charset.name),
             Kind::Binary if column.read == column.reference => "longblob".into(),
             Kind::Epoch => format!("{} NULL", column.declared),
             _ => column.declared.clone(),
@@ -38,7 +38,7 @@ impl Ddl for Mysql {
 
     fn changed(&self, column: &Column) -> String {
         let exact = |row| {
-            if column.kind == Kind::Text {
+            if matches!(column.kind, Kind::Text | Kind::Recoded) {
                 format!("CAST({row}.{} AS BINARY)", column.quoted)
             } else {
                 format!("{row}.{}", column.quoted)

@@ -1,6 +1,7 @@
 use async_trait::async_trait;
 
 use super::catalog;
+use super::members::rank;
 use crate::db::ddl::Ddl;
 use crate::db::dialect::{RESULT, equals};
 use crate::db::keys::{alternatives, list_of};
@@ -78,6 +79,9 @@ impl Dialect for Mysql {
     }
 
     fn up_to(&self, column: &Column, value: &Value) -> Sql {
+        if let Some(rank) = rank(column, value) {
+            return sql!(column.reference, " + 0 <= ", rank);
+        }
         match epoch_seconds(column, value) {
             Some(seconds) => sql!(format!(
                 "{} <= FROM_UNIXTIME({seconds}) + INTERVAL 1 HOUR AND {} <= {seconds}",
@@ -104,11 +108,19 @@ impl Dialect for Mysql {
             (Kind::Text, Value::Text(_)) => {
                 sql!("CAST(CONVERT(", column.read, " USING utf8mb4) AS BINARY) = CAST(", value, " AS BINARY)")
             }
+            (Kind::Recoded, Value::Text(_) | Value::BadText(_) | Value::OneWayText(_)) => {
+                let charset = column.charset.as_ref().map(|charset| &charset.name);
+                let stored = sql!("CONVERT(", column.bind(value), " USING ", charset, ")");
+                sql!("CAST(", column.reference, " AS BINARY) = CAST(", stored, " AS BINARY)")
+            }
             _ => self.equals(column, value),
         }
     }
 
     fn above(&self, column: &Column, value: &Value) -> Sql {
+        if let Some(rank) = rank(column, value) {
+            return sql!(column.reference, " + 0 > ", rank);
+        }
         match epoch_seconds(column, value) {
             Some(seconds) => sql!(format!(
                 "{} > FROM_UNIXTIME({seconds}) - INTERVAL 1 HOUR AND {} > {seconds}",

@@ -4,6 +4,7 @@ mod catalog;
 mod connect;
 mod ddl;
 mod dialect;
+mod members;
 mod result;
 
 use async_trait::async_trait;

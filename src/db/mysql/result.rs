@@ -1,5 +1,6 @@
 //! The columns of a query's result.
 
+use mysql_async::Conn;
 use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
 
@@ -15,9 +16,23 @@ const BINARY_CHARSET: u16 = 63;
 /// On a connection of its own, as Diesel does not show what the server says of a statement.
 pub async fn columns(server: &Server, query: &str) -> Result<Vec<Column>> {
     let mut connection = dial(server).await?;
-    let prepared = connection.prep(query).await.map_err(|error| explain(&error));
+    let described = describe(&mut connection, query).await.map_err(|error| explain(&error));
     connection.disconnect().await.ok();
-    Ok(prepared?.columns().iter().map(|found| catalog::column(RESULT, &found.name_str(), &declared(found))).collect())
+    described
+}
+
+async fn describe(connection: &mut Conn, query: &str) -> mysql_async::Result<Vec<Column>> {
+    // Or every column would be said to have the connection's character set.
+    connection.query_drop("SET character_set_results = NULL").await?;
+    let mut columns = Vec::new();
+    for found in connection.prep(query).await?.columns().iter() {
+        let collation = found.character_set();
+        let charset: Option<String> = connection
+            .query_first(format!("SELECT CHARACTER_SET_NAME FROM information_schema.COLLATIONS WHERE ID = {collation}"))
+            .await?;
+        columns.push(catalog::column(RESULT, &found.name_str(), &declared(found), &charset.unwrap_or_default()));
+    }
+    Ok(columns)
 }
 
 fn declared(column: &mysql_async::Column) -> String {

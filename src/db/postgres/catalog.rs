@@ -1,7 +1,8 @@
 use super::dialect::Postgres;
+use super::encoding::Encoding;
 use crate::db::dialect::RESULT;
 use crate::db::table::Shape;
-use crate::db::{Column, Dialect, Kind, Session, Sql, Table, sql};
+use crate::db::{Automatic, Column, Dialect, Kind, Session, Sql, Table, sql};
 use crate::model::{Result, TableName, Value};
 
 /// One row a column. A domain is followed down to its base type.
@@ -13,7 +14,8 @@ SELECT n.nspname::text, c.relname::text,
        COALESCE((SELECT array_position(i.indkey::int2[], a.attnum) + 1 FROM pg_index i
                  WHERE i.indrelid = c.oid AND i.indisprimary AND a.attnum = ANY (i.indkey[0:i.indnkeyatts - 1])), 0),
        EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid
-               AND (i.indkey[0] = a.attnum OR i.indpred::text LIKE '%:varattno ' || a.attnum || ' %'))
+               AND (i.indkey[0] = a.attnum OR i.indpred::text LIKE '%:varattno ' || a.attnum || ' %')),
+       a.attgenerated::text, a.attnum, getdatabaseencoding()::text
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
@@ -42,9 +44,21 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<
         _ => Shape::View,
     };
     table.may_rewrite = table.shape != Shape::Plain || first[3].is_true();
-    table.set_columns(
-        rows.iter().map(|row| (column(&table.name, &row[4..]), row[8].as_integer().unwrap_or(0))).collect(),
-    );
+    let encoding = Encoding::named(session, &first[12].to_text()).await?;
+    let columns = rows.iter().map(|row| {
+        let mut column =
+            column(&table.name, &row[4].to_text(), &row[5].to_text(), &row[6].to_text(), encoding.as_ref());
+        column.nullable = !row[7].is_true();
+        column.indexed = row[9].is_true();
+        column.automatic = match &*row[10].to_text() {
+            "s" => Automatic::Stored,
+            "v" => Automatic::Virtual,
+            _ => Automatic::No,
+        };
+        column.number = row[11].as_integer();
+        (column, row[8].as_integer().unwrap_or(0))
+    });
+    table.set_columns(columns.collect());
     Ok(Some(table))
 }
 
@@ -58,25 +72,27 @@ pub async fn result_columns(session: &mut Session, query: &str) -> Result<Vec<Co
         .iter()
         .map(|name| format!("format_type(pg_typeof(COALESCE(nulls.{}, NULL)), -1)", Postgres.quote(&name.to_text())));
     let types = session.rows(sql!("SELECT ", Sql::join(types, ", "), " FROM ", nulls)).await?.concat();
-    let facts = |(name, kind): (Value, Value)| [name, kind.clone(), kind, Value::Null, Value::Null, Value::Null];
-    Ok(names.into_iter().zip(types).map(|pair| column(RESULT, &facts(pair))).collect())
+    let encoding = session.value(sql!("SELECT getdatabaseencoding()::text")).await?;
+    let encoding = Encoding::named(session, &encoding.to_text()).await?;
+    let column = |(name, kind): (Value, Value)| {
+        column(RESULT, &name.to_text(), &kind.to_text(), &kind.to_text(), encoding.as_ref())
+    };
+    Ok(names.into_iter().zip(types).map(column).collect())
 }
 
-fn column(table: &str, facts: &[Value]) -> Column {
-    let base = facts[2].to_text();
-    let mut column = Column::new(&Postgres, table, &facts[0].to_text(), &facts[1].to_text(), Kind::Text);
-    column.nullable = !facts[3].is_true();
-    column.indexed = facts[5].is_true();
+/// `base` is the type under any domain.
+pub(super) fn column(table: &str, name: &str, declared: &str, base: &str, encoding: Option<&Encoding>) -> Column {
+    let mut column = Column::new(&Postgres, table, name, declared, Kind::Text);
     // The type has no length here, since a cast to one would cut a value short without a word.
     column.cast = ("CAST(".into(), format!(" AS {base})"));
-    column.range = match &*base {
+    column.range = match base {
         "smallint" => Some(i16::MIN.into()..=i16::MAX.into()),
         "integer" => Some(i32::MIN.into()..=i32::MAX.into()),
         "bigint" => Some(i64::MIN..=i64::MAX),
         _ => None,
     };
     let plain = &column.reference;
-    (column.kind, column.read) = match &*base {
+    (column.kind, column.read) = match base {
         _ if column.range.is_some() => (Kind::Integer, plain.clone()),
         "boolean" => (Kind::Boolean, plain.clone()),
         "real" | "double precision" => (Kind::Float, plain.clone()),
@@ -91,5 +107,12 @@ fn column(table: &str, facts: &[Value]) -> Column {
         "inet" => (Kind::Text, format!("NULLIF(concat({plain}), '')")),
         _ => (Kind::Text, format!("{plain}::text")),
     };
+    // Two such times are equal only in the same zone, which their shared form does not keep.
+    if base == "time with time zone" {
+        column.reference = format!("({plain} AT TIME ZONE 'UTC')");
+    }
+    if let Some(encoding) = encoding.filter(|_| column.kind == Kind::Text && base != "uuid") {
+        encoding.apply(&mut column);
+    }
     column
 }

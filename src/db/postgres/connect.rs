@@ -43,7 +43,8 @@ pub fn settings(limits: Limits) -> String {
     // Diesel sets the zone to UTC, which would change now() in the user's conditions and triggers.
     // The settings that older servers lack are set only where they exist.
     format!(
-        "RESET TIME ZONE; SET DateStyle = ISO; SET rowcall.writing = on; SET lock_timeout = {lock_wait};
+        "RESET TIME ZONE; SET DateStyle = ISO; SET extra_float_digits = 3; SET bytea_output = hex;
+         SET rowcall.writing = on; SET lock_timeout = {lock_wait};
          SET idle_in_transaction_session_timeout = {hold};
          SET default_transaction_isolation = 'read committed';
          SELECT set_config(name, value, false)

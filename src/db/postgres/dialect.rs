@@ -64,6 +64,12 @@ impl Dialect for Postgres {
                 let value = Value::Text(text.clone());
                 sql!(column.reference, " IS NOT NULL AND concat(", column.read, ") COLLATE \"C\" = ", value)
             }
+            (Kind::Recoded, _) if let (Some(charset), Some(bytes)) = (&column.charset, value.stored_bytes()) => {
+                sql!("concat(", column.reference, ") COLLATE \"C\" = ", charset.literal(bytes))
+            }
+            (Kind::Recoded, Value::Text(_)) => {
+                sql!(column.reference, " IS NOT NULL AND concat(", column.reference, ") COLLATE \"C\" = ", value)
+            }
             _ => self.equals(column, value),
         }
     }
@@ -73,12 +79,21 @@ impl Dialect for Postgres {
     }
 
     fn keys_per_statement(&self, key: &[Column]) -> usize {
-        if key.iter().any(|column| column.nullable) { 1000 } else { Items::PART }
+        if key.iter().any(|column| column.nullable || column.kind == Kind::Recoded) { 1000 } else { Items::PART }
     }
 
     fn keys_in(&self, key: &[Column], keys: &[Key]) -> Sql {
         if keys.len() == 1 || keys.iter().any(|key| key.0.contains(&Value::Null)) {
             return alternatives(self, key, keys);
+        }
+        // An array would be bound as Unicode, which cannot hold every key.
+        let is_unicode = |key: &Key| key.0.iter().all(|value| value.stored_bytes().is_none());
+        if key.iter().any(|column| column.kind == Kind::Recoded) && !keys.iter().all(is_unicode) {
+            let row = |values: &Key| {
+                sql!("(", Sql::join(key.iter().zip(&values.0).map(|(column, value)| column.bind(value)), ", "), ")")
+            };
+            let references = Sql::join(key.iter().map(|column| &column.reference), ", ");
+            return sql!("(", references, ") IN (VALUES ", Sql::join(keys.iter().map(row), ", "), ")");
         }
         if let Some(ranges) = ranges_of(key, keys) {
             return ranges;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::db::lexer::Token;
-use crate::db::{Column, Dialect, Kind, Sql, Table, sql};
+use crate::db::{Charset, Column, Dialect, Kind, Sql, Table, sql};
 use crate::model::{Error, Identifier, Result, Value};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub struct Parameter {
     kind: Kind,
     jdbc_type: i32,
     cast: (String, String),
+    #[serde(default)]
+    charset: Option<Charset>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -54,6 +56,7 @@ impl Template {
                             kind: column.kind,
                             jdbc_type: column.jdbc_type,
                             cast: column.cast.clone(),
+                            charset: column.charset.clone(),
                         };
                         let place = parameters.iter().position(|known| *known == parameter).unwrap_or(parameters.len());
                         parameters.extend((place == parameters.len()).then_some(parameter));
@@ -93,6 +96,7 @@ impl Parameter {
     pub fn column(&self, dialect: &dyn Dialect) -> Column {
         Column {
             cast: self.cast.clone(),
+            charset: self.charset.clone(),
             jdbc_type: self.jdbc_type,
             ..Column::new(dialect, "", &self.name, "", self.kind)
         }

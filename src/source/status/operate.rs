@@ -4,7 +4,7 @@ use super::restatus::Restatus;
 use super::{Status, Watched, among};
 use crate::db::{Action, Change, Rows, Select, Session, Sql, sql};
 use crate::ledger::Suspect;
-use crate::model::{Doing, Error, Event, Key, Result, Value};
+use crate::model::{Doing, Error, Event, Key, Result};
 use crate::source::Backlog;
 use crate::source::selection::order_of;
 
@@ -107,22 +107,51 @@ impl Status {
             .count(&selection.table, &filter)
             .await
             .doing(|| format!("counting rows of {}", selection.table.name))?;
-        Ok(Backfill { session, watched, filter, action, event, rows, at: None, locked: Vec::new(), marked: 0 })
+        // A NULL is neither before nor after any key, so paging cannot reach such rows.
+        let nulls =
+            selection.key.iter().filter(|column| column.nullable).map(|column| sql!(column.reference, " IS NULL"));
+        let unpaged =
+            if selection.key.is_empty() { sql!("1 = 1") } else { Sql::join(nulls.chain([sql!("1 = 0")]), " OR ") };
+        let (paged, unpaged) = (sql!(filter, " AND NOT (", unpaged, ")"), sql!(filter, " AND (", unpaged, ")"));
+        let unpaged_rows = session.count(&selection.table, &unpaged).await?;
+        let stage = if selection.key.is_empty() { Stage::Unpaged } else { Stage::Paging(None) };
+        Ok(Backfill {
+            session,
+            watched,
+            paged,
+            unpaged,
+            unpaged_rows,
+            action,
+            event,
+            rows,
+            stage,
+            locked: Vec::new(),
+            marked: 0,
+        })
     }
 }
 
 pub struct Backfill {
     session: Session,
     watched: Watched,
-    filter: Sql,
+    /// The rows that are marked by key, and the others, with how many of those are left.
+    paged: Sql,
+    unpaged: Sql,
+    unpaged_rows: u64,
     action: Action,
     pub event: Event,
     /// How many there were at the start.
     pub rows: u64,
     pub marked: u64,
-    at: Option<Key>,
+    stage: Stage,
     /// Rows that someone had locked when their turn came.
     pub locked: Vec<Key>,
+}
+
+enum Stage {
+    /// After this key, if any.
+    Paging(Option<Key>),
+    Unpaged,
 }
 
 impl Backfill {
@@ -130,22 +159,23 @@ impl Backfill {
     pub async fn step(&mut self) -> Result<bool> {
         let selection = &self.watched.selection;
         let (table, key) = (&selection.table, &selection.key);
-        if key.is_empty() {
+        let Stage::Paging(at) = &self.stage else {
             // A runner may settle rows as fast as they are marked, so the count is what ends it.
-            let changed = self.mark(None).await?;
-            return Ok(changed > 0 && self.marked < self.rows);
-        }
-        let after = self.at.as_ref().map(|at| sql!(" AND ", table.dialect.after(key, &at.0)));
+            let changed = if self.unpaged_rows > 0 { self.mark(None).await? } else { 0 };
+            self.unpaged_rows = self.unpaged_rows.saturating_sub(changed);
+            return Ok(changed > 0);
+        };
+        let after = at.as_ref().map(|at| sql!(" AND ", table.dialect.after(key, &at.0)));
         let limit = SMALL.min(table.dialect.keys_per_statement(key));
         let keys = self
             .session
-            .keys(&Select::new(table, key, sql!(self.filter, after)).order(order_of(key)).limit(limit))
+            .keys(&Select::new(table, key, sql!(self.paged, after)).order(order_of(key)).limit(limit))
             .await?;
-        self.at = keys.last().filter(|last| keys.len() == limit && !last.0.contains(&Value::Null)).cloned();
+        self.stage = if keys.len() == limit { Stage::Paging(keys.last().cloned()) } else { Stage::Unpaged };
         if !keys.is_empty() {
             self.mark(Some(&keys)).await?;
         }
-        Ok(self.at.is_some())
+        Ok(true)
     }
 
     /// Tries the locked rows once more.
@@ -159,7 +189,8 @@ impl Backfill {
     }
 
     async fn mark(&mut self, keys: Option<&[Key]>) -> Result<u64> {
-        let Self { session, watched: Watched { selection, .. }, filter, action, .. } = self;
+        let Self { session, watched: Watched { selection, .. }, paged, unpaged, action, .. } = self;
+        let filter = if keys.is_some() { paged } else { unpaged };
         let (table, key) = (&selection.table, &selection.key);
         let rows = keys.map_or(Rows::First(SMALL, None), |keys| Rows::Keys(key, keys));
         session.begin().await?;

@@ -64,8 +64,11 @@ macro_rules! cases {
     };
     // The two servers' own dialects, through drivers.
     (@bridged_servers) => {
-        cases!(@odbc odbc_postgres, Postgres, Odbc, false);
+        cases!(@bridged_postgres);
         cases!(@odbc odbc_mysql, Mysql, Odbc, false);
+    };
+    (@bridged_postgres) => {
+        cases!(@odbc odbc_postgres, Postgres, Odbc, false);
         cases!(@server jdbc_postgres, Postgres, Jdbc, false);
     };
     (@odbc_sqlite) => {

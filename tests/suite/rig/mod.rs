@@ -83,13 +83,22 @@ impl Rig {
 
     /// Returns its URL.
     pub fn new_database(&self) -> String {
+        self.new_database_with("")
+    }
+
+    pub fn move_to(&mut self, url: String) {
+        self.url = url;
+        self.reconnect();
+    }
+
+    pub fn new_database_with(&self, options: &str) -> String {
         let name = format!("t{:016x}", fastrand::u64(..));
         if self.engine == Engine::Sqlite {
             return format!("sqlite:{}", self.path(&format!("{name}.db")).display());
         } else if self.engine.is_java() {
             return java::url(self.engine, &name);
         }
-        App::connect(&self.administration()).sql(&format!("CREATE DATABASE {name}"));
+        App::connect(&self.administration()).sql(&format!("CREATE DATABASE {name} {options}"));
         self.made.borrow_mut().push(name.clone());
         format!("{}/{name}", self.server)
     }
@@ -264,6 +273,11 @@ impl Rig {
         Firing::all_in(&self.path("firings"))
     }
 
+    pub fn forget_firings(&self) {
+        std::fs::remove_dir_all(self.path("firings")).unwrap();
+        std::fs::create_dir(self.path("firings")).unwrap();
+    }
+
     #[track_caller]
     pub fn until_firings(&self, count: usize) {
         until(&format!("{count} scripts have started"), || self.firings().len() >= count);
@@ -311,4 +325,9 @@ impl Drop for Rig {
 
 pub fn numbered(count: i64) -> Vec<i64> {
     (1..=count).collect()
+}
+
+/// For the random tests. `ROWCALL_SEED` chooses another.
+pub fn seed() -> u64 {
+    std::env::var("ROWCALL_SEED").map_or(1, |seed| seed.parse().expect("ROWCALL_SEED is a number"))
 }

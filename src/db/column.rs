@@ -1,0 +1,153 @@
+//! What the catalog says of a column, and how its values are read and bound.
+
+use std::ops::RangeInclusive;
+
+use super::charset::{self, Charset};
+use super::time::{from_epoch, in_utc, iso_8601};
+use super::{Dialect, Sql, sql};
+use crate::model::Value;
+
+const NULL: &str = "CAST(NULL AS CHAR(1))";
+
+/// How a column's values are brought to the form that all databases share.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Integer,
+    Decimal,
+    Float,
+    Boolean,
+    Text,
+    Binary,
+    /// A date, a time or a timestamp, read as `2024-03-01 09:30:00.250`.
+    Temporal,
+    /// The same, with a zone, read in UTC.
+    Utc,
+    /// A timestamp with a zone, read as seconds since 1970.
+    Epoch,
+    /// SQLite's: each value has its own storage class.
+    Dynamic,
+    /// The same through a driver that hides the class, read as its first letter and the value.
+    Tagged,
+    /// Text in a character set that Unicode does not match, read as `charset::decode` takes it.
+    Recoded,
+}
+
+/// Whether the database writes a column by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Automatic {
+    No,
+    /// Generated from other columns, and kept in the row.
+    Stored,
+    /// Generated from other columns when it is read.
+    Virtual,
+    /// MySQL's `ON UPDATE`. A statement keeps its value by assigning it, if the user may.
+    OnUpdate {
+        may_assign: bool,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Column {
+    pub name: String,
+    pub quoted: String,
+    /// Quoted, and qualified by its table.
+    pub reference: String,
+    /// The type as the catalog spells it.
+    pub declared: String,
+    pub kind: Kind,
+    /// Its code in `java.sql.Types`.
+    pub jdbc_type: i32,
+    pub nullable: bool,
+    /// What an integer column can hold.
+    pub range: Option<RangeInclusive<i64>>,
+    /// The expression that selects it.
+    pub read: String,
+    /// What goes before and after a bound value to give it the column's type.
+    pub cast: (String, String),
+    /// Whether some index starts with it, or covers only some of its values.
+    pub indexed: bool,
+    pub automatic: Automatic,
+    pub charset: Option<Charset>,
+    /// A number that stays through a rename, where the catalog has one.
+    pub number: Option<i64>,
+    /// The query for a column whose values sort by their place in a list, as an ENUM's do, up to its WHERE.
+    pub rank_query: Option<String>,
+}
+
+impl Column {
+    /// A column that is read and bound as it is.
+    pub fn new(dialect: &dyn Dialect, table: &str, name: &str, declared: &str, kind: Kind) -> Self {
+        let quoted = dialect.quote(name);
+        let reference = format!("{}.{quoted}", dialect.quote(table));
+        Self {
+            name: name.into(),
+            read: reference.clone(),
+            quoted,
+            reference,
+            declared: declared.into(),
+            kind,
+            jdbc_type: super::jdbc_type::of(declared),
+            nullable: true,
+            range: None,
+            cast: Default::default(),
+            indexed: false,
+            automatic: Automatic::No,
+            charset: None,
+            number: None,
+            rank_query: None,
+        }
+    }
+
+    /// A column that the table lacks, which reads as NULL.
+    pub fn null(dialect: &dyn Dialect, name: &str) -> Self {
+        Self { read: NULL.into(), ..Self::new(dialect, "", name, "", Kind::Text) }
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.read == NULL
+    }
+
+    pub fn is_generated(&self) -> bool {
+        matches!(self.automatic, Automatic::Stored | Automatic::Virtual)
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        matches!(self.kind, Kind::Integer | Kind::Decimal | Kind::Float)
+            || matches!(self.kind, Kind::Dynamic | Kind::Tagged)
+                && (self.range.is_some() || (2..=8).contains(&self.jdbc_type))
+    }
+
+    pub fn bind(&self, value: &Value) -> Sql {
+        match value {
+            Value::Integer(_) | Value::Null => sql!(value),
+            _ => self.placeholder(value),
+        }
+    }
+
+    /// Like `bind`, but an integer is bound too.
+    pub(super) fn placeholder(&self, value: &Value) -> Sql {
+        if let (Some(charset), Some(bytes)) = (&self.charset, value.stored_bytes()) {
+            return sql!(self.cast.0, charset.literal(bytes), self.cast.1);
+        }
+        let is_typed = matches!(self.kind, Kind::Temporal | Kind::Utc | Kind::Float);
+        let value =
+            if *value == Value::Null { sql!(value) } else { Sql::typed(value, is_typed.then_some(self.jdbc_type)) };
+        sql!(self.cast.0, value, self.cast.1)
+    }
+
+    /// Brings a value from what `read` gave to its shared form.
+    pub fn finish(&self, value: &mut Value) {
+        *value = match (self.kind, &mut *value) {
+            (Kind::Integer | Kind::Decimal, Value::Text(digits)) => Value::Number(std::mem::take(digits)),
+            (Kind::Boolean, text @ Value::Text(_)) => Value::Bool(text.is_true()),
+            (Kind::Tagged, Value::Text(text)) => super::sqlite::untagged(text),
+            (Kind::Text, Value::Bytes(bytes)) => Value::from_utf8(bytes),
+            (Kind::Temporal, Value::Text(text)) => iso_8601(text, ""),
+            (Kind::Utc, Value::Text(text)) => in_utc(text),
+            (Kind::Recoded, Value::Text(_) | Value::Bytes(_)) => charset::decode(value.as_bytes().unwrap_or_default()),
+            (Kind::Epoch, Value::Text(_) | Value::Number(_) | Value::Integer(_)) => from_epoch(&value.to_text()),
+            _ => return,
+        };
+    }
+}
