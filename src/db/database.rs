@@ -56,6 +56,10 @@ impl Connect for Connector {
     async fn ping(driver: &mut Box<dyn Driver>) -> Result<()> {
         driver.ping().await
     }
+
+    fn is_stale(driver: &Box<dyn Driver>) -> bool {
+        driver.is_stale()
+    }
 }
 
 /// A configured connection, with the pool that its triggers share.

@@ -217,6 +217,11 @@ pub trait Dialect: Debug + Send + Sync {
             .await
     }
 
+    /// The statement after which the rest of a transaction counts as the application's writes.
+    fn as_application(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Whether a SERIALIZABLE transaction can be had.
     fn has_isolation(&self) -> bool {
         true
@@ -238,6 +243,11 @@ pub trait Dialect: Debug + Send + Sync {
     /// What a trigger gives up on a table with no key, beyond what it does everywhere.
     fn keyless_drawback(&self) -> Option<&'static str> {
         None
+    }
+
+    /// A setting of the server under which every write of rowcall's fails, with the mend.
+    async fn refuses_writes(&self, _session: &mut Session) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// What `check` should say of the database as a whole.

@@ -17,6 +17,11 @@ pub trait Connect: Send + Sync + 'static {
     fn connect(&self) -> impl Future<Output = Result<Self::Connection>> + Send;
 
     fn ping(connection: &mut Self::Connection) -> impl Future<Output = Result<()>> + Send;
+
+    /// Whether the connection no longer leads to what its URL names. Asked before each use.
+    fn is_stale(_connection: &Self::Connection) -> bool {
+        false
+    }
 }
 
 pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -45,6 +50,9 @@ impl<C: Connect> managed::Manager for Manager<C> {
     }
 
     async fn recycle(&self, rested: &mut Self::Type, _: &Metrics) -> RecycleResult<Error> {
+        if C::is_stale(&rested.connection) {
+            return Err(RecycleError::message("the database was replaced"));
+        }
         if rested.since.elapsed() > TRUSTED_FOR {
             let ping = Box::pin(C::ping(&mut rested.connection));
             within(self.timeout.min(TRUSTED_FOR), ping).await.map_err(RecycleError::Backend)?;

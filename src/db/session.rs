@@ -42,6 +42,10 @@ pub trait Driver: Send {
     async fn end(&mut self, commit: bool) -> Result<()>;
 
     async fn ping(&mut self) -> Result<()>;
+
+    fn is_stale(&self) -> bool {
+        false
+    }
 }
 
 /// A connection on loan from the pool. Every call has a time limit, and dropping the session
@@ -237,7 +241,14 @@ impl Session {
         {
             return Err(Error::setup(format!("the result has two columns called {}; rename one with AS", twice.name)));
         }
-        Ok(Table { reference: query.into(), shape: Shape::Query, columns, ..Table::new(dialect, None, "the result") })
+        let unsupported = dialect.refuses_writes(self).await?;
+        Ok(Table {
+            reference: query.into(),
+            shape: Shape::Query,
+            columns,
+            unsupported,
+            ..Table::new(dialect, None, "the result")
+        })
     }
 
     /// A table that is yet to be created, with no columns.

@@ -29,6 +29,10 @@ pub struct Table {
     pub is_lockable: bool,
     /// Why rowcall cannot safely write to it.
     pub unwritable: Option<String>,
+    /// Why rowcall can settle no row on this server at all, with the mend.
+    pub unsupported: Option<String>,
+    /// Whether rows of it can be changed only by a key.
+    pub needs_key: bool,
 }
 
 impl Table {
@@ -45,6 +49,8 @@ impl Table {
             may_rewrite: true,
             is_lockable: true,
             unwritable: None,
+            unsupported: None,
+            needs_key: false,
         }
     }
 
@@ -54,6 +60,11 @@ impl Table {
         key.sort_by_key(|(_, place)| *place);
         self.primary_key = key.into_iter().map(|(column, _)| column.clone()).collect();
         self.columns = columns.into_iter().map(|(column, _)| column).collect();
+    }
+
+    /// To be asked before rows are delivered, as they could not be settled after.
+    pub fn require_supported(&self) -> Result<()> {
+        self.unsupported.as_ref().map_or(Ok(()), |why| Err(Error::setup(why)))
     }
 
     /// The quoted name of something else in the table's schema.

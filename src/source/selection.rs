@@ -47,7 +47,12 @@ impl Selection {
     }
 
     pub fn require_writable(&self) -> Result<()> {
+        self.table.require_supported()?;
         match &self.table.unwritable {
+            None if self.table.needs_key && self.key.is_empty() => Err(Error::setup(format!(
+                "{} is a view or a foreign table, whose rows rowcall can change only by a key; set `key-columns`",
+                self.table.name
+            ))),
             Some(reason) => Err(Error::setup(format!("rowcall cannot write to {}: {reason}", self.table.name))),
             None => Ok(()),
         }

@@ -6,7 +6,7 @@ use crate::rig::{App, Rig, Running, free_port, shared_folder, until};
 
 cases!(servers_both_claims: select_and_update_of_the_status_column_are_enough);
 cases!(servers: a_wrong_password_is_named_and_never_shown, tls_modes_have_their_usual_meanings);
-cases!(postgres: pgbouncer_works_in_session_mode_and_is_refused_in_transaction_mode);
+cases!(postgres: pgbouncer_works_in_session_mode_and_is_refused_where_it_shares_sessions);
 
 /// A new user with no rights, and the settings that connect as that user.
 pub fn new_user(rig: &Rig) -> (String, String) {
@@ -80,11 +80,16 @@ fn pgbouncer(rig: &Rig, mode: &str) -> (Running, String) {
     (running, url)
 }
 
-fn pgbouncer_works_in_session_mode_and_is_refused_in_transaction_mode(rig: Rig) {
+fn pgbouncer_works_in_session_mode_and_is_refused_where_it_shares_sessions(rig: Rig) {
     rig.orders(&[1]);
-    let (_transaction, url) = pgbouncer(&rig, "transaction");
-    rig.trigger(&format!("/connection.db.url = {url}"));
-    rig.once().exits(1).says("transaction mode");
+    for mode in ["transaction", "statement"] {
+        let (_pooler, url) = pgbouncer(&rig, mode);
+        rig.trigger(&format!("/connection.db.url = {url}"));
+        rig.once().exits(1).says(&format!("{mode} mode"));
+        let settings =
+            "SELECT coalesce(current_setting('rowcall.writing', true), '') || current_setting('lock_timeout')";
+        assert_eq!(App::connect(&url).sql(settings), [[Some("0".into())]]);
+    }
     assert_eq!(rig.statuses(), [1]);
     let (_session, url) = pgbouncer(&rig, "session");
     rig.trigger(&format!("/connection.db.url = {url}"));

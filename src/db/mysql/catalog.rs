@@ -1,4 +1,5 @@
 use super::dialect::Mysql;
+use super::server::{LOGS_STATEMENTS, statement_logging, too_old};
 use crate::db::table::Shape;
 use crate::db::{Automatic, Charset, Column, Kind, Session, Table, sql};
 use crate::model::{Error, Result, TableName, Value};
@@ -13,7 +14,7 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<
     let this = sql!(" WHERE TABLE_SCHEMA = ", schema, " AND TABLE_NAME = ", Value::text(&name.name.text));
     let mut read = async |select: &str, rest: &str| session.rows(sql!("SELECT ", select, this, rest).reusable()).await;
     let found = read(
-        "CAST(TABLE_SCHEMA AS CHAR), CAST(TABLE_NAME AS CHAR), CAST(ENGINE AS CHAR) FROM information_schema.TABLES",
+        &format!("CAST(TABLE_SCHEMA AS CHAR), CAST(TABLE_NAME AS CHAR), CAST(ENGINE AS CHAR), VERSION(), {LOGS_STATEMENTS} FROM information_schema.TABLES"),
         "",
     )
     .await?;
@@ -33,6 +34,7 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<
     .await?;
 
     let mut table = Table::new(&Mysql, Some(&found[0].to_text()), &found[1].to_text());
+    table.unsupported = too_old(&found[3].to_text()).or_else(|| statement_logging(&found[4]));
     match &*found[2].to_text() {
         "" => table.shape = Shape::View,
         engine @ ("MyISAM" | "Aria" | "MEMORY" | "CSV" | "ARCHIVE" | "MRG_MyISAM" | "MRG_MYISAM") => {

@@ -55,7 +55,7 @@ pub fn settings(limits: Limits) -> String {
     let wait = limits.lock_wait.as_secs().max(1);
     format!(
         "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
-         SET NAMES utf8mb4; SET @rowcall_writing = 1, max_sort_length = 8192, time_zone = DEFAULT, autocommit = 1, innodb_lock_wait_timeout = {wait}, lock_wait_timeout = {wait}
+         SET NAMES utf8mb4; SET max_sort_length = 8192, time_zone = DEFAULT, autocommit = 1, innodb_lock_wait_timeout = {wait}, lock_wait_timeout = {wait}
          /*M!100318 , in_predicate_conversion_threshold = 0 */")
 }
 

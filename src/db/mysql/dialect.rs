@@ -2,6 +2,7 @@ use async_trait::async_trait;
 
 use super::catalog;
 use super::members::rank;
+use super::server::{LOGS_STATEMENTS, statement_logging};
 use crate::db::ddl::Ddl;
 use crate::db::dialect::{RESULT, equals};
 use crate::db::keys::{alternatives, list_of};
@@ -169,6 +170,10 @@ impl Dialect for Mysql {
         sql!(select.to_sql_from(&by_key(select.table, key)), " FOR UPDATE SKIP LOCKED")
     }
 
+    fn as_application(&self) -> Option<&'static str> {
+        Some("SET @rowcall_writing = NULL")
+    }
+
     fn sample_type(&self, sample: Sample) -> Option<&'static str> {
         match sample {
             Sample::Single => Some("FLOAT"),
@@ -177,6 +182,10 @@ impl Dialect for Mysql {
             Sample::Boolean | Sample::Zoned => None,
             _ => Some(sample.standard_type()),
         }
+    }
+
+    async fn refuses_writes(&self, session: &mut Session) -> Result<Option<String>> {
+        Ok(statement_logging(&session.value(sql!("SELECT ", LOGS_STATEMENTS).reusable()).await?))
     }
 
     fn keyless_drawback(&self) -> Option<&'static str> {

@@ -6,6 +6,7 @@ mod ddl;
 mod dialect;
 mod members;
 mod result;
+mod server;
 
 use async_trait::async_trait;
 use diesel::deserialize;
@@ -31,16 +32,17 @@ pub struct Connection {
 }
 
 /// The two timeouts are what frees the locks of a frozen runner. Outside a transaction they
-/// would only cut off idle connections and slow readers.
+/// would only cut off idle connections and slow readers. By the variable, `install`'s database
+/// triggers know rowcall's own writes.
 pub fn begin(limits: Limits, isolation: Option<Isolation>) -> String {
     let level = isolation.map(|level| format!("SET TRANSACTION ISOLATION LEVEL {}; ", level.sql())).unwrap_or_default();
     let hold = limits.hold.as_secs();
-    format!("SET wait_timeout = {hold}, net_write_timeout = {hold}; {level}START TRANSACTION")
+    format!("SET wait_timeout = {hold}, net_write_timeout = {hold}, @rowcall_writing = 1; {level}START TRANSACTION")
 }
 
 pub fn end(commit: bool) -> String {
     let end = if commit { "COMMIT" } else { "ROLLBACK" };
-    format!("{end}; SET wait_timeout = DEFAULT, net_write_timeout = DEFAULT")
+    format!("{end}; SET wait_timeout = DEFAULT, net_write_timeout = DEFAULT, @rowcall_writing = NULL")
 }
 
 impl Connection {

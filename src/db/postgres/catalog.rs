@@ -43,6 +43,7 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<
         "p" => Shape::Partitioned,
         _ => Shape::View,
     };
+    table.needs_key = table.shape == Shape::View;
     table.may_rewrite = table.shape != Shape::Plain || first[3].is_true();
     let encoding = Encoding::named(session, &first[12].to_text()).await?;
     let columns = rows.iter().map(|row| {

@@ -12,6 +12,8 @@ use crate::db::error::{from_sqlstate, with_causes};
 use crate::db::{Limits, tls};
 use crate::model::{Error, Result};
 
+const LEAST_VERSION: u32 = 12;
+
 type Link = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
 
 #[derive(Default)]
@@ -22,7 +24,7 @@ pub struct Connector {
 
 impl Connector {
     pub async fn connect(&self, server: &Server, limits: Limits) -> Result<AsyncPgConnection> {
-        self.has_sessions.get_or_try_init(|| refuse_transaction_pooling(server, limits)).await?;
+        self.has_sessions.get_or_try_init(|| refuse_unsupported(server, limits)).await?;
         open(server, limits).await
     }
 }
@@ -44,7 +46,7 @@ pub fn settings(limits: Limits) -> String {
     // The settings that older servers lack are set only where they exist.
     format!(
         "RESET TIME ZONE; SET DateStyle = ISO; SET extra_float_digits = 3; SET bytea_output = hex;
-         SET rowcall.writing = on; SET lock_timeout = {lock_wait};
+         SET lock_timeout = {lock_wait};
          SET idle_in_transaction_session_timeout = {hold};
          SET default_transaction_isolation = 'read committed';
          SELECT set_config(name, value, false)
@@ -100,16 +102,24 @@ fn explain(error: &tokio_postgres::Error) -> Error {
     }
 }
 
-/// A pooler in transaction mode would mix up prepared statements between clients, and would pass
+/// Refuses a server that is too old, and a pooler that shares sessions, before anything is set.
+///
+/// Such a pooler would mix up prepared statements between clients, and would pass
 /// rowcall's session settings on to the application. It shows itself by serving two clients from
 /// one server process, or one client from two.
-async fn refuse_transaction_pooling(server: &Server, limits: Limits) -> Result<()> {
+async fn refuse_unsupported(server: &Server, limits: Limits) -> Result<()> {
     let client = async || {
         let (client, link) = dial(server, limits).await?;
         tokio::spawn(link);
         Ok::<_, Error>(client)
     };
     let first = client().await?;
+    let version = first_value(&first, "SHOW server_version_num").await?.and_then(|number| number.parse::<u32>().ok());
+    if let Some(major) = version.map(|number| number / 10_000).filter(|major| *major < LEAST_VERSION) {
+        return Err(Error::setup(format!("the server is PostgreSQL {major}; upgrade it to {LEAST_VERSION} or later")));
+    }
+    let backend =
+        async |client: &Client, before: &str| first_value(client, &format!("{before} SELECT pg_backend_pid()")).await;
     let mut seen = vec![backend(&first, "").await?];
     let compare = async {
         let second = client().await?;
@@ -122,18 +132,19 @@ async fn refuse_transaction_pooling(server: &Server, limits: Limits) -> Result<(
         }
         Ok::<_, Error>(seen.iter().any(|pid| *pid != seen[0]))
     };
-    // A server with no room for a second client has not mixed up two.
-    match tokio::time::timeout(limits.silence / 4, compare).await {
-        Ok(Ok(true)) => Err(Error::setup(
-            "this is a pooler in transaction mode, such as PgBouncer, which shares sessions between clients; connect to the server itself, or to a pool in session mode",
-        )),
-        _ => Ok(()),
-    }
+    let mode = match tokio::time::timeout(limits.silence / 4, compare).await {
+        Ok(Ok(true)) => "transaction",
+        Ok(Err(error)) if error.to_string().contains("statement pooling") => "statement",
+        // A server with no room for a second client has not mixed up two.
+        _ => return Ok(()),
+    };
+    Err(Error::setup(format!(
+        "this is a pooler in {mode} mode, such as PgBouncer, which shares sessions between clients; connect to the server itself, or to a pool in session mode"
+    )))
 }
 
-async fn backend(client: &Client, before: &str) -> Result<Option<String>> {
-    let messages =
-        client.simple_query(&format!("{before} SELECT pg_backend_pid()")).await.map_err(|error| explain(&error))?;
+async fn first_value(client: &Client, query: &str) -> Result<Option<String>> {
+    let messages = client.simple_query(query).await.map_err(|error| explain(&error))?;
     Ok(messages.iter().find_map(|message| match message {
         SimpleQueryMessage::Row(row) => row.get(0).map(String::from),
         _ => None,

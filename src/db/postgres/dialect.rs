@@ -7,7 +7,7 @@ use crate::db::lexer::Lexis;
 use crate::db::sample::Sample;
 use crate::db::table::Shape;
 use crate::db::{Change, Column, Dialect, Kind, Rows, Select, Session, Sql, Table, sql};
-use crate::model::{Error, Identifier, Items, Key, Result, TableName, Value};
+use crate::model::{Identifier, Items, Key, Result, TableName, Value};
 
 /// FOR UPDATE would also block the application's inserts of child rows.
 const SKIP_LOCKED: &str = " FOR NO KEY UPDATE SKIP LOCKED";
@@ -157,11 +157,16 @@ impl Dialect for Postgres {
                 );
                 return session.execute(sql!(picked, change.statement(&change.table.reference, &filter))).await;
             }
-            (Shape::View | Shape::Query, _) => return Err(Error::setup("a view needs `key-columns`")),
+            // A view has no place by which to take some of the rows that meet the guard. Its key tells them apart.
+            (Shape::View | Shape::Query, _) => change.guard.clone(),
         };
         let is_small = matches!(change.rows, Rows::Keys(_, keys) if keys.len() <= HANDFUL);
         let recurs = is_small && change.table.shape == Shape::Plain;
         session.execute(change.statement(&change.table.reference, &filter).recurring(recurs)).await
+    }
+
+    fn as_application(&self) -> Option<&'static str> {
+        Some("SET LOCAL rowcall.writing = off")
     }
 
     fn sample_type(&self, sample: Sample) -> Option<&'static str> {

@@ -32,7 +32,9 @@ pub struct Connection {
 
 pub(super) fn begin(limits: Limits, isolation: Option<Isolation>) -> String {
     let level = isolation.map(|level| format!(" ISOLATION LEVEL {}", level.sql())).unwrap_or_default();
-    format!("BEGIN{level}; SET LOCAL statement_timeout = {}", limits.silence.as_millis().min(1 << 30))
+    let timeout = limits.silence.as_millis().min(1 << 30);
+    // `install`'s database triggers know rowcall's own writes by this setting, which ends with the transaction.
+    format!("BEGIN{level}; SET LOCAL statement_timeout = {timeout}; SET LOCAL rowcall.writing = on")
 }
 
 impl Connection {

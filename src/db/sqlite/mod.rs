@@ -4,7 +4,8 @@ mod ddl;
 mod dialect;
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -77,12 +78,20 @@ pub(super) fn lock_wait(limits: Limits) -> Duration {
 pub struct Connection {
     inner: AsyncSqliteConnection,
     preparer: Preparer,
+    path: PathBuf,
+    /// The file that was at the path when it was opened.
+    file: Option<(u64, u64)>,
+}
+
+fn file_at(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
 impl Connection {
     pub async fn open(path: &Path, limits: Limits) -> Result<Self> {
+        let file = file_at(path);
         let inner = connect(path, false, lock_wait(limits)).await?;
-        Ok(Self { inner, preparer: Preparer::default() })
+        Ok(Self { inner, preparer: Preparer::default(), path: path.into(), file })
     }
 }
 
@@ -131,6 +140,11 @@ impl Driver for Connection {
 
     async fn ping(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// As after a restore.
+    fn is_stale(&self) -> bool {
+        file_at(&self.path) != self.file
     }
 }
 

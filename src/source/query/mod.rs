@@ -45,6 +45,7 @@ impl Query {
             .describe_query(&tokens.iter().map(|token| token.text()).collect::<String>())
             .await
             .doing(|| "reading `query.sql`".into())?;
+        result.require_supported()?;
         let mut parameters = Vec::new();
         let mut template = |key: &str, text: &str| {
             Template::parse(text, &result, &mut parameters).doing(|| format!("reading `{key}`"))

@@ -76,6 +76,10 @@ impl Terms {
     ) -> Result<bool> {
         let dialect = session.dialect();
         let columns: Vec<_> = self.parameters.iter().map(|parameter| parameter.column(dialect)).collect();
+        // What the user's statements change is a change, for any other trigger that watches it.
+        if let Some(statement) = dialect.as_application() {
+            session.execute(sql!(statement)).await?;
+        }
         let mut first = HashSet::new();
         for (place, part) in items.parts().enumerate() {
             for item in part? {

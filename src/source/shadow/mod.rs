@@ -41,6 +41,7 @@ impl Shadow {
             }
             found => found?,
         };
+        shadow.require_supported()?;
         let sequence = match (&settings.sequence_column, shadow.primary_key.as_slice()) {
             (Some(name), _) => shadow.column(name)?.clone(),
             (None, [key]) => key.clone(),

@@ -72,8 +72,13 @@ impl Rig {
 
     /// Moves to a server of its own, which the test may crash.
     pub fn on_private_server(&mut self) -> Option<PrivateServer> {
-        let server =
-            matches!(self.engine, Engine::Postgres | Engine::Mysql).then(|| PrivateServer::new(self.engine))?;
+        self.on_private_server_with("")
+    }
+
+    /// `options` are for MySQL's command line.
+    pub fn on_private_server_with(&mut self, options: &'static str) -> Option<PrivateServer> {
+        let server = matches!(self.engine, Engine::Postgres | Engine::Mysql)
+            .then(|| PrivateServer::new(self.engine, options))?;
         self.drop_databases();
         self.server.clone_from(&server.url);
         self.url = self.new_database();

@@ -34,13 +34,14 @@ pub fn open_folder() -> TempDir {
 
 pub struct PrivateServer {
     engine: Engine,
+    options: &'static str,
     folder: TempDir,
     pub url: String,
 }
 
 impl PrivateServer {
-    pub fn new(engine: Engine) -> Self {
-        let mut server = Self { engine, folder: open_folder(), url: String::new() };
+    pub fn new(engine: Engine, options: &'static str) -> Self {
+        let mut server = Self { engine, options, folder: open_folder(), url: String::new() };
         server.url = server.act("start");
         server
     }
@@ -54,7 +55,7 @@ impl PrivateServer {
 
     fn command(&self, action: &str) -> Command {
         let mut command = Command::new(repository("scripts/dev/server"));
-        command.args([action, self.engine.name()]).arg(self.folder.path());
+        command.args([action, self.engine.name()]).arg(self.folder.path()).env("ROWCALL_MYSQL_OPTIONS", self.options);
         command
     }
 }
