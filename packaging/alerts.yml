@@ -12,6 +12,10 @@ groups:
         for: 2m
         annotations:
           summary: "{{ $labels.trigger }} is broken; `rowcall status` says why."
+      - alert: RowcallGap
+        expr: rowcall_trigger_gaps > 0
+        annotations:
+          summary: "{{ $labels.trigger }} may have missed changes; `rowcall status` says which, and how to close the gap."
       - alert: RowcallScriptFailing
         expr: rowcall_failures_in_a_row >= 5
         annotations:

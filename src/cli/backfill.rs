@@ -2,8 +2,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Done, output, progress, usage};
-use crate::config::{Config, SourceSettings, Trigger};
+use crate::config::{Config, Trigger};
+use crate::ledger::{Diagnosed, Ledger};
 use crate::model::Error;
+use crate::operate::how_to_resend;
+use crate::source::diagnosis;
 
 /// How often rows that the application has locked are tried again.
 const TRIES: usize = 20;
@@ -26,10 +29,20 @@ pub struct Args {
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let trigger = super::trigger(config, &args.trigger)?;
-    let (source, _) = super::open_to_read(config, trigger);
+    let (source, ledger) = super::open_to_read(config, trigger);
     let status = source.as_status().ok_or_else(|| {
-        usage(format!("backfill marks a status column, and {} has none; {}", trigger.name, equivalent(trigger)))
+        usage(format!("backfill marks a status column, and {} has none; {}", trigger.name, how_to_resend(trigger)))
     })?;
+    // A gap that has ended by now is one that this backfill covers.
+    let found = if args.dry_run { None } else { diagnosis::keep(&*source, None).await.ok() };
+    let found = match found {
+        Some((found, _)) => found,
+        None => source.diagnose(&Diagnosed::default()).await?,
+    };
+    let began = ledger.now().await.ok();
+    for finding in found.findings.iter().filter(|finding| finding.is_side_effect || finding.misses_changes) {
+        output::tell(&format!("Warning: {}.", output::flat(&finding.message)));
+    }
     let mut backfill = status.backfill(args.condition.as_deref()).await?;
     if args.dry_run {
         return output::print(format!("{} rows would be marked for {}.", backfill.rows, backfill.event));
@@ -49,7 +62,10 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     output::print(format!("Marked {} {rows} for {}.", backfill.marked, backfill.event))?;
     let keys: Vec<_> = backfill.locked.iter().take(10).map(ToString::to_string).collect();
     match backfill.locked.len() {
-        0 => Ok(()),
+        0 => match began.filter(|_| args.condition.is_none()) {
+            Some(began) => close_gaps(&ledger, trigger, began).await,
+            None => Ok(()),
+        },
         count => Err(Error::setup(format!(
             "the application kept {count} rows locked, such as {}; backfill those later, with --where",
             keys.join(" ")
@@ -58,11 +74,12 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     }
 }
 
-fn equivalent(trigger: &Trigger) -> String {
-    match trigger.source {
-        SourceSettings::Cursor(_) => format!("`rowcall cursor {} --set beginning` sends every row again", trigger.name),
-        SourceSettings::Queue(_) => "every row in a queue is sent, so insert the rows that you want".into(),
-        SourceSettings::Query(_) => "undo what `query.after` did, so that `query.sql` returns the rows again".into(),
-        _ => "run a second trigger once on the table, with `source = cursor`, `cursor.start = beginning` and the same script".into(),
+async fn close_gaps(ledger: &Ledger, trigger: &Trigger, began: i64) -> Done {
+    // Whoever may mark rows need not be allowed to write to the ledger.
+    if ledger.gaps(Some(&trigger.name)).await?.is_empty() || ledger.dismiss_gaps(&trigger.name, began).await? == 0 {
+        return Ok(());
     }
+    output::print(
+        "That closes the gap. Rows that were deleted during it are not sent, so their deletes may be missing.",
+    )
 }

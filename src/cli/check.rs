@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +11,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Done, Failure, output};
 use crate::config::{Config, Trigger};
 use crate::db::{Database, Databases};
-use crate::ledger::Ledger;
+use crate::ledger::{Diagnosed, Ledger};
 use crate::model::{Finding, Result, Severity, did_you_mean};
+use crate::operate::ShownGap;
+use crate::source::{Context, Source, diagnosis};
 use crate::{operate, source, target};
 
 /// Try the configuration, connections, tables, rights and scripts; change nothing
@@ -110,13 +113,29 @@ async fn check_trigger(
     let mut findings: Vec<Finding> = target::of(trigger, config).check().err().map(Finding::from).into_iter().collect();
     if reachable {
         let source = source::of(trigger, config, databases, ledger);
+        findings.extend(diagnose(&*source).await.unwrap_or_else(|error| vec![error.into()]));
         findings.extend(source.check().await.unwrap_or_else(|error| vec![error.into()]));
         findings.extend(source.context().check_notifier().await.unwrap_or_else(|error| Some(error.into())));
     } else {
         findings
             .push(Finding::new(Severity::Error, format!("not tried, as the connection {} failed", trigger.connection)));
     }
+    let mut told = HashSet::new();
+    findings.retain(|finding| told.insert(finding.message.clone()));
     about(subject, Ok(findings), "ready")
+}
+
+/// With the gaps that are on record, and those that a runner would record now.
+async fn diagnose(source: &dyn Source) -> Result<Vec<Finding>> {
+    let Context { trigger, ledger, .. } = source.context();
+    // The ledger has a line of its own, and the database can be tried without it.
+    let Ok(known) = ledger.gaps(Some(&trigger.name)).await else {
+        return Ok(source.diagnose(&Diagnosed::default()).await?.findings);
+    };
+    let (found, before) = diagnosis::examine(source).await?;
+    let new = found.new_gaps(&before, &known, ledger.now().await?);
+    let gaps = known.iter().chain(&new).map(|gap| Finding::warning(ShownGap::new(gap, trigger).to_string()));
+    Ok(found.findings.into_iter().chain(gaps).collect())
 }
 
 fn report(lines: &[Line], json: bool) -> Done {

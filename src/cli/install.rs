@@ -2,8 +2,10 @@ use std::sync::Arc;
 
 use super::{Done, output};
 use crate::config::{Config, SourceSettings};
+use crate::model::Severity;
+use crate::operate::ShownGap;
 use crate::scheduler::{self, Process, Runner};
-use crate::source::Plan;
+use crate::source::{self, Plan, diagnosis};
 
 /// Create what a trigger needs in the database; safe to run again
 #[derive(clap::Args)]
@@ -17,28 +19,42 @@ pub struct Args {
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let trigger = super::trigger(config, &args.trigger)?;
-    let (source, _) = super::open_to_read(config, trigger);
-    let plan = source.install().await?;
     if args.print {
-        return print(&plan);
+        return print(&super::open_to_read(config, trigger).0.install().await?);
     }
-    plan.apply(&source.context().database, false).await?;
+    let runner = Runner::new(config.clone(), &Process::new(config), true);
+    let source = source::of(trigger, config, &runner.databases, &runner.process.ledger);
+    let plan = source.install().await?;
+    let diagnosed = if plan.is_empty() { None } else { Some(diagnosis::install(&*source, &plan).await?) };
     // A ring's writers start now, and so must its reader.
     if matches!(trigger.source, SourceSettings::Ring(_)) {
-        scheduler::reposition(&Runner::new(config.clone(), &Process::new(config), true), trigger, None).await?;
+        scheduler::reposition(&runner, trigger, None).await?;
     }
     report(
         &plan,
         &format!("Installed what {} needs.", trigger.name),
         &format!("{} needs nothing in the database.", trigger.name),
-    )
+    )?;
+    match diagnosed {
+        Some(Ok(diagnosis)) => {
+            let problems =
+                diagnosis.messages(Severity::Error).chain(diagnosis.messages(Severity::Warning)).map(String::from);
+            let gaps = runner.process.ledger.gaps(Some(&trigger.name)).await?;
+            let gaps = gaps.iter().map(|gap| ShownGap::new(gap, trigger).to_string());
+            problems.chain(gaps).try_for_each(|warning| output::print(format!("Warning: {}.", output::flat(&warning))))
+        }
+        Some(Err(error)) => {
+            output::print(format!("Warning: the ledger has no record of this, nor of any gap that it ends: {error}"))
+        }
+        None => Ok(()),
+    }
 }
 
 pub fn print(plan: &Plan) -> Done {
-    output::print(if plan.steps.is_empty() { "-- There is nothing to do.".into() } else { plan.script() })
+    output::print(if plan.is_empty() { "-- There is nothing to do.".into() } else { plan.script() })
 }
 
 pub fn report(plan: &Plan, done: &str, nothing: &str) -> Done {
-    output::print(if plan.steps.is_empty() { nothing } else { done })?;
+    output::print(if plan.is_empty() { nothing } else { done })?;
     plan.notes.iter().try_for_each(|note| output::print(format!("Note: {note}")))
 }

@@ -4,6 +4,7 @@ mod backfill;
 mod check;
 mod cursor;
 mod demo;
+mod dismiss;
 mod fire;
 mod generate;
 mod history;
@@ -77,6 +78,7 @@ enum Command {
     Resume(pause::Args),
     Fire(fire::Args),
     Requeue(requeue::Args),
+    Dismiss(dismiss::Args),
     Cursor(cursor::Args),
     Demo(demo::Args),
     Generate(generate::Args),
@@ -135,6 +137,7 @@ async fn dispatch(path: &Path, command: Command) -> Done {
         Command::Resume(args) => pause::execute(&*load(path)?, &args, false).await,
         Command::Fire(args) => fire::execute(&load(path)?, &args).await,
         Command::Requeue(args) => requeue::execute(&load(path)?, &args).await,
+        Command::Dismiss(args) => dismiss::execute(&load(path)?, &args).await,
         Command::Generate(args) => generate::execute(&args),
         Command::Demo(args) => demo::execute(&args).await,
     }

@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::db::Database;
 use crate::ledger::Ledger;
 use crate::operate::{self, FailingRow, Overview, Report, State, time};
+use crate::source::{self, Diagnosis, Source, diagnosis};
 
 /// Failing rows listed for each trigger: of all triggers, and of one that is asked for.
 const GLIMPSE: usize = 3;
@@ -46,7 +47,14 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
         None => operate::count(trigger, config, &databases, &ledger).await,
     });
     let counts: Vec<_> = futures_util::stream::iter(counts).buffered(4).collect().await;
+    let reachable = triggers.iter().filter(|trigger| trigger.enabled && reached[&trigger.connection].is_none());
+    let diagnoses = reachable
+        .map(async |trigger| (&trigger.name, diagnose(&*source::of(trigger, config, &databases, &ledger)).await));
+    let diagnoses: Vec<_> = futures_util::stream::iter(diagnoses).buffered(4).collect().await;
     let (mut overview, mut entries) = (Overview::read(&ledger, config).await?, Vec::new());
+    for (name, diagnosis) in &diagnoses {
+        diagnosis.iter().for_each(|diagnosis| overview.set_diagnosis(name, diagnosis));
+    }
     for (trigger, counted) in triggers.iter().zip(&counts) {
         // Someone who may only read the ledger still gets the rest.
         overview.note_backlog(&ledger, trigger, counted.as_ref()).await.ok();
@@ -60,6 +68,14 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     if entries.iter().any(|entry| entry.report.state == State::Broken) { Err(Failure::Reported) } else { Ok(()) }
 }
 
+/// Someone who may only read the ledger still gets the diagnosis.
+async fn diagnose(source: &dyn Source) -> Option<Diagnosis> {
+    match diagnosis::keep(source, None).await {
+        Ok((diagnosis, _)) => Some(diagnosis),
+        Err(_) => diagnosis::examine(source).await.ok().map(|(diagnosis, _)| diagnosis),
+    }
+}
+
 fn print(config: &Config, overview: &Overview, entries: &[Entry]) -> Done {
     let (now, number) = (overview.now, |count: Option<u64>| count.map_or("-".into(), |count| count.to_string()));
     let rows = entries.iter().map(|Entry { report, .. }| {
@@ -71,12 +87,8 @@ fn print(config: &Config, overview: &Overview, entries: &[Entry]) -> Done {
             .backlog_seconds
             .map_or("-".into(), |seconds| if seconds == 0 { "new".into() } else { time::span(seconds * 1000) });
         let counts = [report.waiting, report.claimed, Some(report.retrying), Some(report.parked)].map(number);
-        [
-            vec![report.name.clone(), report.state.name().into()],
-            counts.into(),
-            vec![backlog, last.unwrap_or("never".into())],
-        ]
-        .concat()
+        let state = format!("{}{}", report.state.name(), if report.gaps.is_empty() { "" } else { ", with a gap" });
+        [vec![report.name.clone(), state], counts.into(), vec![backlog, last.unwrap_or("never".into())]].concat()
     });
     let table = output::table(
         &["TRIGGER", "STATE", "WAITING", "CLAIMED", "RETRYING", "PARKED", "BACKLOG", "LAST FIRING"],
@@ -93,6 +105,14 @@ fn print(config: &Config, overview: &Overview, entries: &[Entry]) -> Done {
     }
     for entry in entries.iter().filter(|entry| entry.report.is_troubled() || entries.len() == 1) {
         explain(entry, now)?;
+    }
+    for Report { name, warnings, gaps, .. } in entries.iter().map(|entry| &entry.report) {
+        for warning in warnings {
+            output::print(format!("\n{name}: warning: {}.", output::flat(warning)))?;
+        }
+        for gap in gaps {
+            output::print(format!("\n{name}: gap: {}.", output::flat(&gap.to_string())))?;
+        }
     }
     let runners = if overview.runners.is_empty() {
         format!("No runner is up on the ledger {}", config.ledger)

@@ -22,16 +22,27 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let (source, _) = super::open_to_read(config, trigger);
     let mut plan = source.uninstall().await?;
     if args.print {
-        if plan.drops_changes(&source.context().database).await? {
+        if plan.drops_changes(&mut source.context().database.session().await?).await? {
             plan.notes.push("There are undelivered changes, which this would drop.".into());
         }
         return install::print(&plan);
     }
-    plan.apply(&source.context().database, args.force).await?;
-    // Slots and sequence numbers begin anew with the next install.
-    let counts = matches!(trigger.source, SourceSettings::Ring(_) | SourceSettings::Shadow(_));
-    if counts && !plan.steps.is_empty() && Ledger::exists(config).await? {
-        Ledger::new(config).forget(&trigger.name).await?;
+    if args.force {
+        plan.undelivered = None;
+    }
+    plan.apply(&source.context().database).await?;
+    if Ledger::exists(config).await? {
+        let ledger = Ledger::new(config);
+        // Triggers that share a status column lose their marking together.
+        for other in
+            config.triggers.values().filter(|other| other.name == trigger.name || other.shares_status_with(trigger))
+        {
+            ledger.forget_capture(&other.name).await?;
+        }
+        // Slots and sequence numbers begin anew with the next install.
+        if matches!(trigger.source, SourceSettings::Ring(_) | SourceSettings::Shadow(_)) && !plan.is_empty() {
+            ledger.forget(&trigger.name).await?;
+        }
     }
     install::report(
         &plan,

@@ -1,6 +1,7 @@
 //! Properties files to checked, typed settings. A wrong configuration gets no further than here.
 
 mod bridge;
+mod capture;
 mod connection;
 mod endpoint;
 mod files;
@@ -23,6 +24,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use bridge::{Api, Bridge, DialectName};
+pub use capture::{Account, CaptureSettings, OnDrift};
 pub use connection::Connection;
 pub use endpoint::{Endpoint, Server, Tls, TlsMode};
 pub use problem::Problems;

@@ -70,6 +70,16 @@ impl SourceSettings {
         }
     }
 
+    /// Whether `install` can put database triggers on the table to capture its changes.
+    pub fn has_database_triggers(&self) -> bool {
+        match self {
+            Self::Status(_) => true,
+            Self::Shadow(shadow) => shadow.managed,
+            Self::Ring(ring) => ring.table.is_some() && ring.connection.is_none(),
+            Self::Queue(_) | Self::Cursor(_) | Self::Query(_) => false,
+        }
+    }
+
     /// Whether each row says what happened to it. If not, `events` names the one event of all.
     pub fn tells_events(&self) -> bool {
         match self {
@@ -172,6 +182,8 @@ impl QuerySettings {
 pub struct ShadowSettings {
     pub table: TableSettings,
     pub shadow: TableName,
+    /// Whether `shadow.table` was left to its default.
+    pub has_default_name: bool,
     pub managed: bool,
     pub when: Option<String>,
     /// None is the shadow table's key.
@@ -199,6 +211,7 @@ impl ShadowSettings {
             name: Identifier::bare(format!("rowcall_{}", trigger.replace('-', "_"))),
         };
         Some(Self {
+            has_default_name: shadow.is_none(),
             shadow: shadow.unwrap_or_else(beside),
             table,
             managed,

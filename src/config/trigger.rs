@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::section::{Section, Uses};
 use super::sources::{self, SourceKind};
-use super::{ClaimMode, Config, Endpoint, LogLevel, SourceSettings, StatusSettings, TargetSettings};
+use super::{CaptureSettings, ClaimMode, Config, Endpoint, LogLevel, SourceSettings, StatusSettings, TargetSettings};
 use crate::model::{Event, Identifier, TableName};
 
 /// The keys that only some triggers use.
@@ -15,6 +15,9 @@ pub const KEYS: &Uses = &[
     ("`source = status` or `queue`", &["order-by"]),
     ("a source other than `status`", &["park"]),
     ("a trigger that parks rows, by `status.failed` or `park = true`", &["max-attempts"]),
+    ("a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &[
+        "watch-columns", "on-drift", "install.definer", "install.replicated",
+    ]),
     ("`format = field`", &["xml.root"]),
     ("a trigger without `http.url`", &["script", "args", "run-as", "env.NAME"]),
     ("a trigger with `http.url`", &["http.url", "http.header.NAME", "http.ca-file", "http.aws-region"]),
@@ -100,6 +103,7 @@ pub struct Trigger {
     pub place: String,
     pub connection: String,
     pub source: SourceSettings,
+    pub capture: CaptureSettings,
     pub target: TargetSettings,
     pub format: Format,
     /// The root element of the `field` format.
@@ -140,6 +144,7 @@ impl Trigger {
         };
         let source = SourceSettings::read(kind, name, section, config.pool, connections);
         let park = kind != SourceKind::Status && section.flag("park").unwrap_or(false);
+        let capture = CaptureSettings::read(section, source.as_ref());
         let target = TargetSettings::read(section);
         let takes_all = source.as_ref().is_some_and(SourceSettings::is_fed_by_others);
         let mut events =
@@ -170,6 +175,7 @@ impl Trigger {
             connection: connection?,
             source: source?,
             target: target?,
+            capture,
             park,
             format,
             xml_root,
@@ -225,6 +231,7 @@ impl Trigger {
             section.reject("inline-limit", "an endpoint cannot read rowcall's files; remove the line");
         }
         let endpoint = config.connections.get(&self.connection).map(|connection| &connection.endpoint);
+        self.capture.check(section, &self.events, endpoint);
         if let SourceSettings::Query(query) = &self.source {
             if self.park && !query.independent {
                 section.reject("park", "`query.after` would run past a parked row; set `query.independent = true` if rows may pass each other");
@@ -243,6 +250,16 @@ impl Trigger {
 
     pub fn status(&self) -> Option<&StatusSettings> {
         if let SourceSettings::Status(status) = &self.source { Some(status) } else { None }
+    }
+
+    /// Whether both watch the same status column.
+    pub fn shares_status_with(&self, other: &Self) -> bool {
+        self.status().zip(other.status()).is_some_and(|(own, theirs)| {
+            own.table.name.name.text.eq_ignore_ascii_case(&theirs.table.name.name.text)
+                && own.table.name.plain().eq_ignore_ascii_case(&theirs.table.name.plain())
+                && own.column.text.eq_ignore_ascii_case(&theirs.column.text)
+                && self.connection == other.connection
+        })
     }
 
     pub fn table(&self) -> Option<&TableSettings> {

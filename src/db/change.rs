@@ -1,11 +1,17 @@
-use super::{Column, Sql, Table, sql};
+use super::{Automatic, Column, Sql, Table, sql};
 use crate::model::{Key, Value};
 
 #[derive(Clone)]
 pub enum Action {
-    /// The text after SET.
-    Set(Sql),
+    /// Gives the column this value.
+    Set(Box<Column>, Sql),
     Delete,
+}
+
+impl Action {
+    pub fn set(column: &Column, value: Sql) -> Self {
+        Self::Set(Box::new(column.clone()), value)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +34,16 @@ impl Change<'_> {
     /// The statement that acts on the rows of `target` which `filter` picks.
     pub(super) fn statement(&self, target: &str, filter: &Sql) -> Sql {
         match self.action {
-            Action::Set(assignment) => sql!("UPDATE ", target, " SET ", assignment, " WHERE ", filter),
+            Action::Set(column, value) => {
+                // MySQL leaves an ON UPDATE column alone only if the statement assigns it.
+                let stamped = self
+                    .table
+                    .columns
+                    .iter()
+                    .filter(|other| other.automatic == Automatic::OnUpdate { may_assign: true });
+                let kept = Sql::join(stamped.map(|other| sql!(", ", other.quoted, " = ", other.quoted)), "");
+                sql!("UPDATE ", target, " SET ", column.quoted, " = ", value, kept, " WHERE ", filter)
+            }
             Action::Delete => sql!("DELETE FROM ", target, " WHERE ", filter),
         }
     }

@@ -37,6 +37,8 @@ pub enum Kind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Automatic {
     No,
+    /// MySQL's `AUTO_INCREMENT`.
+    Numbered,
     /// Generated from other columns, and kept in the row.
     Stored,
     /// Generated from other columns when it is read.
@@ -116,6 +118,14 @@ impl Column {
         matches!(self.kind, Kind::Integer | Kind::Decimal | Kind::Float)
             || matches!(self.kind, Kind::Dynamic | Kind::Tagged)
                 && (self.range.is_some() || (2..=8).contains(&self.jdbc_type))
+    }
+
+    /// A key that was kept while the column held numbers, for a column that may hold text by now.
+    pub fn adapted(&self, value: Value) -> Value {
+        match (self.kind, &value) {
+            (Kind::Text | Kind::Recoded, Value::Integer(_) | Value::Number(_)) => Value::text(value.to_text()),
+            _ => value,
+        }
     }
 
     pub fn bind(&self, value: &Value) -> Sql {

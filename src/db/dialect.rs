@@ -7,7 +7,7 @@ use super::keys::one_of;
 use super::lexer::Lexis;
 use super::sample::Sample;
 use super::{Change, Column, Copies, Rows, Session, Shape, Sql, Table, sql};
-use crate::model::{Identifier, Key, Result, TableName, Value};
+use crate::model::{Finding, Identifier, Key, Result, TableName, Value};
 
 /// What a read calls the result of the user's own query.
 pub(super) const RESULT: &str = "rowcall_result";
@@ -243,6 +243,31 @@ pub trait Dialect: Debug + Send + Sync {
     /// What a trigger gives up on a table with no key, beyond what it does everywhere.
     fn keyless_drawback(&self) -> Option<&'static str> {
         None
+    }
+
+    /// Rows that differ once a table, a database trigger or a right has changed. Empty where there are none such.
+    async fn catalog_stamp(&self, _session: &mut Session) -> Result<Vec<Vec<Value>>> {
+        Ok(Vec::new())
+    }
+
+    /// Says so if rows of `table` may be hidden from this user's `commands`, such as SELECT.
+    async fn hidden_rows(&self, _session: &mut Session, _table: &Table, _commands: &[&str]) -> Result<Option<Finding>> {
+        Ok(None)
+    }
+
+    /// The number that the database will give `column` next, if it numbers the rows and will tell.
+    async fn next_number(&self, _session: &mut Session, _table: &Table, _column: &Column) -> Result<Option<i64>> {
+        Ok(None)
+    }
+
+    /// A query for whether the session's local time is an hour off for part of the year.
+    fn daylight_saving(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The most bytes in a name.
+    fn longest_name(&self) -> usize {
+        usize::MAX
     }
 
     /// A setting of the server under which every write of rowcall's fails, with the mend.

@@ -1,5 +1,7 @@
 //! Tells the code in the user's SQL from its quotes and comments.
 
+use crate::model::Identifier;
+
 /// How one database quotes, beyond standard SQL.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Lexis {
@@ -25,6 +27,17 @@ impl<'a> Token<'a> {
     pub fn text(self) -> &'a str {
         let (Self::Word(text) | Self::Quoted(text) | Self::Blank(text) | Self::Symbol(text)) = self;
         text
+    }
+
+    /// The name that it would stand for, without its quotes.
+    pub fn name(self) -> Option<String> {
+        match self {
+            Self::Word(word) => Some(word.into()),
+            Self::Quoted(quoted) if quoted.starts_with(['"', '`', '[']) => {
+                quoted.parse::<Identifier>().ok().map(|name| name.text)
+            }
+            _ => None,
+        }
     }
 
     pub fn is_word(self, word: &str) -> bool {
@@ -57,6 +70,15 @@ impl Lexis {
             tokens.push(token);
         }
         tokens
+    }
+
+    /// `sql` moved to the right, but for the lines that begin within quotes.
+    pub fn indented(self, sql: &str) -> String {
+        let moved = self.tokens(sql).into_iter().map(|token| match token {
+            Token::Blank(blank) => blank.replace('\n', "\n  "),
+            other => other.text().into(),
+        });
+        format!("  {}", moved.collect::<String>())
     }
 
     /// The statements between semicolons, leaving out the empty ones.

@@ -53,12 +53,13 @@ pub trait Driver: Send {
 pub struct Session {
     pooled: Pooled<Connector>,
     in_transaction: bool,
+    is_spent: bool,
     pub limits: Limits,
 }
 
 impl Session {
     pub(super) fn new(pooled: Pooled<Connector>, limits: Limits) -> Self {
-        Self { pooled, in_transaction: false, limits }
+        Self { pooled, in_transaction: false, is_spent: false, limits }
     }
 
     pub fn dialect(&self) -> &'static dyn Dialect {
@@ -204,13 +205,11 @@ impl Session {
         self.dialect().change(self, change).await
     }
 
-    /// Runs DDL, for as long as it takes. The connection is not used again, whatever the
-    /// statements have set or left open on it.
-    pub async fn run_script(mut self, statements: &[String]) -> Result<()> {
-        for statement in statements {
-            self.pooled.start().run(statement).await?;
-        }
-        Ok(())
+    /// Runs DDL, for as long as it takes. The connection does not go back to the pool, whatever the
+    /// statement has set or left open on it.
+    pub async fn run(&mut self, statement: &str) -> Result<()> {
+        self.is_spent = true;
+        self.pooled.start().run(statement).await
     }
 
     /// Tries a statement in a transaction that is rolled back.
@@ -305,7 +304,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if self.in_transaction {
+        if self.in_transaction || self.is_spent {
             self.pooled.discard();
         }
     }

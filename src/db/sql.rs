@@ -152,7 +152,7 @@ impl Fragment for usize {
 impl Fragment for Value {
     fn append_to(&self, sql: &mut Sql) {
         match self {
-            Self::Null => sql.text.push_str("NULL"),
+            Self::Null | Self::Absent => sql.text.push_str("NULL"),
             Self::Integer(number) => {
                 let start = sql.text.len();
                 number.append_to(sql);

@@ -72,7 +72,7 @@ where
                     out.push_sql(" AS TEXT)");
                 }
                 Some(Value::Integer(number)) => out.push_bind_param::<BigInt, _>(number)?,
-                Some(Value::Null) | None => {}
+                Some(Value::Null | Value::Absent) | None => {}
             }
         }
         Ok(())

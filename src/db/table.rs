@@ -25,6 +25,12 @@ pub struct Table {
     pub primary_key: Vec<Column>,
     /// False only if the catalog proves that no database trigger or rule can change a write.
     pub may_rewrite: bool,
+    /// SQLite: it has `install`'s marking triggers, and others that could touch a row beside them.
+    pub is_retouched: bool,
+    /// PostgreSQL: row-level security applies to this user.
+    pub has_row_security: bool,
+    /// PostgreSQL's OID.
+    pub number: Option<i64>,
     /// Whether a read can lock its rows.
     pub is_lockable: bool,
     /// Why rowcall cannot safely write to it.
@@ -47,6 +53,9 @@ impl Table {
             columns: Vec::new(),
             primary_key: Vec::new(),
             may_rewrite: true,
+            is_retouched: false,
+            has_row_security: false,
+            number: None,
             is_lockable: true,
             unwritable: None,
             unsupported: None,

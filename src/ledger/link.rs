@@ -91,7 +91,8 @@ impl Connect for Connector {
         let mut backend: Backend = match &self.endpoint {
             _ if self.creates => self.open().await?,
             Endpoint::Sqlite(path) if !path.exists() => stand_in().await?,
-            _ if self.inspect().await? => self.open().await?,
+            // Migrating it would lock out the older runners that may still be at work on it.
+            _ if self.inspect().await? => return self.open().await,
             _ => stand_in().await?,
         };
         migrate::bring_up_to_date(&mut backend).await?;
@@ -147,6 +148,12 @@ impl Link {
             self.in_transaction |= error.fault == Fault::Missing;
             Error::new(fault, format!("using the ledger: {error}"))
         })
+    }
+
+    pub async fn format(&mut self) -> Result<usize> {
+        let (silence, backend) = self.start();
+        let found = within(silence, Box::pin(migrate::version(backend))).await;
+        self.done(found)
     }
 
     pub fn is_mysql(&self) -> bool {

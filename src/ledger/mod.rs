@@ -3,6 +3,8 @@
 //! Runners coordinate through it alone. All its times are milliseconds since 1970 by its own
 //! clock, so hosts need not agree on the time.
 
+mod diagnosis;
+mod gap;
 mod history;
 mod lease;
 mod link;
@@ -18,6 +20,8 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use diagnosis::Diagnosed;
+pub use gap::Gap;
 pub use history::{Firing, HistoryFilter};
 pub use lease::{Lapsed, Lease, LeaseRow, Refusal, Request};
 pub use position::Advance;
@@ -41,6 +45,8 @@ struct Shared {
     connections: Pool<Connector>,
     limits: crate::db::Limits,
     lease: Duration,
+    /// False for one that is opened as it is, in whatever format.
+    migrates: bool,
     /// The tokens of the leases that this process holds.
     held: Mutex<HashSet<String>>,
 }
@@ -57,13 +63,14 @@ impl Ledger {
     }
 
     fn with(config: &Config, connector: Connector) -> Self {
-        let limits = connector.limits;
+        let (limits, migrates) = (connector.limits, connector.creates);
         let size = if matches!(config.ledger, Endpoint::Sqlite(_)) { 1 } else { SERVER_CONNECTIONS };
         Self(Arc::new(Shared {
             endpoint: config.ledger.clone(),
             connections: Pool::new(connector, size, limits.silence),
             limits,
             lease: config.lease,
+            migrates,
             held: Mutex::default(),
         }))
     }
@@ -80,6 +87,12 @@ impl Ledger {
     async fn link(&self) -> Result<Link> {
         let pooled = self.0.connections.get().await.doing(|| format!("opening the ledger ({})", self.0.endpoint))?;
         Ok(Link::new(pooled, self.0.limits))
+    }
+
+    /// None if the ledger is yet to be migrated to `format`, so that its new tables count as empty.
+    async fn link_from_format(&self, format: usize) -> Result<Option<Link>> {
+        let mut link = self.link().await?;
+        Ok((self.0.migrates || link.format().await? >= format).then_some(link))
     }
 
     async fn transaction(&self) -> Result<Link> {

@@ -3,9 +3,9 @@
 use diesel::{ExpressionMethods, QueryDsl};
 use diesel_async::RunQueryDsl;
 
-use super::Ledger;
 use super::link::{Link, run};
 use super::schema::rowcall_position::dsl as positions;
+use super::{Gap, Ledger, gap};
 use crate::model::Result;
 
 /// Changes to the numbered parts of a trigger's position.
@@ -15,6 +15,8 @@ pub struct Advance {
     pub afresh: bool,
     pub put: Vec<(i64, Vec<u8>)>,
     pub remove: Vec<i64>,
+    /// What it passes over that was never captured.
+    pub gaps: Vec<Gap>,
 }
 
 impl Ledger {
@@ -33,6 +35,9 @@ impl Ledger {
 }
 
 pub(super) async fn advance(link: &mut Link, trigger: &str, advance: &Advance) -> Result<()> {
+    for gap in &advance.gaps {
+        gap::add(link, gap).await?;
+    }
     if advance.afresh {
         run!(link, |c| diesel::delete(positions::rowcall_position.filter(positions::trigger_name.eq(trigger)))
             .execute(c))?;

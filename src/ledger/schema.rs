@@ -109,3 +109,24 @@ diesel::table! {
         expires_at -> BigInt,
     }
 }
+
+diesel::table! {
+    rowcall_diagnosis (trigger_name) {
+        trigger_name -> Text,
+        capture -> Nullable<Text>,
+        verified_at -> Nullable<BigInt>,
+        problem -> Nullable<Text>,
+        problem_since -> Nullable<BigInt>,
+        warnings -> Text,
+    }
+}
+
+diesel::table! {
+    rowcall_gap (trigger_name, id) {
+        trigger_name -> Text,
+        id -> Text,
+        began_at -> Nullable<BigInt>,
+        ended_at -> Nullable<BigInt>,
+        cause -> Text,
+    }
+}

@@ -1,7 +1,5 @@
 use std::fmt;
 
-use serde::Serialize;
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What kind of trouble an error is, which decides what rowcall does next.
@@ -17,6 +15,8 @@ pub enum Fault {
     Missing,
     /// Rows with no lease carry the triple that was just leased. Look for orphans, and try another.
     Taken,
+    /// A table was altered while a firing read it. Fire again at once.
+    Altered,
     /// A setting or a right is wrong. Retry with back-off, as someone may mend it.
     Setup,
     /// Going on would do harm. Stop the trigger.
@@ -81,42 +81,5 @@ impl<T, E: Into<Error>> Doing<T> for Result<T, E> {
             let error = error.into();
             Error::new(error.fault, format!("{}: {error}", what()))
         })
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Ok,
-    Note,
-    Warning,
-    Error,
-}
-
-/// One thing that `check` has to say.
-#[derive(Debug, Clone, Serialize)]
-pub struct Finding {
-    pub severity: Severity,
-    pub message: String,
-}
-
-impl Finding {
-    pub fn new(severity: Severity, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self { severity, message }
-    }
-
-    pub fn note(message: impl Into<String>) -> Self {
-        Self::new(Severity::Note, message)
-    }
-
-    pub fn warning(message: impl Into<String>) -> Self {
-        Self::new(Severity::Warning, message)
-    }
-}
-
-impl From<Error> for Finding {
-    fn from(error: Error) -> Self {
-        Self::new(Severity::Error, error.message)
     }
 }

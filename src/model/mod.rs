@@ -2,6 +2,7 @@
 
 mod error;
 mod event;
+mod finding;
 mod ids;
 mod isolation;
 mod items;
@@ -10,8 +11,9 @@ mod outcome;
 mod suggest;
 mod value;
 
-pub use error::{Doing, Error, Fault, Finding, Result, Severity};
+pub use error::{Doing, Error, Fault, Result};
 pub use event::{Counts, Event};
+pub use finding::{Finding, Severity};
 pub use ids::{ExecutionTriple, IdPool};
 pub use isolation::Isolation;
 pub use items::{Item, Items};

@@ -23,6 +23,8 @@ pub enum Value {
     Bytes(#[serde(with = "serde_bytes")] Box<[u8]>),
     /// Text that would turn into other bytes on its way back, so that only its own find its row.
     OneWayText(Box<OneWayText>),
+    /// Not known: the change was captured without it.
+    Absent,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -107,7 +109,7 @@ impl Value {
     /// The text that a script sees: base64 for bytes, and nothing for NULL.
     pub fn to_text(&self) -> Cow<'_, str> {
         match self {
-            Self::Null => "".into(),
+            Self::Null | Self::Absent => "".into(),
             Self::Bool(flag) => if *flag { "true" } else { "false" }.into(),
             Self::Integer(number) => itoa::Buffer::new().format(*number).to_owned().into(),
             Self::Real(f64::INFINITY) => "Infinity".into(),

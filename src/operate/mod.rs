@@ -1,10 +1,12 @@
 //! What the commands and the dashboard both show and do.
 
+mod gap;
 mod overview;
 mod probe;
 mod requeue;
 pub mod time;
 
+pub use gap::{ShownGap, how_to_resend};
 pub use overview::{Overview, Report, State, count};
 pub use probe::probe;
 pub use requeue::requeue;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::time;
+use super::{ShownGap, time};
 use crate::config::{Config, Trigger};
 use crate::db::Databases;
-use crate::ledger::{LeaseRow, Ledger, STOPPED, Standing};
+use crate::ledger::{Diagnosed, Gap, LeaseRow, Ledger, STOPPED, Standing};
 use crate::model::Result;
-use crate::source::{self, Backlog};
+use crate::source::{self, Backlog, Diagnosis};
 
 /// The most urgent first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -57,6 +57,9 @@ pub struct Report {
     pub error_at: Option<i64>,
     pub pool_in_use: usize,
     pub pool_triples: i64,
+    /// What the diagnosis warns of.
+    pub warnings: Vec<String>,
+    pub gaps: Vec<ShownGap>,
 }
 
 impl Report {
@@ -78,6 +81,8 @@ pub struct Overview {
     attended: HashSet<String>,
     /// By trigger, and whether they are parked.
     suspects: HashMap<(String, bool), u64>,
+    diagnoses: HashMap<String, Diagnosed>,
+    gaps: Vec<Gap>,
 }
 
 pub async fn count(
@@ -108,12 +113,21 @@ impl Overview {
                 .into_iter()
                 .map(|(name, parked, count)| ((name, parked), count.unsigned_abs()))
                 .collect(),
+            diagnoses: ledger.findings().await?.into_iter().map(|found| (found.trigger_name.clone(), found)).collect(),
+            gaps: ledger.gaps(None).await?,
             attended: runners.iter().flat_map(|runner| runner.triggers.split(' ')).map(String::from).collect(),
             runners: runners.into_iter().map(|runner| runner.host).collect(),
             pool_triples: config.pool.triples(),
             pool_in_use,
             leases,
         })
+    }
+
+    /// Goes by a diagnosis that is newer than the ledger's.
+    pub fn set_diagnosis(&mut self, trigger: &str, diagnosis: &Diagnosis) {
+        let known = self.diagnoses.entry(trigger.into()).or_default();
+        known.problem = diagnosis.problem();
+        known.warnings = diagnosis.warnings();
     }
 
     pub fn is_attended(&self, trigger: &str) -> bool {
@@ -133,6 +147,9 @@ impl Overview {
         // With no runner to clear it, only an error that stopped the trigger still counts.
         let trouble = standing.trouble.clone().filter(|trouble| self.is_attended(name) || trouble.starts_with(STOPPED));
         let trouble = trouble.map(|trouble| (trouble, standing.trouble_since));
+        // A diagnosis knows the cause and the mend, where a firing may have met only the effect.
+        let diagnosed = self.diagnoses.get(name).filter(|_| trigger.enabled);
+        let trouble = diagnosed.and_then(|found| Some((found.problem.clone()?, found.problem_since))).or(trouble);
         let trouble = trouble.or_else(|| Some((counted?.as_ref().err()?.to_string(), standing.trouble_since)));
         let state = match () {
             () if !trigger.enabled => State::Disabled,
@@ -167,6 +184,13 @@ impl Overview {
             last_success_at: standing.last_success_at,
             pool_in_use: self.pool_in_use,
             pool_triples: self.pool_triples,
+            warnings: diagnosed.iter().flat_map(|found| found.warnings.lines()).map(String::from).collect(),
+            gaps: self
+                .gaps
+                .iter()
+                .filter(|gap| gap.trigger_name == *name)
+                .map(|gap| ShownGap::new(gap, trigger))
+                .collect(),
             state,
             waiting,
             retrying,

@@ -72,7 +72,7 @@ fn named<'a>(table: &'a Table, name: &str) -> Result<&'a Column> {
 
 impl Probe<'_> {
     async fn run(&self, statement: String) -> Result<()> {
-        self.database.session().await?.run_script(&[statement]).await
+        self.database.session().await?.run(&statement).await
     }
 
     async fn open(&self) -> Result<(Session, Table)> {
@@ -187,8 +187,7 @@ impl Probe<'_> {
                     [&Value::Null, &value]
                 )));
             }
-            let (action, guard) =
-                (&Action::Set(sql!(named(&table, "status")?.quoted, " = ", 10 + place)), &sql!("1 = 1"));
+            let (action, guard) = (&Action::set(named(&table, "status")?, sql!(10 + place)), &sql!("1 = 1"));
             session
                 .begin_at((!table.is_lockable && dialect.has_isolation()).then_some(Isolation::Serializable))
                 .await?;

@@ -4,8 +4,8 @@ use std::io::Result;
 
 use serde_json::json;
 
-use super::{Cell, Encoder, Layout};
-use crate::model::{Event, Value};
+use super::{Cell, Encoder, Entry, Layout};
+use crate::model::Value;
 
 pub struct Json {
     /// Each column's name, as a JSON string.
@@ -19,7 +19,8 @@ impl Json {
 
     fn object(&self, out: &mut Vec<u8>, cells: &[Cell]) -> Result<()> {
         out.push(b'{');
-        for (place, (name, cell)) in self.names.iter().zip(cells).enumerate() {
+        let known = self.names.iter().zip(cells).filter(|(_, cell)| !matches!(cell, Cell::Inline(Value::Absent)));
+        for (place, (name, cell)) in known.enumerate() {
             out.extend([if place == 0 { "" } else { "," }, name, ":"].map(str::bytes).into_iter().flatten());
             match cell {
                 Cell::File(path) => serde_json::to_writer(&mut *out, &json!({ "file": path }))?,
@@ -34,7 +35,7 @@ impl Json {
 fn write_value(out: &mut Vec<u8>, value: &Value) -> Result<()> {
     let text = value.to_text();
     match value {
-        Value::Null => out.extend_from_slice(b"null"),
+        Value::Null | Value::Absent => out.extend_from_slice(b"null"),
         Value::Bytes(_) | Value::BadText(_) => serde_json::to_writer(out, &json!({ "base64": text }))?,
         // JSON has no number for NaN or infinity.
         Value::Real(_) | Value::Number(_) if !text.ends_with(|c: char| c.is_ascii_digit()) => {
@@ -54,11 +55,13 @@ impl Encoder for Json {
         Ok(())
     }
 
-    fn row(&self, out: &mut Vec<u8>, number: u64, event: Event, cells: &[Cell], old: Option<&[Cell]>) -> Result<()> {
-        let start = [if number == 1 { "" } else { "," }, "\n{\"event\":\"", event.name(), "\",\"row\":"];
+    fn row(&self, out: &mut Vec<u8>, number: u64, entry: &Entry<Cell>) -> Result<()> {
+        let partial = if entry.partial { "\"partial\":true," } else { "" };
+        let start =
+            [if number == 1 { "" } else { "," }, "\n{\"event\":\"", entry.event.name(), "\",", partial, "\"row\":"];
         start.iter().for_each(|piece| out.extend_from_slice(piece.as_bytes()));
-        self.object(out, cells)?;
-        if let Some(old) = old {
+        self.object(out, entry.values)?;
+        if let Some(old) = entry.old {
             out.extend_from_slice(b",\"old\":");
             self.object(out, old)?;
         }

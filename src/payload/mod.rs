@@ -38,6 +38,18 @@ pub struct Layout {
     pub fields: Vec<Field>,
     /// Whether a status column tells the event, so that the `table` format need not.
     pub event_in_status: bool,
+    /// Whether a change can be partial, and a value absent.
+    pub may_lack_values: bool,
+}
+
+/// One change, as a source gives it.
+#[derive(Clone, Copy)]
+pub struct Entry<'a, V = Value> {
+    pub event: Event,
+    pub values: &'a [V],
+    pub old: Option<&'a [V]>,
+    /// It was captured without some of its values, so these are the row's present ones, or absent.
+    pub partial: bool,
 }
 
 /// A value as a format writes it.
@@ -52,14 +64,7 @@ trait Encoder: Send + Sync {
     fn start(&self, out: &mut Vec<u8>) -> std::io::Result<()>;
 
     /// `number` counts from 1.
-    fn row(
-        &self,
-        out: &mut Vec<u8>,
-        number: u64,
-        event: Event,
-        cells: &[Cell],
-        old: Option<&[Cell]>,
-    ) -> std::io::Result<()>;
+    fn row(&self, out: &mut Vec<u8>, number: u64, entry: &Entry<Cell>) -> std::io::Result<()>;
 
     fn end(&self, out: &mut Vec<u8>) -> std::io::Result<()>;
 }
@@ -111,15 +116,19 @@ impl Writer {
     }
 
     /// Adds a row, unless that would pass `max-bytes`. The first row always fits.
-    pub fn add(&mut self, event: Event, values: &[Value], old: Option<&[Value]>) -> Result<bool> {
-        self.try_add(event, values, old).doing(|| writing(&self.trigger))
+    pub fn add(&mut self, entry: Entry) -> Result<bool> {
+        self.try_add(entry).doing(|| writing(&self.trigger))
     }
 
-    fn try_add(&mut self, event: Event, values: &[Value], old: Option<&[Value]>) -> std::io::Result<bool> {
+    fn try_add(&mut self, Entry { event, values, old, partial }: Entry) -> std::io::Result<bool> {
         let cells = self.cells(values)?;
         let old = old.map(|old| self.cells(old)).transpose()?;
         self.row.clear();
-        self.encoder.row(&mut self.row, self.rows + 1, event, &cells, old.as_deref())?;
+        self.encoder.row(
+            &mut self.row,
+            self.rows + 1,
+            &Entry { event, values: &cells, old: old.as_deref(), partial },
+        )?;
         let bytes = self.bytes + self.row.len() as u64;
         if self.rows > 0 && self.max_bytes.is_some_and(|max| bytes + self.annex.bytes > max) {
             return Ok(false);

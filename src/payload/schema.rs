@@ -32,17 +32,18 @@ fn json_schema(trigger: &Trigger, layout: &Layout) -> Value {
         (field.name.clone(), if kinds.len() == 1 { kinds.remove(0) } else { json!({ "anyOf": kinds }) })
     };
     let columns: Map<String, Value> = layout.fields.iter().map(column).collect();
+    let required: Vec<&String> = columns.keys().filter(|_| !layout.may_lack_values).collect();
     json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": trigger.name,
         "type": "array",
         "items": {
             "type": "object",
-            "properties": { "event": { "enum": Event::ALL }, "row": { "$ref": "#/$defs/row" }, "old": { "$ref": "#/$defs/row" } },
+            "properties": { "event": { "enum": Event::ALL }, "partial": { "const": true }, "row": { "$ref": "#/$defs/row" }, "old": { "$ref": "#/$defs/row" } },
             "required": ["event", "row"],
             "additionalProperties": false,
         },
-        "$defs": { "row": { "type": "object", "required": columns.keys().collect::<Vec<_>>(), "properties": columns, "additionalProperties": false } },
+        "$defs": { "row": { "type": "object", "required": required, "properties": columns, "additionalProperties": false } },
     })
 }
 

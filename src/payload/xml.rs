@@ -8,9 +8,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesEnd, BytesStart, BytesText, Event as Markup};
 
-use super::{Cell, Encoder, Layout};
+use super::{Cell, Encoder, Entry, Layout};
 use crate::config::Format;
-use crate::model::{Event, Value};
+use crate::model::Value;
 
 type Out<'a> = Writer<&'a mut Vec<u8>>;
 
@@ -46,6 +46,7 @@ impl Xml {
             let (start, text) = match cell {
                 Cell::File(path) => (with("file", path.as_str()), None),
                 Cell::Inline(Value::Null) => (with("null", "true"), None),
+                Cell::Inline(Value::Absent) => (with("absent", "true"), None),
                 Cell::Inline(value) => match (as_base64(value), self.format) {
                     (Some(encoded), Format::Field) => (tag.borrow(), Some(format!("base64({encoded})").into())),
                     (Some(encoded), _) => (with("encoding", "base64"), Some(encoded.into())),
@@ -72,19 +73,22 @@ impl Encoder for Xml {
         out.write_event(Markup::Start(BytesStart::new(&self.root)))
     }
 
-    fn row(&self, out: &mut Vec<u8>, number: u64, event: Event, cells: &[Cell], old: Option<&[Cell]>) -> Result<()> {
+    fn row(&self, out: &mut Vec<u8>, number: u64, entry: &Entry<Cell>) -> Result<()> {
         let out = &mut Writer::new(out);
         let mut start = BytesStart::new("row");
         if self.format == Format::Field {
             start.push_attribute(("row", itoa::Buffer::new().format(number)));
         }
         if self.shows_event {
-            start.push_attribute(("event", event.name()));
+            start.push_attribute(("event", entry.event.name()));
+        }
+        if entry.partial {
+            start.push_attribute(("partial", "true"));
         }
         space(out, "\n  ");
         out.write_event(Markup::Start(start))?;
-        self.cells(out, cells, "\n    ")?;
-        if let Some(old) = old {
+        self.cells(out, entry.values, "\n    ")?;
+        if let Some(old) = entry.old {
             space(out, "\n    ");
             out.write_event(Markup::Start(BytesStart::new("old")))?;
             self.cells(out, old, "\n      ")?;

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::health::Health;
 use super::watch::Watch;
-use super::{Runner, listen, recover};
+use super::{Runner, diagnose, listen, recover};
 use crate::config::Trigger;
 use crate::ledger::{LeaseRow, RunnerRow};
 use crate::model::{Fault, Result};
@@ -43,6 +43,7 @@ pub async fn run(runner: Arc<Runner>, triggers: Vec<Arc<Trigger>>) {
             look_for_suspects(&runner, &watches),
             announce(&runner, &own),
             prune(&runner),
+            diagnose::all(&runner, &watches),
             listen::all(&runner, &watches)
         )
     };

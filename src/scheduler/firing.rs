@@ -94,6 +94,9 @@ impl<'a> Firing<'a> {
     pub async fn write_payload(&mut self) -> Result<Filled> {
         let mut sink = Sink::new(&self.watch.trigger, &self.batch.layout(), self.ask.limit)?;
         self.batch.read(&Self::pick(&self.ask, &self.skip), &mut sink).await?;
+        if sink.rows() > 0 {
+            self.watch.source.context().confirm_unaltered(&*self.batch).await?;
+        }
         self.more = sink.more;
         if sink.more && self.watch.trigger.concurrency > 1 {
             self.watch.wake.notify_one();

@@ -1,6 +1,7 @@
 //! When to fire, retry and recover.
 
 mod daemon;
+mod diagnose;
 mod fire;
 mod firing;
 mod health;

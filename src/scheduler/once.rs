@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use super::diagnose::Examiner;
 use super::fire::{Fired, Hold};
 use super::pass::{next_batch, retry_suspects};
 use super::watch::Watch;
@@ -27,10 +28,15 @@ pub async fn run_once(runner: Arc<Runner>, triggers: Vec<Arc<Trigger>>) -> bool 
     for trigger in &triggers {
         let watch = Watch::new(&runner, trigger);
         running.spawn(async move {
+            // What was captured flows even if the trigger is broken. An outage is the drain's to tell of.
+            let mut examiner = Examiner::default();
+            let is_broken = Box::pin(examiner.examine(&watch)).await.unwrap_or(false);
             let result = Box::pin(drain_all(&watch)).await;
-            result.as_ref().inspect_err(|error| tracing::error!(trigger = watch.name(), "{error}")).ok();
+            if let Some(error) = result.as_ref().err().filter(|error| !examiner.has_told(error)) {
+                tracing::error!(trigger = watch.name(), "{error}");
+            }
             watch.ledger().set_trouble(watch.name(), result.as_ref().err()).await.ok();
-            result.unwrap_or(false)
+            result.unwrap_or(false) && !is_broken
         });
     }
     let is_left_behind =

@@ -35,6 +35,7 @@ impl Next {
 }
 
 pub async fn pass(watch: &Watch, resume: bool) -> Result<Next> {
+    let began = Instant::now();
     let fired = next_batch(watch, resume).await?;
     let mut more = match &fired {
         Fired::Held(Hold::BackingOff(left)) => return Ok(Next::After(watch.trigger.interval.min(*left))),
@@ -51,6 +52,9 @@ pub async fn pass(watch: &Watch, resume: bool) -> Result<Next> {
     };
     if watch.has_suspects.load(Relaxed) {
         more |= Box::pin(retry_suspects(watch, None)).await?.more;
+    }
+    if !more {
+        watch.memory().caught_up = Some(began);
     }
     Ok(if more { Next::Now } else { Next::AtInterval })
 }
@@ -69,6 +73,7 @@ pub async fn next_batch(watch: &Watch, resume: bool) -> Result<Fired> {
                 watch.memory().surveyed = None;
                 watch.has_suspects.store(true, Relaxed);
             }
+            Err(error) if error.fault == Fault::Altered => {}
             Ok(fired) => {
                 warn_of_exhaustion(watch, &fired);
                 return Ok(fired);

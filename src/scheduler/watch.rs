@@ -41,6 +41,8 @@ pub struct Memory {
     /// Rows beyond a failing batch that failed too, so that the next probe goes further.
     pub doubted: Vec<Item>,
     pub pool_exhausted: bool,
+    /// The start of the last pass that left nothing waiting.
+    pub caught_up: Option<Instant>,
 }
 
 impl Watch {

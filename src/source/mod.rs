@@ -4,6 +4,7 @@
 //! that recovery runs the very code that a firing does.
 
 mod cursor;
+pub mod diagnosis;
 mod install;
 mod pick;
 mod poll;
@@ -23,15 +24,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use diagnosis::Diagnosis;
 pub use install::Plan;
 pub use pick::{Pick, Skip};
 pub use sink::{Filled, Sink};
 pub use state::{State, Terms};
 
-use crate::config::{Config, SourceSettings, Start, Trigger, Wake};
-use crate::db::{Column, Database, Databases, Table};
-use crate::ledger::{Advance, Lease, Ledger, Suspect};
-use crate::model::{Error, Finding, Item, Result};
+use crate::config::{Config, SourceSettings, Start, Trigger};
+use crate::db::{Database, Databases, Shape, Table};
+use crate::ledger::{Advance, Diagnosed, Lease, Ledger, Suspect};
+use crate::model::{Error, Fault, Finding, Item, Result};
 use crate::payload::Layout;
 
 /// What every source works with.
@@ -62,7 +64,16 @@ pub trait Source: Send + Sync {
     /// Reads the catalog for one firing, so that each sees the table as it is now.
     async fn open(&self) -> Result<Box<dyn Batch + '_>>;
 
-    /// What the user should know beyond what `open` refuses. Changes nothing.
+    /// What keeps changes from being captured or from moving, though no statement fails. It reads
+    /// little beyond the catalog, as a runner repeats it. `before` is what the last one found.
+    async fn diagnose(&self, before: &Diagnosed) -> Result<Diagnosis>;
+
+    /// Removes the database triggers' own notes of gaps, up to a sequence number, once the ledger has them.
+    async fn forget_losses(&self, _through: i64) -> Result<()> {
+        Ok(())
+    }
+
+    /// What else the user should know beyond what `open` refuses, such as a missing right. Changes nothing.
     async fn check(&self) -> Result<Vec<Finding>>;
 
     async fn backlog(&self) -> Result<Backlog>;
@@ -75,11 +86,12 @@ pub trait Source: Send + Sync {
 
     /// What it takes to give the trigger all that it needs in the database.
     async fn install(&self) -> Result<Plan> {
-        self.context().plan_notifier(self.context().trigger.wake).await
+        self.context().plan_notifier().await
     }
 
     async fn uninstall(&self) -> Result<Plan> {
-        self.context().plan_notifier(Wake::Poll).await
+        let context = self.context();
+        Ok(context.plan_removal(&mut context.database.session().await?).await?.0)
     }
 
     /// Where it stands, for people. None if it keeps no position, or has none yet.
@@ -119,6 +131,11 @@ pub trait Batch: Send + Sync {
 
     /// Saves settling a read of the catalog.
     fn table(&self) -> Option<&Table>;
+
+    /// The tables whose columns decide what is read, as `open` found them.
+    fn described(&self) -> Vec<&Table> {
+        Vec::from_iter(self.table())
+    }
 
     /// Whether its items have keys that a person knows the rows by.
     fn has_key(&self) -> bool;
@@ -162,8 +179,23 @@ pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>, databases: &Databases, l
 }
 
 impl Context {
+    /// Fails if a migration has come between `open` and the read, whose rows may then lack a column.
+    pub async fn confirm_unaltered(&self, batch: &dyn Batch) -> Result<()> {
+        let session = &mut self.database.session().await?;
+        for table in batch.described().into_iter().filter(|table| table.shape != Shape::Query) {
+            let now = session.find_table(&table.exact_name()).await?;
+            let typed = |table: &Table| {
+                table.columns.iter().map(|column| (column.name.clone(), column.declared.clone())).collect::<Vec<_>>()
+            };
+            if now.is_some_and(|now| typed(&now) != typed(table)) {
+                return Err(Error::new(Fault::Altered, format!("{} was altered while it was read", table.name)));
+            }
+        }
+        Ok(())
+    }
+
     /// `parking` if the trigger has `park = true`, which needs a key.
-    fn passing(&self, key: &[Column], parking: Passing) -> Result<Passing> {
+    fn passing<K>(&self, key: &[K], parking: Passing) -> Result<Passing> {
         match (self.trigger.park, key.is_empty()) {
             (false, _) => Ok(Passing::Never),
             (true, false) => Ok(parking),

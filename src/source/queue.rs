@@ -5,9 +5,10 @@ use async_trait::async_trait;
 use super::poll::KeptPoll;
 use super::selection::Selection;
 use super::unmarked::{Disposal, Events, Unmarked};
-use super::{Backlog, Batch, Context, Passing, Source};
+use super::{Backlog, Batch, Context, Diagnosis, Passing, Source};
 use crate::config::QueueSettings;
 use crate::db::Session;
+use crate::ledger::Diagnosed;
 use crate::model::{Finding, Result};
 
 pub struct Queue {
@@ -45,6 +46,13 @@ impl Source for Queue {
 
     async fn open(&self) -> Result<Box<dyn Batch + '_>> {
         Ok(Box::new(self.batch(&mut self.context.database.session().await?).await?))
+    }
+
+    async fn diagnose(&self, _: &Diagnosed) -> Result<Diagnosis> {
+        let session = &mut self.context.database.session().await?;
+        let table = self.batch(session).await?.selection.table;
+        // Rows are locked before they are deleted, which a policy takes for an update.
+        Ok(Diagnosis::of(table.dialect.hidden_rows(session, &table, &["SELECT", "UPDATE", "DELETE"]).await?))
     }
 
     async fn check(&self) -> Result<Vec<Finding>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::config::Trigger;
 use crate::model::{Counts, Item, Items, Result, Value};
-use crate::payload::{Layout, Payload, Writer};
+use crate::payload::{Entry, Layout, Payload, Writer};
 
 pub struct Sink {
     writer: Writer,
@@ -38,9 +38,13 @@ impl Sink {
     /// Takes the row if there is room. `Break` says that the payload is full by its size, and
     /// the read should be broken off. Past `max-rows` a read is about to end in any case.
     pub fn push(&mut self, item: &Item, values: &[Value], old: Option<&[Value]>) -> Result<ControlFlow<()>> {
+        self.push_entry(item, Entry { event: item.event, values, old, partial: false })
+    }
+
+    pub fn push_entry(&mut self, item: &Item, entry: Entry) -> Result<ControlFlow<()>> {
         if self.rows() >= self.limit {
             self.more = true;
-        } else if self.writer.add(item.event, values, old)? {
+        } else if self.writer.add(entry)? {
             self.items.push(item);
             self.counts.add(item.event);
         } else {

@@ -17,17 +17,19 @@ pub async fn ready(State(web): Shared) -> (StatusCode, &'static str) {
     let connections: BTreeSet<&String> = triggers.iter().map(|trigger| &trigger.connection).collect();
     // A trigger with a long interval would be slow to notice that its database is gone.
     let pings = connections.into_iter().map(|name| within(PATIENCE, runner.databases[name].ping()));
-    let (standings, pings) =
-        tokio::join!(within(PATIENCE, web.ledger.standings()), futures_util::future::try_join_all(pings));
-    let why_not = match standings {
+    let broken = async {
+        let troubled =
+            web.ledger.standings().await?.into_iter().filter_map(|standing| standing.trouble.map(|_| standing.name));
+        let diagnosed =
+            web.ledger.findings().await?.into_iter().filter_map(|found| found.problem.map(|_| found.trigger_name));
+        Ok(troubled.chain(diagnosed).any(|name| names.contains(&name)))
+    };
+    let (is_broken, pings) = tokio::join!(within(PATIENCE, broken), futures_util::future::try_join_all(pings));
+    let why_not = match is_broken {
         Err(_) => "not ready: the ledger is unreachable\n",
         Ok(_) if pings.is_err() => "not ready: a database is unreachable\n",
-        Ok(standings)
-            if standings.iter().any(|standing| standing.trouble.is_some() && names.contains(&standing.name)) =>
-        {
-            "not ready: a trigger is broken\n"
-        }
-        Ok(_) => return (StatusCode::OK, "ready\n"),
+        Ok(true) => "not ready: a trigger is broken\n",
+        Ok(false) => return (StatusCode::OK, "ready\n"),
     };
     (StatusCode::SERVICE_UNAVAILABLE, why_not)
 }

@@ -14,7 +14,7 @@ use crate::operate::{self, Report};
 
 type Reading = fn(&Report) -> Option<f64>;
 
-const OF_TRIGGERS: [(&str, &str, Reading); 9] = [
+const OF_TRIGGERS: [(&str, &str, Reading); 11] = [
     ("rowcall_waiting_rows", "Rows that wait.", |report| report.waiting.map(|rows| rows as f64)),
     ("rowcall_claimed_rows", "Rows that carry an execution ID.", |report| report.claimed.map(|rows| rows as f64)),
     ("rowcall_retrying_rows", "Rows that failed alone and are tried again.", |report| Some(report.retrying as f64)),
@@ -28,9 +28,15 @@ const OF_TRIGGERS: [(&str, &str, Reading); 9] = [
     ("rowcall_last_success_timestamp_seconds", "When a firing last succeeded.", |report| {
         report.last_success_at.map(|at| at as f64 / 1000.0)
     }),
-    ("rowcall_trigger_broken", "1 if an error has stopped the trigger or it cannot reach its database.", |report| {
-        Some((report.state == operate::State::Broken).into())
+    (
+        "rowcall_trigger_broken",
+        "1 if the trigger is stopped, cannot reach its database, or has lost its capture.",
+        |report| Some((report.state == operate::State::Broken).into()),
+    ),
+    ("rowcall_trigger_gaps", "Times in which changes may have been missed, until they are dismissed.", |report| {
+        Some(report.gaps.len() as f64)
     }),
+    ("rowcall_trigger_warnings", "What the trigger's diagnosis warns of.", |report| Some(report.warnings.len() as f64)),
     ("rowcall_trigger_paused", "1 if the trigger is paused.", |report| Some(report.paused.into())),
 ];
 

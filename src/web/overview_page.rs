@@ -39,7 +39,11 @@ pub async fn show(State(web): Shared, Query(search): Query<Search>) -> Result<Ma
     reports.retain(|report| report.name.to_lowercase().contains(&wanted) || report.state.name() == wanted);
     // Running and idle take turns too fast to sort by.
     reports.sort_by_key(|report| {
-        (report.state != operate::State::Broken, !report.is_troubled(), report.state == operate::State::Disabled)
+        (
+            report.state != operate::State::Broken,
+            !report.is_troubled() && report.gaps.is_empty(),
+            report.state == operate::State::Disabled,
+        )
     });
     let pages = reports.len().div_ceil(PAGE).max(1);
     let page = search.page.clamp(1, pages);
@@ -65,7 +69,7 @@ pub async fn show(State(web): Shared, Query(search): Query<Search>) -> Result<Ma
                     tr {
                         td {
                             a.name id={ "name-" (report.name) } href=(parts::path_of(&report.name)) { (report.name) }
-                            @match report.error.as_ref().filter(|_| report.is_troubled()) {
+                            @match headline(report) {
                                 Some(error) => div.line.bad title=(error) { (error) },
                                 None => div.line { (config.triggers[&report.name].description.as_deref().unwrap_or_default()) },
                             }
@@ -93,4 +97,11 @@ pub async fn show(State(web): Shared, Query(search): Query<Search>) -> Result<Ma
         }
     };
     Ok(parts::page(&if broken > 0 { format!("{broken} broken") } else { "Triggers".into() }, &body))
+}
+
+/// The worst that there is to say of a trigger.
+fn headline(report: &Report) -> Option<String> {
+    let error = report.error.clone().filter(|_| report.is_troubled());
+    let gap = || report.gaps.first().map(|gap| format!("Gap: {gap}"));
+    error.or_else(gap).or_else(|| report.warnings.first().map(|warning| format!("Warning: {warning}")))
 }

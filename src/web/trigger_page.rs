@@ -51,6 +51,8 @@ pub async fn show(
                 @if let Some(at) = report.retry_at { " · next try in " (time::span(at - now)) }
             }
         }
+        @for gap in &report.gaps { p.notice.bad { strong { "Gap: " } (gap) "." } }
+        @for warning in &report.warnings { p.notice { strong { "Warning: " } (warning) "." } }
         dl.tiles {
             (tile("Waiting", &count(report.waiting), false))
             (tile("Claimed", &count(report.claimed), false))

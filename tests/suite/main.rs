@@ -24,6 +24,7 @@ mod operation;
 mod outages;
 mod runners;
 mod samples;
+mod schemas;
 mod scripts;
 mod sources;
 mod stopping;

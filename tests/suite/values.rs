@@ -53,6 +53,11 @@ fn common_types(rig: &Rig) -> Vec<(&'static str, &'static str, Cell)> {
     ]
 }
 
+/// For PostgreSQL or MySQL: each type, a literal of it, and what arrives.
+pub fn all_types(rig: &Rig) -> Vec<(&'static str, &'static str, Cell)> {
+    [common_types(rig), if rig.engine == Engine::Mysql { mysql_types(rig) } else { postgres_types(rig) }].concat()
+}
+
 fn common_types_read_the_same_from_every_database(rig: Rig) {
     arrives(&rig, &common_types(&rig));
 }
@@ -110,51 +115,52 @@ fn arrive_and_serve_as_keys(rig: &Rig, cases: &[(&str, &str, Cell)]) {
     }
 }
 
-fn postgres_types_arrive_in_their_text_form(rig: Rig) {
+fn postgres_types(rig: &Rig) -> Vec<(&'static str, &'static str, Cell)> {
     rig.sql("CREATE TYPE mood AS ENUM ('glad'); CREATE DOMAIN count AS integer");
-    let uuid = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11";
-    arrives(
-        &rig,
-        &[
-            ("boolean", "true", text("true")),
-            ("char(4)", "'a'", text("a   ")),
-            ("numeric", "'NaN'", text("NaN")),
-            ("float8", "'-Infinity'", text("-Infinity")),
-            ("timestamptz", "'infinity'", text("infinity")),
-            ("timetz", "'09:30:00+02'", text("07:30:00Z")),
-            ("interval", "'1 day 2 hours'", text("1 day 02:00:00")),
-            ("inet", "'10.0.0.1'", text("10.0.0.1")),
-            ("uuid", &format!("'{uuid}'"), text(uuid)),
-            ("json", "'{\"a\":  1}'", text("{\"a\":  1}")),
-            ("integer[]", "'{1,NULL}'", text("{1,NULL}")),
-            ("mood", "'glad'", text("glad")),
-            ("count", "7", text("7")),
-            ("point", "'(1,2)'", text("(1,2)")),
-            ("bit(3)", "B'101'", text("101")),
-        ],
-    );
+    vec![
+        ("boolean", "true", text("true")),
+        ("char(4)", "'a'", text("a   ")),
+        ("numeric", "'NaN'", text("NaN")),
+        ("float8", "'-Infinity'", text("-Infinity")),
+        ("timestamptz", "'infinity'", text("infinity")),
+        ("timetz", "'09:30:00+02'", text("07:30:00Z")),
+        ("interval", "'1 day 2 hours'", text("1 day 02:00:00")),
+        ("inet", "'10.0.0.1'", text("10.0.0.1")),
+        ("uuid", "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'", text("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")),
+        ("json", "'{\"a\":  1}'", text("{\"a\":  1}")),
+        ("integer[]", "'{1,NULL}'", text("{1,NULL}")),
+        ("mood", "'glad'", text("glad")),
+        ("count", "7", text("7")),
+        ("point", "'(1,2)'", text("(1,2)")),
+        ("bit(3)", "B'101'", text("101")),
+    ]
+}
+
+fn postgres_types_arrive_in_their_text_form(rig: Rig) {
+    arrives(&rig, &postgres_types(&rig));
+}
+
+fn mysql_types(rig: &Rig) -> Vec<(&'static str, &'static str, Cell)> {
+    rig.sql("SET sql_mode = ''");
+    vec![
+        ("TINYINT(1)", "true", text("1")),
+        ("BIGINT UNSIGNED", "18446744073709551615", text("18446744073709551615")),
+        ("DECIMAL(6,2) ZEROFILL", "1.5", text("1.50")),
+        ("YEAR", "2024", text("2024")),
+        ("DATETIME", "'0000-00-00 00:00:00'", text("0000-00-00 00:00:00")),
+        ("TIME", "'-838:59:59'", text("-838:59:59")),
+        ("VARCHAR(9) COLLATE utf8mb4_bin", "'é🍵'", text("é🍵")),
+        ("VARCHAR(9) CHARACTER SET latin1", "'é'", text("é")),
+        ("JSON", "'{\"a\": 1}'", text("{\"a\": 1}")),
+        ("ENUM('glad')", "'glad'", text("glad")),
+        ("SET('a','b')", "'a,b'", text("a,b")),
+        ("BIT(3)", "b'001'", text("001")),
+        ("GEOMETRY", "ST_GeomFromText('POINT(1 2)')", text("POINT(1 2)")),
+    ]
 }
 
 fn mysql_types_arrive_in_their_text_form(rig: Rig) {
-    rig.sql("SET sql_mode = ''");
-    arrives(
-        &rig,
-        &[
-            ("TINYINT(1)", "true", text("1")),
-            ("BIGINT UNSIGNED", "18446744073709551615", text("18446744073709551615")),
-            ("DECIMAL(6,2) ZEROFILL", "1.5", text("1.50")),
-            ("YEAR", "2024", text("2024")),
-            ("DATETIME", "'0000-00-00 00:00:00'", text("0000-00-00 00:00:00")),
-            ("TIME", "'-838:59:59'", text("-838:59:59")),
-            ("VARCHAR(9) COLLATE utf8mb4_bin", "'é🍵'", text("é🍵")),
-            ("VARCHAR(9) CHARACTER SET latin1", "'é'", text("é")),
-            ("JSON", "'{\"a\": 1}'", text("{\"a\": 1}")),
-            ("ENUM('glad')", "'glad'", text("glad")),
-            ("SET('a','b')", "'a,b'", text("a,b")),
-            ("BIT(3)", "b'001'", text("001")),
-            ("GEOMETRY", "ST_GeomFromText('POINT(1 2)')", text("POINT(1 2)")),
-        ],
-    );
+    arrives(&rig, &mysql_types(&rig));
 }
 
 fn sqlite_values_go_by_their_storage_class(rig: Rig) {

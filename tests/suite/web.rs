@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 
 use crate::rig::{Ended, Line, Proxy, Rig, Running, repository, until};
 
-cases!(tools: a_refused_reload_shows_until_one_succeeds, metrics_pass_promtool, the_guards_keep_out_other_sites_and_strangers, every_button_works_in_a_browser);
+cases!(tools: lost_capture_and_its_gap_show_everywhere, a_refused_reload_shows_until_one_succeeds, metrics_pass_promtool, the_guards_keep_out_other_sites_and_strangers, every_button_works_in_a_browser);
 cases!(postgres: readiness_follows_the_database_and_the_ledger);
 
 fn serve(rig: &Rig, settings: &str) -> (Running, String) {
@@ -131,4 +131,24 @@ fn a_refused_reload_shows_until_one_succeeds(rig: Rig) {
         until(&metric, || ask(&format!("{url}/metrics"), &[]).1.contains(&metric));
         assert_eq!(ask(&url, &[]).1.contains("reload was refused"), is_refused);
     }
+}
+
+fn lost_capture_and_its_gap_show_everywhere(rig: Rig) {
+    rig.orders(&[]);
+    rig.trigger("");
+    rig.rowcall(&["install", "t"]).exits(0);
+    let (runner, url) = serve(&rig, "");
+    let get = |path: &str| ask(&format!("{url}{path}"), &[]);
+    until("it is ready", || get("/readyz").0 == 200);
+    rig.sql("DROP TRIGGER rowcall_orders_status_insert");
+    runner.until_it_says("lacks the database trigger rowcall_orders_status_insert");
+    assert_eq!(get("/readyz").0, 503);
+    assert!(get("/metrics").1.contains("rowcall_trigger_broken{trigger=\"t\"} 1"));
+    assert!(get("/").1.contains("lacks the database trigger") && get("/triggers/t").1.contains("rowcall install t"));
+    rig.rowcall(&["install", "t"]).exits(0);
+    until("it is ready again", || get("/readyz").0 == 200);
+    assert!(get("/metrics").1.contains("rowcall_trigger_gaps{trigger=\"t\"} 1"));
+    assert!(get("/").1.contains("Gap: ") && get("/triggers/t").1.contains("rowcall backfill t"));
+    rig.rowcall(&["dismiss", "t"]).exits(0);
+    assert!(get("/metrics").1.contains("rowcall_trigger_gaps{trigger=\"t\"} 0"));
 }

@@ -1,7 +1,7 @@
 use super::dialect::Mysql;
 use super::server::{LOGS_STATEMENTS, statement_logging, too_old};
 use crate::db::table::Shape;
-use crate::db::{Automatic, Charset, Column, Kind, Session, Table, sql};
+use crate::db::{Automatic, Charset, Column, Kind, Session, Sql, Table, sql};
 use crate::model::{Error, Result, TableName, Value};
 
 pub const TABLES: &str = "
@@ -66,6 +66,7 @@ fn automatic(extra: &str, privileges: &str) -> Automatic {
         () if extra.contains("virtual generated") => Automatic::Virtual,
         () if extra.contains("stored generated") => Automatic::Stored,
         () if extra.contains("on update") => Automatic::OnUpdate { may_assign: privileges.contains("update") },
+        () if extra.contains("auto_increment") => Automatic::Numbered,
         () => Automatic::No,
     }
 }
@@ -126,4 +127,10 @@ fn recoded(value: &str, charset: &str) -> String {
     let text = format!("CONVERT({value} USING utf8mb4)");
     let returns = format!("CAST(CONVERT({text} USING {charset}) AS BINARY) = CAST({value} AS BINARY)");
     format!("IF({returns}, CONCAT('t', {text}), CONCAT('b', HEX(CAST({value} AS BINARY)), ':', {text}))")
+}
+
+/// The WHERE clause for `table`, in a view of the catalog that names it in the columns `schema` and `name`.
+pub fn of(table: &Table, schema: &str, name: &str) -> Sql {
+    let own_schema = Value::text(table.schema.as_deref().unwrap_or_default());
+    sql!(" WHERE ", schema, " = ", own_schema, " AND ", name, " = ", Value::text(&table.name))
 }

@@ -56,7 +56,7 @@ pub fn settings(limits: Limits) -> String {
     format!(
         "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
          SET NAMES utf8mb4; SET max_sort_length = 8192, time_zone = DEFAULT, autocommit = 1, innodb_lock_wait_timeout = {wait}, lock_wait_timeout = {wait}
-         /*M!100318 , in_predicate_conversion_threshold = 0 */")
+         /*!80003 , information_schema_stats_expiry = 0 */ /*M!100318 , in_predicate_conversion_threshold = 0 */")
 }
 
 fn ssl_options(tls: &Tls) -> Result<SslOpts> {

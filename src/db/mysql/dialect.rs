@@ -8,7 +8,7 @@ use crate::db::dialect::{RESULT, equals};
 use crate::db::keys::{alternatives, list_of};
 use crate::db::lexer::{Lexis, Token};
 use crate::db::sample::Sample;
-use crate::db::{Action, Change, Column, Dialect, Kind, Rows, Select, Session, Sql, Table, sql};
+use crate::db::{Action, Automatic, Change, Column, Dialect, Kind, Rows, Select, Session, Sql, Table, sql};
 use crate::model::{Key, Result, TableName, Value};
 
 #[derive(Debug)]
@@ -162,7 +162,7 @@ impl Dialect for Mysql {
             Action::Delete => {
                 session.execute(sql!("DELETE ", change.table.reference, " FROM ", table, " WHERE ", filter)).await
             }
-            Action::Set(_) => session.execute(change.statement(&table, &filter)).await,
+            Action::Set(..) => session.execute(change.statement(&table, &filter)).await,
         }
     }
 
@@ -186,6 +186,34 @@ impl Dialect for Mysql {
 
     async fn refuses_writes(&self, session: &mut Session) -> Result<Option<String>> {
         Ok(statement_logging(&session.value(sql!("SELECT ", LOGS_STATEMENTS).reusable()).await?))
+    }
+
+    /// Reading the catalog itself would open every table on MariaDB.
+    async fn catalog_stamp(&self, session: &mut Session) -> Result<Vec<Vec<Value>>> {
+        let statements = "alter_table create_table drop_table rename_table truncate create_trigger drop_trigger drop_user rename_user grant revoke revoke_all";
+        let names = Sql::join(statements.split(' ').map(|statement| format!("'Com_{statement}'")), ", ");
+        session.rows(sql!("SHOW GLOBAL STATUS WHERE Variable_name IN (", names, ")")).await
+    }
+
+    async fn next_number(&self, session: &mut Session, table: &Table, column: &Column) -> Result<Option<i64>> {
+        if column.automatic != Automatic::Numbered {
+            return Ok(None);
+        }
+        let query = sql!(
+            "SELECT AUTO_INCREMENT FROM information_schema.TABLES",
+            catalog::of(table, "TABLE_SCHEMA", "TABLE_NAME")
+        );
+        Ok(session.value(query).await?.as_integer())
+    }
+
+    fn daylight_saving(&self) -> Option<&'static str> {
+        Some(
+            "SELECT (UNIX_TIMESTAMP(MAKEDATE(YEAR(NOW()), 183)) - UNIX_TIMESTAMP(MAKEDATE(YEAR(NOW()), 1))) % 86400 <> 0",
+        )
+    }
+
+    fn longest_name(&self) -> usize {
+        64
     }
 
     fn keyless_drawback(&self) -> Option<&'static str> {

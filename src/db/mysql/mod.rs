@@ -4,9 +4,11 @@ mod catalog;
 mod connect;
 mod ddl;
 mod dialect;
+mod grants;
 mod members;
 mod result;
 mod server;
+mod triggers;
 
 use async_trait::async_trait;
 use diesel::deserialize;

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::catalog::attempt;
 use crate::db::bridge::Lookup;
-use crate::db::ddl::{Ddl, Installed, RowTrigger, Type, Work, block, differs};
+use crate::db::ddl::{Body, Capture, Ddl, Found, RowTrigger, Site, Step, Type, block, differs, row_triggers};
 use crate::db::{Column, Kind, Session, Sql, Table, sql};
 use crate::model::{Event, Result, Value};
 
@@ -12,28 +12,25 @@ pub fn caveat(engine: &str) -> Option<String> {
     Some(format!("This SQL was written from {engine}'s documentation, and has not been run on that engine."))
 }
 
-/// `query` gives names and definitions, and ends in a condition. `place` is its columns for a
-/// trigger's schema and table. A user who may not read that catalog sees none.
+/// `from` ends in a condition, and `columns` are its columns for a trigger's name, its definition,
+/// and its table's schema and name. A user who may not read that catalog sees none.
 pub async fn triggers(
     session: &mut Session,
-    query: &str,
-    place: [&str; 2],
+    from: &str,
+    columns: [&str; 4],
     table: Option<&Table>,
-) -> Result<Vec<Installed>> {
+) -> Result<Vec<Found>> {
     let own = |table: &Table| -> Sql {
         let schema = Value::text(table.schema.as_deref().unwrap_or_default());
-        sql!(" AND ", place[0], " = ", schema, " AND ", place[1], " = ", Value::text(&table.name))
+        sql!(" AND ", columns[2], " = ", schema, " AND ", columns[3], " = ", Value::text(&table.name))
     };
-    let rows = attempt(session, sql!(query, table.map(own))).await?.unwrap_or_default();
-    Ok(rows
-        .iter()
-        .map(|row| Installed { name: row[0].to_text().into(), definition: row[1].to_text().into() })
-        .collect())
+    let rows = attempt(session, sql!("SELECT ", columns.join(", "), " ", from, table.map(own))).await?;
+    Ok(Found::from_rows(session.dialect(), &rows.unwrap_or_default()))
 }
 
-pub async fn indexes(session: &mut Session, table: &Table) -> Result<Vec<Installed>> {
+pub async fn indexes(session: &mut Session, table: &Table) -> Result<Vec<String>> {
     let rows = session.look_up(Lookup::Indexes(table.schema.clone(), table.name.clone())).await?;
-    Ok(rows.iter().map(|row| Installed { name: row[5].to_text().into(), definition: String::new() }).collect())
+    Ok(rows.iter().map(|row| row[5].to_text().into()).collect())
 }
 
 pub struct Oracle;
@@ -78,22 +75,20 @@ impl Ddl for Oracle {
         format!("MOD({dividend}, {divisor})")
     }
 
-    fn create_trigger(&self, trigger: &RowTrigger<'_>) -> Result<Vec<String>> {
-        let (time, work) = match &trigger.work {
-            Work::Assign(column, value) => ("BEFORE", block(&[format!("NEW.{} := {value}", column.quoted)])),
-            Work::Run(statements) => ("AFTER", block(statements)),
+    fn create_triggers(&self, capture: &Capture<'_>, _: &Site) -> Result<Vec<Step>> {
+        let create = |trigger: &RowTrigger<'_>| {
+            let (time, work) = match &trigger.body {
+                Body::Assign(column, value) => ("BEFORE", block(&[format!("NEW.{} := {value}", column.quoted)])),
+                Body::Run(statements) => ("AFTER", block(statements)),
+            };
+            let work = trigger.resolved(&trigger.conditional(work), |row| format!(":{row}"));
+            let (name, table) = (trigger.table.beside(&trigger.name), &trigger.table.reference);
+            Ok(Step::lasting(format!(
+                "CREATE OR REPLACE TRIGGER {name} {time} {} ON {table} FOR EACH ROW\nBEGIN\n{work}END;",
+                trigger.operation()
+            )))
         };
-        let work = trigger.resolved(&trigger.conditional(work), |row| format!(":{row}"));
-        let (name, table) = (trigger.table.beside(&trigger.name), &trigger.table.reference);
-        Ok(vec![format!(
-            "CREATE OR REPLACE TRIGGER {name} {time} {} ON {table} FOR EACH ROW\nBEGIN\n{work}END;",
-            trigger.operation()
-        )])
-    }
-
-    /// Each statement commits by itself here.
-    fn atomically(&self, _: &Table, statements: Vec<String>) -> Vec<String> {
-        statements
+        row_triggers(self, capture).iter().map(create).collect()
     }
 
     fn terminated(&self, statement: &str) -> String {
@@ -104,17 +99,17 @@ impl Ddl for Oracle {
         caveat("Oracle")
     }
 
-    async fn triggers(&self, session: &mut Session, table: Option<&Table>) -> Result<Vec<Installed>> {
+    async fn triggers(&self, session: &mut Session, table: Option<&Table>) -> Result<Vec<Found>> {
         triggers(
             session,
-            "SELECT TRIGGER_NAME, TRIGGER_BODY FROM ALL_TRIGGERS WHERE 1 = 1",
-            ["TABLE_OWNER", "TABLE_NAME"],
+            "FROM ALL_TRIGGERS WHERE 1 = 1",
+            ["TRIGGER_NAME", "TRIGGER_BODY", "TABLE_OWNER", "TABLE_NAME"],
             table,
         )
         .await
     }
 
-    async fn indexes(&self, session: &mut Session, table: &Table) -> Result<Vec<Installed>> {
+    async fn indexes(&self, session: &mut Session, table: &Table) -> Result<Vec<String>> {
         indexes(session, table).await
     }
 }
@@ -156,28 +151,27 @@ impl Ddl for Db2 {
         Oracle.remainder(dividend, divisor)
     }
 
-    fn create_trigger(&self, trigger: &RowTrigger<'_>) -> Result<Vec<String>> {
-        let (time, work) = match &trigger.work {
-            Work::Assign(column, value) => {
-                ("NO CASCADE BEFORE", block(&[format!("SET NEW.{} = {value}", column.quoted)]))
-            }
-            Work::Run(statements) => ("AFTER", block(statements)),
+    fn create_triggers(&self, capture: &Capture<'_>, _: &Site) -> Result<Vec<Step>> {
+        let create = |trigger: &RowTrigger<'_>| {
+            let (time, work) = match &trigger.body {
+                Body::Assign(column, value) => {
+                    ("NO CASCADE BEFORE", block(&[format!("SET NEW.{} = {value}", column.quoted)]))
+                }
+                Body::Run(statements) => ("AFTER", block(statements)),
+            };
+            let rows = match trigger.event {
+                Event::Insert => "NEW AS NEW_ROW",
+                Event::Update => "OLD AS OLD_ROW NEW AS NEW_ROW",
+                Event::Delete => "OLD AS OLD_ROW",
+            };
+            let work = trigger.resolved(&trigger.conditional(work), |row| format!("{}_ROW", row.to_uppercase()));
+            let (name, table, operation) =
+                (trigger.table.beside(&trigger.name), &trigger.table.reference, trigger.operation());
+            Ok(Step::lasting(format!(
+                "CREATE OR REPLACE TRIGGER {name} {time} {operation} ON {table}\nREFERENCING {rows} FOR EACH ROW\nBEGIN ATOMIC\n{work}END"
+            )))
         };
-        let rows = match trigger.event {
-            Event::Insert => "NEW AS NEW_ROW",
-            Event::Update => "OLD AS OLD_ROW NEW AS NEW_ROW",
-            Event::Delete => "OLD AS OLD_ROW",
-        };
-        let work = trigger.resolved(&trigger.conditional(work), |row| format!("{}_ROW", row.to_uppercase()));
-        let (name, table, operation) =
-            (trigger.table.beside(&trigger.name), &trigger.table.reference, trigger.operation());
-        Ok(vec![format!(
-            "CREATE OR REPLACE TRIGGER {name} {time} {operation} ON {table}\nREFERENCING {rows} FOR EACH ROW\nBEGIN ATOMIC\n{work}END"
-        )])
-    }
-
-    fn atomically(&self, _: &Table, statements: Vec<String>) -> Vec<String> {
-        statements
+        row_triggers(self, capture).iter().map(create).collect()
     }
 
     fn terminated(&self, statement: &str) -> String {
@@ -192,12 +186,11 @@ impl Ddl for Db2 {
         caveat("Db2")
     }
 
-    async fn triggers(&self, session: &mut Session, table: Option<&Table>) -> Result<Vec<Installed>> {
-        triggers(session, "SELECT TRIGNAME, TEXT FROM SYSCAT.TRIGGERS WHERE 1 = 1", ["TABSCHEMA", "TABNAME"], table)
-            .await
+    async fn triggers(&self, session: &mut Session, table: Option<&Table>) -> Result<Vec<Found>> {
+        triggers(session, "FROM SYSCAT.TRIGGERS WHERE 1 = 1", ["TRIGNAME", "TEXT", "TABSCHEMA", "TABNAME"], table).await
     }
 
-    async fn indexes(&self, session: &mut Session, table: &Table) -> Result<Vec<Installed>> {
+    async fn indexes(&self, session: &mut Session, table: &Table) -> Result<Vec<String>> {
         indexes(session, table).await
     }
 }

@@ -3,7 +3,9 @@
 use async_trait::async_trait;
 
 use super::ddl::{caveat, indexes, triggers};
-use crate::db::ddl::{Ddl, Installed, RowTrigger, Type, Work, block, differs};
+use crate::db::ddl::{
+    Body, Capture, Ddl, Exclusion, Found, RowTrigger, Site, Step, Type, block, differs, row_triggers,
+};
 use crate::db::{Column, Kind, Session, Table};
 use crate::model::{Error, Event, Result};
 
@@ -109,27 +111,30 @@ impl Ddl for TransactSql {
         )
     }
 
-    fn create_trigger(&self, trigger: &RowTrigger<'_>) -> Result<Vec<String>> {
-        let (table, rows) = (trigger.table, Self::rows(trigger)?);
-        let condition = trigger.resolved(trigger.condition.as_deref().unwrap_or("1 = 1"), str::to_uppercase);
-        let work = match &trigger.work {
-            Work::Run(statements) => self.for_each_row(trigger, statements, &format!("{rows} WHERE {condition}")),
-            Work::Assign(column, value) => format!(
-                "  UPDATE marked SET {name} = {value}\n  FROM {rows} JOIN {} marked ON {}\n  WHERE {condition}\n    AND (marked.{name} IS NULL OR marked.{name} <> {value});\n",
-                table.reference,
-                Self::same_row(table, "marked")?,
-                name = column.quoted
-            ),
+    fn create_triggers(&self, capture: &Capture<'_>, _: &Site) -> Result<Vec<Step>> {
+        let create = |trigger: &RowTrigger<'_>| {
+            let (table, rows) = (trigger.table, Self::rows(trigger)?);
+            let condition = trigger.resolved(trigger.condition.as_deref().unwrap_or("1 = 1"), str::to_uppercase);
+            let work = match &trigger.body {
+                Body::Run(statements) => self.for_each_row(trigger, statements, &format!("{rows} WHERE {condition}")),
+                Body::Assign(column, value) => format!(
+                    "  UPDATE marked SET {name} = {value}\n  FROM {rows} JOIN {} marked ON {}\n  WHERE {condition}\n    AND (marked.{name} IS NULL OR marked.{name} <> {value});\n",
+                    table.reference,
+                    Self::same_row(table, "marked")?,
+                    name = column.quoted
+                ),
+            };
+            let (name, operation) = (table.beside(&trigger.name), trigger.operation());
+            Ok(Step::lasting(format!(
+                "CREATE TRIGGER {name} ON {} AFTER {operation} AS\nBEGIN\n  SET NOCOUNT ON;\n{work}END",
+                table.reference
+            )))
         };
-        let (name, operation) = (table.beside(&trigger.name), trigger.operation());
-        Ok(vec![format!(
-            "CREATE TRIGGER {name} ON {} AFTER {operation} AS\nBEGIN\n  SET NOCOUNT ON;\n{work}END",
-            table.reference
-        )])
+        row_triggers(self, capture).iter().map(create).collect()
     }
 
-    fn atomically(&self, _: &Table, statements: Vec<String>) -> Vec<String> {
-        [vec!["BEGIN TRANSACTION".into()], statements, vec!["COMMIT".into()]].concat()
+    fn exclusion(&self, _: &[&Table]) -> Exclusion {
+        Exclusion { open: vec!["BEGIN TRANSACTION".into()], close: vec!["COMMIT".into()] }
     }
 
     /// CREATE TRIGGER must be alone in its batch.
@@ -141,12 +146,18 @@ impl Ddl for TransactSql {
         caveat("SQL Server")
     }
 
-    async fn triggers(&self, session: &mut Session, table: Option<&Table>) -> Result<Vec<Installed>> {
-        let query = "SELECT name, OBJECT_DEFINITION(object_id) FROM sys.triggers WHERE parent_class = 1";
-        triggers(session, query, ["OBJECT_SCHEMA_NAME(parent_id)", "OBJECT_NAME(parent_id)"], table).await
+    async fn triggers(&self, session: &mut Session, table: Option<&Table>) -> Result<Vec<Found>> {
+        let query = "FROM sys.triggers WHERE parent_class = 1";
+        triggers(
+            session,
+            query,
+            ["name", "OBJECT_DEFINITION(object_id)", "OBJECT_SCHEMA_NAME(parent_id)", "OBJECT_NAME(parent_id)"],
+            table,
+        )
+        .await
     }
 
-    async fn indexes(&self, session: &mut Session, table: &Table) -> Result<Vec<Installed>> {
+    async fn indexes(&self, session: &mut Session, table: &Table) -> Result<Vec<String>> {
         indexes(session, table).await
     }
 }

@@ -18,7 +18,7 @@ pub async fn change(vendor: &Vendor, session: &mut Session, change: &Change<'_>)
         }
         (Rows::Keys(..), _) => change.statement(table, &change.selection()),
         (Rows::First(limit, _), Limit::Top) => match change.action {
-            Action::Set(_) => change.statement(&format!("TOP ({limit}) {table}"), guard),
+            Action::Set(..) => change.statement(&format!("TOP ({limit}) {table}"), guard),
             Action::Delete => sql!("DELETE TOP (", limit, ") FROM ", table, " WHERE ", guard),
         },
         (Rows::First(limit, _), Limit::Rownum) => change.statement(table, &sql!(guard, " AND ROWNUM <= ", limit)),

@@ -15,7 +15,8 @@ SELECT n.nspname::text, c.relname::text,
                  WHERE i.indrelid = c.oid AND i.indisprimary AND a.attnum = ANY (i.indkey[0:i.indnkeyatts - 1])), 0),
        EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid
                AND (i.indkey[0] = a.attnum OR i.indpred::text LIKE '%:varattno ' || a.attnum || ' %')),
-       a.attgenerated::text, a.attnum, getdatabaseencoding()::text
+       a.attgenerated::text, a.attnum, getdatabaseencoding()::text,
+       c.relrowsecurity AND row_security_active(c.oid), c.oid::bigint
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
@@ -31,6 +32,15 @@ SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN n.nspname::text END, c.reln
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v') AND n.nspname NOT IN ('pg_catalog', 'information_schema') LIMIT 20000";
 
+/// A row of the catalog gets another `xmin` whenever it is changed.
+pub const STAMP: &str = "
+WITH lasting AS (SELECT oid, xmin FROM pg_class WHERE relpersistence <> 't' AND relkind IN ('r', 'p', 'v', 'f'))
+SELECT count(*), sum(xmin::text::bigint)::text FROM (
+    SELECT xmin FROM lasting UNION ALL SELECT xmin FROM pg_trigger UNION ALL SELECT xmin FROM pg_policy
+    UNION ALL SELECT xmin FROM pg_attribute WHERE attnum > 0 AND attrelid IN (SELECT oid FROM lasting)
+    UNION ALL SELECT xmin FROM pg_proc WHERE proname LIKE 'rowcall%' UNION ALL SELECT xmin FROM pg_subscription_rel
+    UNION ALL SELECT xmin FROM pg_description WHERE description LIKE 'rowcall%') changed";
+
 pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<Table>> {
     let parts: Vec<_> = name.schema.iter().chain([&name.name]).map(|part| Postgres.quote(&part.folded())).collect();
     // The name stands in the text, as a bound one would be planned anew on every call.
@@ -43,6 +53,8 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<
         "p" => Shape::Partitioned,
         _ => Shape::View,
     };
+    table.has_row_security = first[13].is_true();
+    table.number = first[14].as_integer();
     table.needs_key = table.shape == Shape::View;
     table.may_rewrite = table.shape != Shape::Plain || first[3].is_true();
     let encoding = Encoding::named(session, &first[12].to_text()).await?;

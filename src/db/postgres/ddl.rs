@@ -1,9 +1,43 @@
 use async_trait::async_trait;
 
 use super::dialect::Postgres;
-use crate::db::ddl::{Ddl, Installed, RowTrigger, Type, Work, block, installed};
-use crate::db::{Column, Dialect, Session, Shape, Table, sql};
-use crate::model::{Result, Value};
+use super::functions::{Function, function};
+use super::plpgsql::{dollar_quoted, indented, when};
+use super::record;
+use crate::config::Account;
+use crate::db::ddl::{
+    Capture, Ddl, Enabled, Exclusion, Fingerprint, Found, Member, Role, Site, Step, Storage, Type, Undo, Work, names,
+    read_triggers,
+};
+use crate::db::{Column, Dialect, Session, Shape, Sql, Table, sql};
+use crate::model::{Event, Finding, Result, Value};
+
+const BY_ROWCALL: &str = "current_setting('rowcall.writing', true) = 'on'";
+
+/// The user's own function may hold text that cannot be converted.
+const TRIGGERS: &str = "
+SELECT coalesce(g.tgname, p.proname)::text,
+       convert_to(p.prosrc, CASE WHEN p.proname LIKE 'rowcall%' AND getdatabaseencoding() <> 'SQL_ASCII' THEN 'UTF8' ELSE getdatabaseencoding() END),
+       n.nspname::text, c.relname::text, (SELECT nspname::text FROM pg_namespace WHERE oid = p.pronamespace),
+       g.tgenabled::text, g.tgtype & 3 = 3, g.tgtype & 16 > 0,
+       (SELECT json_agg(attname)::text FROM pg_attribute WHERE attrelid = g.tgrelid AND attnum = ANY (g.tgattr)),
+       NULL::text, g.oid::bigint, g.xmin::text::bigint, substring(obj_description(p.oid, 'pg_proc') FROM '^rowcall missed: (.*)')
+FROM pg_proc p LEFT JOIN pg_trigger g ON g.tgfoid = p.oid
+LEFT JOIN pg_class c ON c.oid = g.tgrelid LEFT JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE p.prorettype = 'trigger'::regtype AND (g.tgconstraint = 0 OR NOT g.tgisinternal OR g.oid IS NULL AND p.proname LIKE 'rowcall%')";
+
+/// The OIDs of `table` and of all that inherit from it.
+fn family(table: &Table) -> Sql {
+    let own = sql!("to_regclass(", Value::text(&table.reference), ")::oid");
+    if table.shape != Shape::Partitioned {
+        return sql!("(", own, ")");
+    }
+    sql!(
+        "(WITH RECURSIVE f (id) AS (SELECT ",
+        own,
+        " UNION SELECT inhrelid FROM pg_inherits, f WHERE inhparent = f.id) TABLE f)"
+    )
+}
 
 #[async_trait]
 impl Ddl for Postgres {
@@ -22,104 +56,239 @@ impl Ddl for Postgres {
         column.cast.1.strip_prefix(" AS ").and_then(|rest| rest.strip_suffix(')')).unwrap_or(&column.declared).into()
     }
 
-    fn retype(&self, table: &Table, column: &Column, to: &str) -> Option<String> {
-        Some(format!(
-            "ALTER TABLE {} ALTER {name} TYPE {to} USING {name}::text::{to}",
-            table.reference,
-            name = column.quoted
-        ))
+    fn storage(&self) -> Storage {
+        Storage::RowText
+    }
+
+    fn decode_row(&self, text: &Value, types: &[(u32, Option<&Column>)]) -> Vec<Value> {
+        record::decode(text, types)
+    }
+
+    async fn convert(&self, session: &mut Session, values: &mut [Value]) -> Result<()> {
+        record::convert(session, values).await
+    }
+
+    async fn numbered_columns(&self, session: &mut Session, number: i64) -> Result<Vec<(i64, String)>> {
+        let query =
+            "SELECT attnum, attname::text FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = ";
+        let rows = session.rows(sql!(query, number)).await?;
+        Ok(rows.iter().filter_map(|row| Some((row[0].as_integer()?, row[1].to_text().into()))).collect())
     }
 
     /// Built beside the application's writes, it must outwait their transactions. One that was
-    /// broken off is left invalid.
-    fn index(&self, table: &Table, column: &str, name: &str) -> Vec<String> {
-        let prepare =
-            ["SET lock_timeout = 0".into(), format!("DROP INDEX CONCURRENTLY IF EXISTS {}", table.beside(name))];
-        prepare
-            .into_iter()
-            .filter(|_| table.shape == Shape::Plain)
-            .chain([self.create_index(table, column, name)])
-            .collect()
+    /// broken off is left invalid, and a table that was swapped out has taken the name along.
+    fn index(&self, table: &Table, column: &str, name: &str) -> Vec<Step> {
+        let create = self.create_index(table, column, name);
+        if table.shape != Shape::Plain {
+            return vec![
+                Step::harmless(format!("DROP INDEX IF EXISTS {}", table.beside(name))),
+                Step::new(create, self.drop_index(table, name)),
+            ];
+        }
+        let patience = "SET lock_timeout = 0".to_owned();
+        let clear = format!("DROP INDEX CONCURRENTLY IF EXISTS {}", table.beside(name));
+        let undo = Undo::By(vec![patience.clone(), clear.clone()]);
+        vec![Step::harmless(patience), Step { sql: clear, undo }, Step::harmless(create)]
     }
 
     fn changed(&self, column: &Column) -> String {
         format!("NEW.{name}::text COLLATE \"C\" IS DISTINCT FROM OLD.{name}::text", name = column.quoted)
     }
 
-    fn by_others(&self) -> Option<&'static str> {
-        Some("current_setting('rowcall.writing', true) IS DISTINCT FROM 'on'")
-    }
-
-    fn create_trigger(&self, trigger: &RowTrigger<'_>) -> Result<Vec<String>> {
-        // The application needs no right on the tables that the function writes to.
-        let (time, rights, work) = match &trigger.work {
-            Work::Assign(column, value) => ("BEFORE", "", block(&[format!("NEW.{} := {value}", column.quoted)])),
-            Work::Run(statements) => ("AFTER", " SECURITY DEFINER SET search_path FROM CURRENT", block(statements)),
+    fn roles(&self, capture: &Capture<'_>, _: &Site) -> Vec<Role> {
+        let further = match &capture.work {
+            Work::Mark(_) => Some(Role::Restore),
+            Work::Slot(slotting) if slotting.counter.is_none() => None,
+            Work::Copy(_) | Work::Slot(_) => capture.events.contains(&Event::Delete).then_some(Role::Truncate),
         };
-        let work = trigger.conditional(work);
-        Ok(with_function(
-            trigger.table,
-            &trigger.name,
-            rights,
-            &format!("{work}  RETURN NEW;"),
-            &format!("{time} {}", trigger.operation()),
-            "ROW",
-        ))
+        capture.events.iter().copied().map(Role::Row).chain(further).collect()
     }
 
-    fn drop_trigger(&self, table: &Table, name: &str) -> Vec<String> {
-        vec![
-            format!("DROP TRIGGER {} ON {}", self.quote(name), table.reference),
-            format!("DROP FUNCTION {}()", table.beside(name)),
-        ]
+    /// Only the copies that `where` reads have a type.
+    fn assumptions(&self, capture: &Capture<'_>, _: &Site) -> String {
+        let Work::Copy(copying) = &capture.work else { return String::new() };
+        copying.copies.iter().map(|copy| format!("{} {};", copy.column.name, self.roomy_type(&copy.column))).collect()
     }
 
-    fn notifier(&self, table: &Table, name: &str) -> Vec<String> {
-        let others = self.by_others().unwrap_or_default();
-        let work =
-            format!("  IF {others} THEN\n    PERFORM pg_notify('rowcall', TG_TABLE_NAME);\n  END IF;\n  RETURN NULL;");
-        with_function(table, name, "", &work, "AFTER INSERT OR UPDATE OR DELETE", "STATEMENT")
+    fn create_triggers(&self, capture: &Capture<'_>, site: &Site) -> Result<Vec<Step>> {
+        let (fingerprint, mut steps) = (Fingerprint::of(self, capture, site), Vec::new());
+        for role in self.roles(capture, site) {
+            let name = role.name(&capture.stem);
+            steps.extend(create_function(
+                capture.table,
+                &name,
+                &format!("-- {fingerprint}\n"),
+                &function(capture, role),
+            ));
+            let (prefix, time, each) = firing(capture, role);
+            let takes_it = |member: &&Member| match role {
+                Role::Truncate => member.takes_truncate_trigger,
+                _ => member.takes_row_triggers,
+            };
+            let trigger = self.quote(&format!("{prefix}{name}"));
+            for Member { table, inherits_row_triggers, .. } in site.members.iter().filter(takes_it) {
+                let (on, function) = (&table.reference, capture.table.beside(&name));
+                if role == Role::Truncate || !inherits_row_triggers {
+                    steps.push(Step::harmless(format!(
+                        "CREATE TRIGGER {trigger} {time} ON {on} FOR EACH {each}\n  EXECUTE FUNCTION {function}()"
+                    )));
+                }
+                if site.enabled == Enabled::Always {
+                    steps.push(Step::harmless(format!("ALTER TABLE {on} ENABLE ALWAYS TRIGGER {trigger}")));
+                }
+            }
+        }
+        Ok(steps)
     }
 
-    fn atomically(&self, _: &Table, statements: Vec<String>) -> Vec<String> {
-        [vec!["BEGIN".into()], statements, vec!["COMMIT".into()]].concat()
+    /// A function takes its triggers with it, whichever tables they are on by now.
+    fn drop_triggers(&self, found: &[Found]) -> Vec<Step> {
+        let function = |trigger: &Found| {
+            let (stem, role) = trigger.role()?;
+            Some(Table::new(&Self, trigger.schema.as_deref(), &role.name(&stem)).reference)
+        };
+        let functions: std::collections::BTreeSet<String> = found.iter().filter_map(function).collect();
+        functions
+            .iter()
+            .map(|function| Step::lasting(format!("DROP FUNCTION IF EXISTS {function}() CASCADE")))
+            .collect()
     }
 
-    async fn triggers(&self, session: &mut Session, table: Option<&Table>) -> Result<Vec<Installed>> {
-        let from = "SELECT tgname::text, CASE WHEN tgenabled <> 'D' THEN prosrc END FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid";
-        installed(
-            session,
-            sql!(
-                from,
-                " WHERE NOT tgisinternal",
-                table.map(|table| sql!(" AND tgrelid = to_regclass(", Value::text(&table.reference), ")"))
-            ),
-        )
-        .await
+    fn notifier(&self, table: &Table, stem: &str) -> Vec<Step> {
+        let name = Role::Notify.name(stem);
+        let notify = when(&format!("({BY_ROWCALL}) IS NOT TRUE"), "PERFORM pg_notify('rowcall', TG_TABLE_NAME);");
+        let function = Function { options: "", variables: String::new(), body: vec![notify, "RETURN NULL;".into()] };
+        let create = format!(
+            "CREATE TRIGGER {} AFTER INSERT OR UPDATE OR DELETE ON {} FOR EACH STATEMENT\n  EXECUTE FUNCTION {}()",
+            self.quote(&name),
+            table.reference,
+            table.beside(&name)
+        );
+        create_function(table, &name, "", &function).into_iter().chain([Step::harmless(create)]).collect()
     }
 
-    async fn indexes(&self, session: &mut Session, table: &Table) -> Result<Vec<Installed>> {
+    /// In the order in which the application's writes lock them.
+    fn exclusion(&self, tables: &[&Table]) -> Exclusion {
+        let lock = |table: &&Table| format!("LOCK TABLE {}", table.reference);
+        let locks = tables.iter().filter(|table| table.shape != Shape::View).map(lock);
+        Exclusion { open: ["BEGIN".into()].into_iter().chain(locks).collect(), close: vec!["COMMIT".into()] }
+    }
+
+    fn is_transactional(&self) -> bool {
+        true
+    }
+
+    async fn notes(&self, _: &mut Session, capture: &Capture<'_>, site: &Site) -> Result<Vec<String>> {
+        let is_open =
+            site.members.iter().skip(1).any(|member| member.takes_row_triggers && !member.inherits_row_triggers);
+        let note = format!(
+            "A child that {} gets later has no database triggers: the trigger is then broken until `install` runs again.",
+            capture.table.name
+        );
+        Ok(Vec::from_iter(is_open.then_some(note)))
+    }
+
+    async fn triggers(&self, session: &mut Session, table: Option<&Table>) -> Result<Vec<Found>> {
+        let query = sql!(TRIGGERS, table.map(|table| sql!(" AND g.tgrelid IN ", family(table))), " ORDER BY g.tgname");
+        read_triggers(session, query.reusable()).await
+    }
+
+    /// A partitioned table passes BEFORE triggers on from version 13.
+    async fn members(&self, session: &mut Session, table: &Table) -> Result<Vec<Member>> {
+        let query = sql!(
+            "SELECT n.nspname::text, c.relname::text, c.relkind::text, c.relispartition,
+                    current_setting('server_version_num')::int >= 130000, EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid)
+             FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid IN ",
+            family(table),
+            " ORDER BY c.oid <> to_regclass(",
+            Value::text(&table.reference),
+            "), c.oid"
+        );
+        let rows = session.rows(query.reusable()).await?;
+        let members = rows.iter().enumerate().map(|(place, row)| {
+            let (kind, passes_on) = (row[2].to_text(), row[4].is_true());
+            Member {
+                table: Table::new(&Self, Some(&row[0].to_text()), &row[1].to_text()),
+                takes_row_triggers: kind != "p" || passes_on,
+                inherits_row_triggers: place > 0 && row[3].is_true() && passes_on,
+                takes_truncate_trigger: kind != "f",
+                is_subscribed: row[5].is_true(),
+            }
+        });
+        Ok(members.collect())
+    }
+
+    async fn indexes(&self, session: &mut Session, table: &Table) -> Result<Vec<String>> {
         let from = "SELECT relname::text FROM pg_index JOIN pg_class c ON c.oid = indexrelid";
-        installed(session, sql!(from, " WHERE indrelid = to_regclass(", Value::text(&table.reference), ")")).await
+        names(session, sql!(from, " WHERE indrelid = to_regclass(", Value::text(&table.reference), ")").reusable())
+            .await
+    }
+
+    async fn hazards(
+        &self,
+        session: &mut Session,
+        capture: &Capture<'_>,
+        site: &Site,
+        _: Option<&Account>,
+    ) -> Result<Vec<Finding>> {
+        let is_own =
+            |trigger: &&Found| trigger.role().is_some_and(|(stem, role)| stem == capture.stem && role != Role::Notify);
+        if site.triggers.iter().filter(is_own).all(|trigger| trigger.enabled == Enabled::Always) {
+            return Ok(Vec::new());
+        } else if let Some(member) = site.members.iter().find(|member| member.is_subscribed) {
+            let message = format!(
+                "a subscription writes to {}, and those writes do not fire its database triggers",
+                member.table.name
+            );
+            return Ok(vec![Finding::error(message).missing_changes().drift()]);
+        }
+        let query = "SELECT coalesce(pg_get_userbyid(NULLIF(setrole, 0))::text, 'every user') FROM pg_db_role_setting
+                     WHERE 'session_replication_role=replica' = ANY (setconfig)
+                       AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))";
+        let warn = |who: &String| {
+            Finding::warning(format!(
+                "{who} writes with session_replication_role = replica, which fires no database trigger; set `install.replicated = true`, and run `install`"
+            ))
+        };
+        Ok(names(session, sql!(query).reusable()).await?.iter().map(warn).collect())
     }
 }
 
-fn with_function(table: &Table, name: &str, rights: &str, work: &str, time: &str, each: &str) -> Vec<String> {
+/// What a trigger's name begins with, when it fires, and for what. BEFORE triggers fire in the order of their names.
+fn firing(capture: &Capture<'_>, role: Role) -> (&'static str, String, String) {
+    match (role, &capture.work) {
+        (Role::Row(Event::Update), Work::Mark(_)) => {
+            // First, to see the application's own statement; or last, to see all that becomes of the watched columns.
+            let prefix = if capture.watched.is_some() { Role::LAST } else { Role::FIRST };
+            (prefix, "BEFORE UPDATE".into(), format!("ROW\n  WHEN (({BY_ROWCALL}) IS NOT TRUE)"))
+        }
+        (Role::Row(event), work) => {
+            let time = if matches!(work, Work::Mark(_)) { "BEFORE" } else { "AFTER" };
+            ("", format!("{time} {}", event.spellings()[0]), "ROW".into())
+        }
+        // A write that another trigger makes meanwhile is not rowcall's own.
+        (Role::Restore, _) => {
+            (Role::LAST, "BEFORE UPDATE".into(), format!("ROW\n  WHEN ({BY_ROWCALL} AND pg_trigger_depth() = 0)"))
+        }
+        _ => ("", "AFTER TRUNCATE".into(), "STATEMENT".into()),
+    }
+}
+
+fn create_function(
+    table: &Table,
+    name: &str,
+    heading: &str,
+    Function { options, variables, body }: &Function,
+) -> [Step; 2] {
     let function = table.beside(name);
-    let tag = (0..)
-        .map(|count| format!("$rowcall{}$", "_".repeat(count)))
-        .find(|tag| !work.contains(tag))
-        .unwrap_or_default();
-    vec![
-        format!(
-            "CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql{rights} AS {tag}\nBEGIN\n{work}\nEND {tag}"
+    let declared = if variables.is_empty() { String::new() } else { format!("DECLARE\n  {}\n", variables.trim_end()) };
+    let source = dollar_quoted("rowcall", &format!("\n{heading}{declared}BEGIN\n{}\nEND ", indented(&body.join("\n"))));
+    [
+        Step::new(
+            format!("CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql{options} AS {source}"),
+            format!("DROP FUNCTION {function}() CASCADE"),
         ),
         // Or anyone could hang it on a table of their own, and write with its rights.
-        format!("REVOKE ALL ON FUNCTION {function}() FROM PUBLIC"),
-        format!(
-            "CREATE TRIGGER {} {time} ON {} FOR EACH {each} EXECUTE FUNCTION {function}()",
-            Postgres.quote(name),
-            table.reference
-        ),
+        Step::harmless(format!("REVOKE ALL ON FUNCTION {function}() FROM PUBLIC")),
     ]
 }

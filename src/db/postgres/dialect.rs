@@ -7,7 +7,7 @@ use crate::db::lexer::Lexis;
 use crate::db::sample::Sample;
 use crate::db::table::Shape;
 use crate::db::{Change, Column, Dialect, Kind, Rows, Select, Session, Sql, Table, sql};
-use crate::model::{Identifier, Items, Key, Result, TableName, Value};
+use crate::model::{Finding, Identifier, Items, Key, Result, TableName, Value};
 
 /// FOR UPDATE would also block the application's inserts of child rows.
 const SKIP_LOCKED: &str = " FOR NO KEY UPDATE SKIP LOCKED";
@@ -39,6 +39,12 @@ impl Dialect for Postgres {
 
     fn lexis(&self) -> Lexis {
         Lexis { postgres: true, ..Lexis::default() }
+    }
+
+    /// The application's session may have `standard_conforming_strings` off.
+    fn literal(&self, text: &str) -> String {
+        let escaped = if text.contains('\\') { "E" } else { "" };
+        format!("{escaped}'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
     }
 
     fn fold(&self, written: &Identifier) -> String {
@@ -167,6 +173,36 @@ impl Dialect for Postgres {
 
     fn as_application(&self) -> Option<&'static str> {
         Some("SET LOCAL rowcall.writing = off")
+    }
+
+    async fn catalog_stamp(&self, session: &mut Session) -> Result<Vec<Vec<Value>>> {
+        session.rows(sql!(catalog::STAMP)).await
+    }
+
+    async fn hidden_rows(&self, session: &mut Session, table: &Table, commands: &[&str]) -> Result<Option<Finding>> {
+        super::policies::hidden_rows(session, table, commands).await
+    }
+
+    /// A sequence that was never used says nothing: the application may number its rows itself.
+    async fn next_number(&self, session: &mut Session, table: &Table, column: &Column) -> Result<Option<i64>> {
+        let sequence =
+            sql!("pg_get_serial_sequence(", Value::text(&table.reference), ", ", Value::text(&column.name), ")");
+        let query = sql!(
+            "SELECT pg_sequence_last_value(s::regclass) FROM ",
+            sequence,
+            " s WHERE has_sequence_privilege(s, 'SELECT, USAGE')"
+        );
+        Ok(session.value(query).await?.as_integer().and_then(|last| last.checked_add(1)))
+    }
+
+    fn daylight_saving(&self) -> Option<&'static str> {
+        Some(
+            "SELECT date_part('timezone', y) <> date_part('timezone', y + interval '6 months') FROM date_trunc('year', now()) y",
+        )
+    }
+
+    fn longest_name(&self) -> usize {
+        63
     }
 
     fn sample_type(&self, sample: Sample) -> Option<&'static str> {

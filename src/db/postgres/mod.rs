@@ -5,7 +5,11 @@ mod connect;
 mod ddl;
 mod dialect;
 mod encoding;
+mod functions;
 mod listen;
+mod plpgsql;
+mod policies;
+mod record;
 
 use async_trait::async_trait;
 use diesel::deserialize;

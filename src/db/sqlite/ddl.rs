@@ -1,9 +1,15 @@
 use async_trait::async_trait;
 
 use super::dialect::Sqlite;
-use crate::db::ddl::{Ddl, Installed, RowTrigger, Type, Work, block, installed};
-use crate::db::{Column, Session, Table, sql};
-use crate::model::{Result, Value};
+use super::triggers::{Trigger, trigger};
+use crate::config::Account;
+use crate::db::ddl::{
+    Capture, Ddl, Exclusion, Fingerprint, Found, Role, Site, Step, Storage, Type, Work, block, names, read_triggers,
+    respelled,
+};
+use crate::db::lexer::Token;
+use crate::db::{Column, Dialect, Session, Table, sql};
+use crate::model::{Event, Finding, Result, Value};
 
 #[async_trait]
 impl Ddl for Sqlite {
@@ -23,61 +29,140 @@ impl Ddl for Sqlite {
         String::new()
     }
 
-    fn retype(&self, _: &Table, _: &Column, _: &str) -> Option<String> {
-        None
+    fn storage(&self) -> Storage {
+        Storage::ListedCopies
+    }
+
+    /// A table that was swapped out has taken the index of this name along.
+    fn index(&self, table: &Table, column: &str, name: &str) -> Vec<Step> {
+        let clear = Step::harmless(format!("DROP INDEX IF EXISTS {}", table.beside(name)));
+        vec![clear, Step::new(self.create_index(table, column, name), self.drop_index(table, name))]
     }
 
     fn changed(&self, column: &Column) -> String {
         format!("NEW.{name} IS NOT OLD.{name} COLLATE BINARY", name = column.quoted)
     }
 
-    fn create_trigger(&self, trigger: &RowTrigger<'_>) -> Result<Vec<String>> {
-        let table = trigger.table;
-        let work = match &trigger.work {
-            Work::Run(statements) => block(statements),
-            // A trigger cannot change NEW here, so it updates the row afterwards.
-            Work::Assign(column, value) => {
-                let key: Vec<&str> = table.primary_key.iter().map(|column| column.quoted.as_str()).collect();
-                let key = if key.is_empty() { vec!["_rowid_"] } else { key };
-                let this: Vec<_> = key.iter().map(|name| format!("{name} IS NEW.{name}")).collect();
-                block(&[format!(
-                    "UPDATE {} SET {name} = {value}\n    WHERE {} AND {name} IS NOT {value}",
-                    table.reference,
-                    this.join(" AND "),
-                    name = column.quoted
-                )])
-            }
+    fn roles(&self, capture: &Capture<'_>, _: &Site) -> Vec<Role> {
+        let data = matches!(&capture.work, Work::Mark(marking) if !marking.data.is_empty()).then_some(Role::Data);
+        capture.events.iter().copied().map(Role::Row).chain(data).collect()
+    }
+
+    fn assumptions(&self, capture: &Capture<'_>, _: &Site) -> String {
+        let columns = match &capture.work {
+            Work::Mark(marking) => marking.data.as_slice(),
+            Work::Copy(copying) => &copying.columns,
+            Work::Slot(_) => &[],
         };
-        let when = trigger.condition.as_ref().map(|condition| format!("\nWHEN {condition}")).unwrap_or_default();
-        let rest = trigger.resolved(&format!("{when}\nBEGIN\n{work}END"), str::to_owned);
-        Ok(vec![format!(
-            "CREATE TRIGGER {} AFTER {} ON {}{rest}",
-            table.beside(&trigger.name),
-            trigger.operation(),
-            table.reference
-        )])
+        columns.iter().map(|column| column.quoted.as_str()).collect()
     }
 
-    fn atomically(&self, _: &Table, statements: Vec<String>) -> Vec<String> {
-        [vec!["BEGIN IMMEDIATE".into()], statements, vec!["COMMIT".into()]].concat()
+    fn create_triggers(&self, capture: &Capture<'_>, site: &Site) -> Result<Vec<Step>> {
+        let (table, fingerprint) = (capture.table, Fingerprint::of(self, capture, site));
+        let create = |role: Role| {
+            let Trigger { operation, condition, statements } = trigger(capture, role);
+            let (name, event) = (
+                table.beside(&role.name(&capture.stem)),
+                if let Role::Row(event) = role { event } else { Event::Update },
+            );
+            let when = condition.map(|condition| format!("\nWHEN {condition}")).unwrap_or_default();
+            let rest = respelled(
+                table,
+                event,
+                &format!("{when}\nBEGIN /* {fingerprint} */\n{}END", block(&statements)),
+                str::to_owned,
+            );
+            Step::new(
+                format!("CREATE TRIGGER {name} AFTER {operation} ON {}{rest}", table.reference),
+                format!("DROP TRIGGER {name}"),
+            )
+        };
+        Ok(self.roles(capture, site).into_iter().map(create).collect())
     }
 
-    async fn triggers(&self, session: &mut Session, table: Option<&Table>) -> Result<Vec<Installed>> {
-        installed(
-            session,
-            sql!(
-                "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'",
-                table.map(|table| sql!(" AND tbl_name = ", Value::text(&table.name)))
+    /// SQLite would take a trigger that names a column which has gone meanwhile, and then fail every write.
+    fn rehearsal(&self, table: &Table, _: &Site) -> Vec<Step> {
+        let columns: Vec<&str> = table.columns.iter().map(|column| column.reference.as_str()).collect();
+        vec![Step::harmless(format!("SELECT {} FROM {} LIMIT 0", columns.join(", "), table.reference))]
+    }
+
+    fn exclusion(&self, _: &[&Table]) -> Exclusion {
+        Exclusion { open: vec!["BEGIN IMMEDIATE".into()], close: vec!["COMMIT".into()] }
+    }
+
+    fn is_transactional(&self) -> bool {
+        true
+    }
+
+    async fn notes(&self, _: &mut Session, capture: &Capture<'_>, _: &Site) -> Result<Vec<String>> {
+        let table = &capture.table.name;
+        let dropping = match &capture.work {
+            Work::Mark(_) => {
+                "SQLite refuses DROP COLUMN for the status column and for `watch-columns`; run `uninstall` first."
+                    .into()
+            }
+            Work::Copy(copying) => format!(
+                "SQLite refuses DROP COLUMN for a column that the shadow keeps: leave it out of `columns`, and run `install` first. If {} is dropped, writes to {table} fail. `source = status` has neither limit.",
+                copying.shadow.name
             ),
-        )
-        .await
+            Work::Slot(ring) => format!(
+                "If {} or {} is dropped, writes to {table} fail. `source = status` has no such limit.",
+                ring.head.name, ring.slots.name
+            ),
+        };
+        let rebuilding = format!(
+            "A migration that rebuilds {table}, as Django's and Alembic's often do on SQLite, drops the database triggers. The trigger is then broken until `install` runs again; `on-drift = repair` does that."
+        );
+        Ok(vec![dropping, rebuilding])
     }
 
-    async fn indexes(&self, session: &mut Session, table: &Table) -> Result<Vec<Installed>> {
-        installed(
+    async fn triggers(&self, session: &mut Session, table: Option<&Table>) -> Result<Vec<Found>> {
+        let own = table.map(|table| sql!(" AND tbl_name = ", Value::text(&table.name), " COLLATE NOCASE"));
+        let mut found = read_triggers(
+            session,
+            sql!("SELECT name, sql, NULL, tbl_name FROM sqlite_master WHERE type = 'trigger'", own),
+        )
+        .await?;
+        for trigger in &mut found {
+            let tokens = self.lexis().tokens(&trigger.definition);
+            let heading: Vec<Token> = tokens.into_iter().take_while(|token| !token.is_word("ON")).collect();
+            trigger.is_on_update = heading.iter().any(|token| token.is_word("UPDATE"));
+            let list = heading.iter().position(|token| token.is_word("OF")).map(|place| &heading[place + 1..]);
+            trigger.update_of = list.map(|list| list.iter().filter_map(|token| token.name()).collect());
+        }
+        Ok(found)
+    }
+
+    async fn indexes(&self, session: &mut Session, table: &Table) -> Result<Vec<String>> {
+        names(
             session,
             sql!("SELECT name FROM sqlite_master WHERE type = 'index' AND tbl_name = ", Value::text(&table.name)),
         )
         .await
+    }
+
+    /// rowcall's own connection passes over their updates of the row.
+    fn can_undo(&self, _: &Found) -> bool {
+        true
+    }
+
+    async fn hazards(
+        &self,
+        session: &mut Session,
+        capture: &Capture<'_>,
+        _: &Site,
+        _: Option<&Account>,
+    ) -> Result<Vec<Finding>> {
+        if matches!(capture.work, Work::Mark(_)) || !capture.events.contains(&Event::Delete) {
+            return Ok(Vec::new());
+        }
+        let table = &capture.table.name;
+        let unique =
+            sql!("SELECT name FROM pragma_index_list(", Value::text(table), ") WHERE \"unique\" AND origin <> 'pk'");
+        Ok(Vec::from_iter(names(session, unique).await?.first().map(|index| {
+            Finding::warning(format!(
+                "a REPLACE can remove another row of {table} through the unique index {index}, and that delete is missed; have the application set PRAGMA recursive_triggers = ON, or use ON CONFLICT DO UPDATE"
+            ))
+        })))
     }
 }

@@ -1,12 +1,13 @@
 use async_trait::async_trait;
 
+use super::triggers::row_identity;
 use crate::db::ddl::Ddl;
 use crate::db::dialect::RESULT;
 use crate::db::keys::{one_of, ranges_of, row_after};
 use crate::db::lexer::Lexis;
 use crate::db::sample::Sample;
 use crate::db::table::Shape;
-use crate::db::{Change, Column, Dialect, Kind, Rows, Select, Session, Sql, Table, sql};
+use crate::db::{Action, Automatic, Change, Column, Dialect, Kind, Rows, Select, Session, Sql, Table, sql};
 use crate::model::{Items, Key, Result, TableName, Value};
 
 #[derive(Debug)]
@@ -48,7 +49,10 @@ SELECT t.name, t.type,
            SELECT 1 FROM pragma_index_list(t.name) i, pragma_index_info(i.name) f
            WHERE f.seqno = 0 AND f.name = c.name OR i.partial AND EXISTS (
                SELECT 1 FROM sqlite_master d WHERE d.name = i.name AND d.sql LIKE '%WHERE%' || c.name || '%')),
-       c.pk = 1 AND NOT EXISTS (SELECT 1 FROM pragma_index_list(t.name) WHERE origin = 'pk')
+       c.pk = 1 AND NOT EXISTS (SELECT 1 FROM pragma_index_list(t.name) WHERE origin = 'pk'),
+       c.hidden,
+       (SELECT max(g.name GLOB 'rowcall_*_update' AND g.sql LIKE '%UPDATE % SET %') AND max(g.name NOT GLOB 'rowcall_*')
+        FROM sqlite_master g WHERE g.type = 'trigger' AND g.tbl_name = t.name COLLATE NOCASE)
 FROM sqlite_master t, pragma_table_xinfo(t.name) c
 WHERE t.type IN ('table', 'view') AND c.hidden <> 1 AND t.name = "#;
 
@@ -68,6 +72,7 @@ impl Dialect for Sqlite {
         let Some(first) = rows.first() else { return Ok(None) };
         let mut table = Table::new(session.dialect(), None, &first[0].to_text());
         table.may_rewrite = first[2].is_true();
+        table.is_retouched = first[10].is_true();
         if first[1].to_text() == "view" {
             table.shape = Shape::View;
             table.unwritable = Some("it is a view; name the table under it".into());
@@ -82,6 +87,11 @@ impl Dialect for Sqlite {
             }
             column.nullable = !row[6].is_true() && !is_rowid;
             column.indexed = row[7].is_true();
+            column.automatic = match row[9].as_integer() {
+                Some(2) => Automatic::Virtual,
+                Some(3) => Automatic::Stored,
+                _ => Automatic::No,
+            };
             (column, row[5].as_integer().unwrap_or(0))
         });
         table.set_columns(columns.collect());
@@ -146,7 +156,11 @@ impl Dialect for Sqlite {
                 sql!(rowid, " IN (SELECT ", rowid, " FROM ", table.reference, " WHERE ", change.selection(), ")")
             }
         };
-        session.execute(change.statement(&table.reference, &filter)).await
+        let statement = change.statement(&table.reference, &filter);
+        match change.action {
+            Action::Set(column, _) if table.is_retouched => untouched(session, table, column, statement).await,
+            _ => session.execute(statement).await,
+        }
     }
 
     fn sample_type(&self, sample: Sample) -> Option<&'static str> {
@@ -158,9 +172,55 @@ impl Dialect for Sqlite {
         select.to_sql()
     }
 
+    async fn catalog_stamp(&self, session: &mut Session) -> Result<Vec<Vec<Value>>> {
+        session.rows(sql!("PRAGMA schema_version")).await
+    }
+
+    async fn next_number(&self, session: &mut Session, table: &Table, column: &Column) -> Result<Option<i64>> {
+        if column.kind != Kind::Integer {
+            return Ok(None);
+        }
+        let name = Value::text(&table.name);
+        let declared = session.value(sql!("SELECT sql FROM sqlite_master WHERE name = ", name)).await?;
+        if !self.lexis().tokens(&declared.to_text()).iter().any(|token| token.is_word("AUTOINCREMENT")) {
+            // The application may number its rows itself.
+            return Ok(None);
+        }
+        let last = session.value(sql!("SELECT seq FROM sqlite_sequence WHERE name = ", name)).await?;
+        Ok(last.as_integer().unwrap_or(0).checked_add(1))
+    }
+
+    fn daylight_saving(&self) -> Option<&'static str> {
+        Some(
+            "SELECT time('now', 'start of year', 'localtime') <> time('now', 'start of year', '+6 months', 'localtime')",
+        )
+    }
+
     async fn remarks(&self, session: &mut Session) -> Result<Vec<String>> {
         let remark = "in this journal mode rowcall's reads make the application's writes wait; PRAGMA journal_mode = WAL ends that";
         let wal = session.value(sql!("PRAGMA journal_mode")).await?.to_text() == "wal";
         Ok(if wal { Vec::new() } else { vec![remark.into()] })
     }
+}
+
+/// Runs a write of `status` within a transaction, passing over any further update of the same row
+/// that the user's database triggers make. Only this connection has the means.
+async fn untouched(session: &mut Session, table: &Table, status: &Column, statement: Sql) -> Result<u64> {
+    let row =
+        row_identity(table).iter().map(|name| format!("quote(OLD.{name})")).collect::<Vec<_>>().join(" || ',' || ");
+    let keeps_status = format!("NEW.{0} IS OLD.{0}", status.quoted);
+    session.execute(sql!("CREATE TEMP TABLE rowcall_written AS SELECT NULL AS identity")).await?;
+    let watch = format!(
+        "CREATE TEMP TRIGGER rowcall_untouched BEFORE UPDATE ON main.{} BEGIN
+           SELECT RAISE(IGNORE) FROM rowcall_written WHERE {keeps_status} AND identity = {row};
+           UPDATE rowcall_written SET identity = {row} WHERE NOT {keeps_status};
+         END",
+        table.reference
+    );
+    session.execute(sql!(watch)).await?;
+    // After an error, the rollback removes the two.
+    let changed = session.execute(statement).await?;
+    session.execute(sql!("DROP TRIGGER temp.rowcall_untouched")).await?;
+    session.execute(sql!("DROP TABLE temp.rowcall_written")).await?;
+    Ok(changed)
 }

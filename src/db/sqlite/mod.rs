@@ -2,6 +2,7 @@
 
 mod ddl;
 mod dialect;
+mod triggers;
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;

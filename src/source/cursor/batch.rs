@@ -6,11 +6,11 @@ use async_trait::async_trait;
 
 use super::Cursor;
 use super::control::Control;
-use super::position::{Move, Passed};
+use super::position::Move;
 use super::view::{Found, Read, View, in_groups};
 use crate::db::Table;
 use crate::ledger::Advance;
-use crate::model::{Item, Items, Result};
+use crate::model::{Item, Result};
 use crate::payload::Layout;
 use crate::source::{Batch, Passing, Pick, Sink, Terms};
 
@@ -53,7 +53,7 @@ impl Step<'_> {
 
     async fn take_ahead(&self, moving: &mut Move, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
         let (view, context) = (&self.view, &self.source.context);
-        let mut passed = vec![Passed::default()];
+        let mut passed = Vec::new();
         let read = Read { limit: pick.reach(), ..Read::of(view.after(moving.position.at.as_ref())) };
         let take = |found: Found| {
             let flow = if pick.skip.covers(&found.item) {
@@ -61,18 +61,13 @@ impl Step<'_> {
             } else {
                 sink.push(&found.item, &found.values, None)?
             };
-            if let Some(last) = passed.last_mut().filter(|_| !sink.more) {
-                last.versions.extend(found.item.version.to_le_bytes());
-                last.numbers.extend(found.place.0[0].as_integer().filter(|_| view.is_numbered()));
-                last.last = found.place;
-                if last.rows() == Items::PART {
-                    passed.push(Passed::default());
-                }
+            if !sink.more {
+                moving.gather(&mut passed, found.place, found.item.version, view.is_numbered());
             }
             Ok(flow)
         };
         view.read(&mut context.database.session().await?, read, take).await?;
-        for passed in passed.into_iter().filter(|passed| passed.rows() > 0) {
+        for passed in passed {
             // With no key, rows that tie across a batch's edge are found as late ones.
             if moving.window == 0 && self.has_key() {
                 moving.position.at = Some(passed.last);
@@ -111,6 +106,10 @@ impl Batch for Step<'_> {
 
     fn table(&self) -> Option<&Table> {
         None
+    }
+
+    fn described(&self) -> Vec<&Table> {
+        vec![&self.view.selection.table]
     }
 
     fn has_key(&self) -> bool {

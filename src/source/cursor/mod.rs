@@ -2,7 +2,9 @@
 
 mod batch;
 mod control;
+mod diagnose;
 mod position;
+mod time;
 mod typed;
 mod view;
 
@@ -15,12 +17,12 @@ use async_trait::async_trait;
 
 pub use control::Control;
 
-use super::{Backlog, Batch, Context, Passing, Source, stored};
+use super::{Backlog, Batch, Context, Diagnosis, Passing, Source, stored};
 use crate::config::{CursorSettings, Start};
 use crate::db::sql;
-use crate::ledger::{Advance, millis};
+use crate::ledger::{Advance, Diagnosed, millis};
 use crate::model::{Doing, Finding, Key, Result};
-use position::{Move, PART, Passed, Position, Stretch};
+use position::{Move, PART, Position, Stretch};
 use typed::typed;
 use view::{View, in_groups};
 
@@ -37,6 +39,8 @@ pub struct Cursor {
     /// Kept between polls, so that an idle one reads no catalog.
     view: Mutex<Option<View>>,
     looks: Mutex<Looks>,
+    /// A position that is ahead of every row, and the lowest that the highest row has been since.
+    lowest_behind: Mutex<Option<(i64, i64)>>,
 }
 
 /// Which stretches are to be looked at next. Each gets a last look in any case, so this decides
@@ -52,7 +56,13 @@ struct Looks {
 
 impl Cursor {
     pub fn new(context: Context, settings: &CursorSettings) -> Self {
-        Self { context, settings: settings.clone(), view: Mutex::default(), looks: Mutex::default() }
+        Self {
+            context,
+            settings: settings.clone(),
+            view: Mutex::default(),
+            looks: Mutex::default(),
+            lowest_behind: Mutex::default(),
+        }
     }
 
     async fn view(&self) -> Result<View> {
@@ -113,21 +123,11 @@ impl Cursor {
                 let mut newest = view.newest(session, SEED_ROWS + 1).await?;
                 moving.position.at = newest.get(SEED_ROWS).map(|(place, _)| place.clone());
                 newest.retain(|(place, _)| Some(place) != moving.position.at.as_ref());
-                if let Some((last, _)) = newest.first() {
-                    let numbers = newest
-                        .iter()
-                        .rev()
-                        .filter_map(|(place, _)| place.0[0].as_integer().filter(|_| view.is_numbered()))
-                        .collect();
-                    moving.pass(
-                        Passed {
-                            last: last.clone(),
-                            versions: newest.iter().flat_map(|(_, version)| version.to_le_bytes()).collect(),
-                            numbers,
-                        },
-                        None,
-                    );
+                let mut passed = Vec::new();
+                for (place, version) in newest.into_iter().rev() {
+                    moving.gather(&mut passed, place, version, view.is_numbered());
                 }
+                passed.into_iter().for_each(|passed| moving.pass(passed, None));
             }
         }
         Ok(())
@@ -227,6 +227,10 @@ impl Source for Cursor {
         let (control, passing) =
             (self.control(&view).await?, self.context.passing(&view.selection.key, Passing::InTurn)?);
         Ok(Box::new(batch::Step { source: self, view, control, passing, advance: None }))
+    }
+
+    async fn diagnose(&self, _: &Diagnosed) -> Result<Diagnosis> {
+        self.diagnosis().await
     }
 
     async fn check(&self) -> Result<Vec<Finding>> {

@@ -8,14 +8,16 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::time;
 use crate::ledger::Advance;
-use crate::model::{Key, Value};
+use crate::model::{Items, Key, Value};
 
 /// The ledger's part that holds the position. A stretch's digests are under its serial number.
 pub const PART: i64 = 0;
 /// Past these, gaps are no longer kept one by one.
 const MAX_GAPS_A_BATCH: usize = 16;
 const MAX_STRETCHES: usize = 100;
+const MAX_LEAPS: usize = 4;
 /// A stretch smaller than this grows, so that small firings do not make many.
 const SMALL: usize = 1000;
 
@@ -61,6 +63,8 @@ pub struct Passed {
     pub versions: Vec<u8>,
     /// Their keys, where the cursor is one unique integer.
     pub numbers: Vec<i64>,
+    /// For one row that is dated ahead: when the clock has surely reached it.
+    reached: Option<i64>,
 }
 
 impl Passed {
@@ -84,13 +88,29 @@ impl Move {
         let can_grow = |last: &&Stretch| {
             (1..SMALL).contains(&last.rows)
                 && self.now - last.opened < self.window / 10
+                && last.expires <= self.now + self.window
                 && last.serial >= position.columns.1
         };
         position.stretches.last().filter(can_grow).filter(|last| Some(&last.through) == position.at.as_ref())
     }
 
-    pub fn pass(&mut self, passed: Passed, mut growing: Option<Vec<u8>>) {
+    /// Adds the next row to those that are about to be passed. One that leaps ahead in time goes alone.
+    pub fn gather(&self, passed: &mut Vec<Passed>, place: Key, version: u128, is_numbered: bool) {
+        let from = passed.last().map(|last| &last.last).or(self.position.at.as_ref());
+        let reached = time::jump(from.and_then(|from| from.0.first()), &place.0[0], self.window, self.now);
+        if reached.is_some() || passed.last().is_none_or(|last| last.reached.is_some() || last.rows() == Items::PART) {
+            passed.push(Passed { reached, ..Passed::default() });
+        }
+        if let Some(last) = passed.last_mut() {
+            last.versions.extend(version.to_le_bytes());
+            last.numbers.extend(place.0[0].as_integer().filter(|_| is_numbered));
+            last.last = place;
+        }
+    }
+
+    pub fn pass(&mut self, passed: Passed, growing: Option<Vec<u8>>) {
         let (from, rows) = (self.position.at.clone(), passed.rows());
+        let mut growing = growing.filter(|_| passed.reached.is_none());
         if let Some(gaps) = self.gaps(&passed) {
             let number = |number| Key(vec![Value::Integer(number)]);
             gaps.into_iter().for_each(|(after, through)| self.open(after.map(number), number(through), 0));
@@ -101,8 +121,21 @@ impl Move {
         } else {
             self.open(from, passed.last.clone(), rows);
             self.advance.put.push((self.position.serial, passed.versions));
+            passed.reached.into_iter().for_each(|reached| self.keep_open(reached));
         }
         self.position.at = Some(passed.last);
+    }
+
+    /// Watches the newest stretch until the window has passed after `time`. Earlier leaps that the
+    /// application's rows have followed were no strays, so only the last few are watched so long.
+    fn keep_open(&mut self, time: i64) {
+        let usual = self.now + self.window;
+        let mut stretches = self.position.stretches.iter_mut().rev();
+        stretches.next().into_iter().for_each(|newest| newest.expires = time + self.window);
+        stretches
+            .filter(|stretch| stretch.expires > usual)
+            .skip(MAX_LEAPS - 1)
+            .for_each(|stretch| stretch.expires = usual);
     }
 
     /// The missing numbers, if they are known and few.

@@ -77,7 +77,8 @@ impl View {
             self.order.iter().filter(|column| column.nullable).map(|column| sql!(column.reference, " IS NOT NULL"));
         let beyond =
             at.map_or(sql!("1 = 1"), |at| self.selection.table.dialect.after(&self.order[..at.0.len()], &at.0));
-        self.selection.narrowed(Sql::join([beyond].into_iter().chain(placed), " AND "))
+        let is_due = super::time::is_due(&self.selection.table, &self.order[0]);
+        self.selection.narrowed(Sql::join([beyond].into_iter().chain(placed).chain(is_due), " AND "))
     }
 
     fn within(&self, stretch: &Stretch) -> Sql {

@@ -11,9 +11,11 @@ use async_trait::async_trait;
 pub use settle::Terms;
 
 use super::selection::{Projection, layout_of};
-use super::{Backlog, Batch, Context, Passing, Pick, Sink, Source};
+use super::{Backlog, Batch, Context, Diagnosis, Passing, Pick, Sink, Skip, Source};
 use crate::config::QuerySettings;
+use crate::db::lexer::Token;
 use crate::db::{Column, Select, Session, Table, sql};
+use crate::ledger::Diagnosed;
 use crate::model::{Doing, Error, Finding, Identifier, Item, Key, Result, Row, Value, digest};
 use crate::payload::Layout;
 use template::Template;
@@ -62,6 +64,38 @@ impl Query {
     }
 }
 
+impl Rows<'_> {
+    /// Says so if the query's own limit is taken up by rows that are set aside.
+    async fn stalled(&self, session: &mut Session) -> Result<Option<Finding>> {
+        let Query { context, settings, .. } = self.source;
+        let Some(limit) = own_limit(&self.result, &settings.sql).filter(|_| settings.independent) else {
+            return Ok(None);
+        };
+        let skip = Skip::of_suspects(&context.trigger, &context.ledger.suspects(&context.trigger.name).await?);
+        if skip.len() < limit.max(1) {
+            return Ok(None);
+        }
+        let keys = session.keys(&Select::new(&self.result, &self.key, sql!("1 = 1")).limit(skip.len() + 1)).await?;
+        Ok((keys.len() >= limit.max(1) && keys.iter().all(|key| skip.suspects(key))).then(|| {
+            Finding::error(format!(
+                "all {} rows that `query.sql` returns are parked or failing, so those behind its limit are never reached; remove the limit, as `max-rows` bounds a firing, or mend them and run `rowcall requeue {}`",
+                keys.len(),
+                context.trigger.name
+            ))
+        }))
+    }
+}
+
+/// The least limit on rows that `query` has, or 0 for one that is no plain number.
+fn own_limit(result: &Table, query: &str) -> Option<usize> {
+    let mut tokens = result.dialect.lexis().tokens(query);
+    tokens.retain(|token| matches!(token, Token::Word(_)));
+    let is_limit = |token: &Token| ["LIMIT", "TOP", "FIRST", "NEXT", "ROWNUM"].iter().any(|word| token.is_word(word));
+    let after_nulls = |place: usize| place > 0 && tokens[place - 1].is_word("NULLS");
+    let limits = (0..tokens.len()).filter(|place| is_limit(&tokens[*place]) && !after_nulls(*place));
+    limits.map(|place| tokens.get(place + 1).and_then(|count| count.text().parse().ok()).unwrap_or(0)).min()
+}
+
 #[async_trait]
 impl Source for Query {
     fn context(&self) -> &Context {
@@ -82,6 +116,13 @@ impl Source for Query {
 
     async fn open(&self) -> Result<Box<dyn Batch + '_>> {
         Ok(Box::new(self.rows(&mut self.context.database.session().await?).await?))
+    }
+
+    async fn diagnose(&self, _: &Diagnosed) -> Result<Diagnosis> {
+        let mut session = self.context.database.session().await?;
+        let rows = self.rows(&mut session).await?;
+        let hidden = session.dialect().hidden_rows(&mut session, &rows.result, &["SELECT"]).await?;
+        Ok(Diagnosis::of(hidden.into_iter().chain(rows.stalled(&mut session).await?)))
     }
 
     async fn check(&self) -> Result<Vec<Finding>> {

@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::sync::Mutex;
 
 use async_trait::async_trait;
 
-use super::buffer::{self, Buffer, Position, Slot, key_places, plain_number};
-use super::{PART, Ring};
+use super::buffer::{self, Buffer, Position, Slot, plain_number, spare_of};
+use super::{PART, Ring, install};
 use crate::config::Overrun;
-use crate::db::{Select, Session, Table, sql};
-use crate::ledger::Advance;
-use crate::model::{Error, Event, Fault, Item, Items, Key, Result, Row, Value};
+use crate::db::ddl::Slotting;
+use crate::db::{Kind, Select, Session, Table, sql};
+use crate::ledger::{Advance, Gap};
+use crate::model::{Error, Event, Fault, Item, Items, Key, Result, Row, Severity, Value};
 use crate::payload::Layout;
 use crate::source::selection::{Projection, Selection, layout_of, order_of};
 use crate::source::{Batch, Passing, Pick, Sink, Terms, stored};
@@ -23,41 +25,89 @@ pub struct Turn<'a> {
     buffer: Buffer,
     /// None for a task, whose rows are the slots themselves.
     selection: Option<Selection>,
-    /// Where the table's name, the event and the key are in a slot.
-    places: (usize, usize, Vec<usize>),
+    /// Where the table's name and the event are in a slot.
+    name_place: usize,
+    event_place: usize,
+    /// Where each part of the key is, and where else if that is NULL.
+    key_places: Vec<(usize, Option<usize>)>,
     passing: Passing,
     advance: Option<Advance>,
+    /// What the slots that were taken say is missing.
+    gaps: Mutex<Vec<Gap>>,
 }
 
 impl<'a> Turn<'a> {
-    pub fn new(source: &'a Ring, buffer: Buffer, selection: Option<Selection>) -> Result<Self> {
-        let (names, key) = match &selection {
-            Some(selection) => (key_places(&selection.table, &selection.key)?, selection.key.as_slice()),
-            None => (vec!["IND".into()], [].as_slice()),
+    pub async fn new(source: &'a Ring, buffer: Buffer, selection: Option<Selection>) -> Result<Self> {
+        let (mut names, mut key) = (vec!["IND".to_owned()], [].as_slice());
+        if let Some(selection) = &selection {
+            let (table, session) = (&selection.table, &mut source.context.database.session().await?);
+            // Every row would be taken for one that is gone.
+            if table.has_row_security
+                && let Some(hidden) = table
+                    .dialect
+                    .hidden_rows(session, table, &["SELECT"])
+                    .await?
+                    .filter(|found| found.severity == Severity::Error)
+            {
+                return Err(Error::setup(hidden.message));
+            }
+            names = install::places(selection, &source.installed(session, table).await?)?;
+            key = &selection.key;
+        }
+        let spare = |name: &str| {
+            spare_of(name).filter(|spare| !names.contains(spare)).and_then(|spare| buffer.place(&spare).ok())
         };
-        let places = (
-            buffer.place("TABL")?,
-            buffer.place("EVENT")?,
-            names.iter().map(|name| buffer.place(name)).collect::<Result<_>>()?,
-        );
-        let passing = source.context.passing(key, Passing::InTurn)?;
-        Ok(Self { source, buffer, selection, places, passing, advance: None })
+        Ok(Self {
+            name_place: buffer.place("TABL")?,
+            event_place: buffer.place("EVENT")?,
+            key_places: names.iter().map(|name| Ok((buffer.place(name)?, spare(name)))).collect::<Result<_>>()?,
+            passing: source.context.passing(key, Passing::InTurn)?,
+            advance: None,
+            gaps: Mutex::default(),
+            source,
+            buffer,
+            selection,
+        })
+    }
+
+    fn note_gap(&self, kind: &str, cause: &str) {
+        let (trigger, now) = (&self.source.context.trigger.name, jiff::Timestamp::now().as_millisecond());
+        let mut gaps = self.gaps.lock().expect("no panic under the lock");
+        if !gaps.iter().any(|gap| gap.id == kind) {
+            gaps.push(Gap::ended(trigger, kind, None, now, cause));
+        }
+    }
+
+    /// Whether the slot is a database trigger's note of a gap, which is then passed on.
+    fn tells_of_gap(&self, slot: &Slot, table: &str) -> bool {
+        match plain_number(&slot.row[self.event_place]).as_integer().map(|event| event as usize) {
+            _ if !self.buffer.has_counter() => return false,
+            Some(Slotting::TRUNCATED) => {
+                self.note_gap("truncated", &format!("{table} was truncated, and none of its rows was sent as deleted"))
+            }
+            Some(Slotting::LOST) => self.note_gap(
+                "keyless",
+                &format!("changes to {table} could not be captured, as its key did not fit a slot"),
+            ),
+            _ => return false,
+        }
+        true
     }
 
     /// None if the slot is another trigger's.
     fn item(&self, slot: &Slot) -> Result<Option<Item>> {
-        let (trigger, (table, event, key)) = (&self.source.context.trigger, &self.places);
-        let name = slot.row[*table].to_text();
+        let (trigger, name) = (&self.source.context.trigger, slot.row[self.name_place].to_text());
         let is_own = match trigger.table() {
             Some(table) => [table.name.plain(), table.name.name.text.clone()]
                 .iter()
                 .any(|own| own.eq_ignore_ascii_case(name.trim_end())),
             None => name.trim_end() == trigger.name,
         };
-        let event = match buffer::event(&slot.row[*event]) {
+        let event = match buffer::event(&slot.row[self.event_place]) {
             _ if !is_own => return Ok(None),
             Some(event) => event,
             None if self.selection.is_none() => trigger.events[0],
+            None if self.tells_of_gap(slot, name.trim_end()) => return Ok(None),
             None => {
                 return Err(Error::setup(format!(
                     "slot {} of {} names no event; EVENT must be 1, 2 or 3",
@@ -65,12 +115,17 @@ impl<'a> Turn<'a> {
                 )));
             }
         };
-        let mut key = Key(key.iter().map(|place| plain_number(&slot.row[*place])).collect());
-        self.selection
-            .iter()
-            .flat_map(|selection| &selection.key)
-            .zip(&mut key.0)
-            .for_each(|(column, value)| column.finish(value));
+        let part = |(place, spare): &(usize, Option<usize>)| {
+            plain_number(&slot.row[spare.filter(|_| slot.row[*place] == Value::Null).unwrap_or(*place)])
+        };
+        let mut key = Key(self.key_places.iter().map(part).collect());
+        for (column, value) in self.selection.iter().flat_map(|selection| &selection.key).zip(&mut key.0) {
+            // The slot's own column has converted its text already.
+            if column.kind != Kind::Recoded {
+                column.finish(value);
+            }
+            *value = column.adapted(plain_number(value));
+        }
         Ok(trigger.events.contains(&event).then(|| Item::new(key, event, slot.digest)))
     }
 
@@ -103,6 +158,8 @@ impl<'a> Turn<'a> {
                 {
                     continue;
                 }
+                // A policy may hide it. If it is gone, its delete has a slot of its own.
+                None if item.event != Event::Delete && table.has_row_security => continue,
                 None => {
                     let own = |column| {
                         selection
@@ -230,6 +287,7 @@ impl<'a> Turn<'a> {
             ),
             Overrun::Skip => tracing::warn!(trigger = name, "{lost}; going on from the newest slot"),
         }
+        self.note_gap("overrun", &lost);
         let position = self.buffer.start(&mut self.source.ring_session().await?, false).await?;
         Ok(Position { resync: (choice == Overrun::Resync).then_some(None), ..position })
     }
@@ -247,6 +305,10 @@ impl Batch for Turn<'_> {
 
     fn table(&self) -> Option<&Table> {
         None
+    }
+
+    fn described(&self) -> Vec<&Table> {
+        self.selection.iter().map(|selection| &selection.table).collect()
     }
 
     fn has_key(&self) -> bool {
@@ -273,8 +335,12 @@ impl Batch for Turn<'_> {
         }
         // An overrun just now is met by the next firing, once the rows before it are delivered.
         sink.more |= !self.take_slots(&mut position, pick, sink).await?;
-        self.advance = (stored.is_none() || Some(&position) != caught_up.as_ref())
-            .then(|| Advance { put: vec![(PART, stored::encode(&position))], ..Advance::default() });
+        let gaps = std::mem::take(self.gaps.get_mut().expect("no panic under the lock"));
+        self.advance = (stored.is_none() || Some(&position) != caught_up.as_ref()).then(|| Advance {
+            put: vec![(PART, stored::encode(&position))],
+            gaps,
+            ..Advance::default()
+        });
         Ok(())
     }
 

@@ -109,7 +109,8 @@ impl Buffer {
         let head = self.head(session).await?;
         let mut position = Position { identity: self.slots.name.clone(), head, ..Position::default() };
         if at_oldest {
-            let has_wrapped = session.exists(&self.slots, sql!(self.index.reference, " > ", head.header), None).await?;
+            // A slot just past HEADER proves nothing: a writer may have filled it since HEADER was read.
+            let has_wrapped = session.exists(&self.slots, sql!(self.index.reference, " >= ", head.size), None).await?;
             position.behind = if has_wrapped && head.header > 0 { head.size } else { head.header };
         }
         position.seal = self.seal(session, &position).await?;
@@ -197,4 +198,10 @@ pub fn key_places(table: &Table, key: &[Column]) -> Result<Vec<String>> {
         Ok(format!("{}K{}", if own.is_numeric() { 'N' } else { 'S' }, rank + 1))
     };
     key.iter().map(place).collect()
+}
+
+/// For a place for numbers, the place for text from the far end. It takes a key that has stopped being a number.
+pub fn spare_of(place: &str) -> Option<String> {
+    let rank: usize = place.strip_prefix("NK")?.parse().ok()?;
+    Some(format!("SK{}", (KEYS_OF_A_KIND + 1).checked_sub(rank)?))
 }

@@ -1,21 +1,15 @@
 //! The ring's two tables, and the database triggers that write a table's keys to it.
 
 use super::Ring;
-use super::buffer::{self, Buffer, COUNTER, KEYS_OF_A_KIND, key_places};
-use crate::config::Wake;
-use crate::db::ddl::{Ddl, RowTrigger, Type, Work};
+use super::buffer::{self, Buffer, COUNTER, KEYS_OF_A_KIND, key_places, spare_of};
+use crate::db::ddl::{Capture, Found, KeyPlace, Slotting, Step, Type, Work};
 use crate::db::{Session, Table, sql};
-use crate::model::{Error, Event, Finding, Identifier, Result};
-use crate::source::install::{Plan, create_table};
+use crate::ledger::Diagnosed;
+use crate::model::{Error, Finding, Identifier, Result};
+use crate::source::diagnosis::{Expected, Inspection};
+use crate::source::install::{Plan, found_or_planned};
 use crate::source::selection::Selection;
-
-/// The ring as database triggers write to it.
-struct Written<'a> {
-    ddl: &'a dyn Ddl,
-    head: &'a Table,
-    slots: &'a Table,
-    has_counter: bool,
-}
+use crate::source::{Context, Diagnosis};
 
 /// One of the ring's own columns, quoted.
 fn own(table: &Table, name: &str) -> String {
@@ -25,44 +19,12 @@ fn own(table: &Table, name: &str) -> String {
     )
 }
 
-impl Written<'_> {
-    /// Locking HEAD's one row makes the writers take turns, so slots are committed in order.
-    fn slot(&self, selection: &Selection, name: &str, event: Event, condition: Option<&str>) -> Result<Vec<String>> {
-        let (head, slots, row) =
-            (&self.head.reference, &self.slots.reference, if event == Event::Delete { "OLD" } else { "NEW" });
-        let [header, size, count] = ["HEADER", "MAXI", COUNTER].map(|name| own(self.head, name));
-        let only_if = condition.map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
-        let counted = if self.has_counter { format!(", {count} = {count} + 1") } else { String::new() };
-        let keys: Vec<_> =
-            key_places(&selection.table, &selection.key)?.iter().map(|place| own(self.slots, place)).collect();
-        let values: Vec<_> = selection.key.iter().map(|column| format!("{row}.{}", column.quoted)).collect();
-        let [index, table, event_column] = ["IND", "TABL", "EVENT"].map(|name| own(self.slots, name));
-        Ok(vec![
-            format!(
-                "UPDATE {head} SET {header} = CASE WHEN {header} >= {size} THEN 1 ELSE {header} + 1 END{counted}{only_if}"
-            ),
-            format!("DELETE FROM {slots} WHERE {index} = (SELECT {header} FROM {head}{only_if})"),
-            format!(
-                "INSERT INTO {slots} ({index}, {table}, {event_column}, {})\n    SELECT {header}, {}, '{}', {} FROM {head}{only_if}",
-                keys.join(", "),
-                selection.table.dialect.literal(name),
-                event.index() + 1,
-                values.join(", "),
-            ),
-        ])
-    }
-
-    /// An update that changes the key also deletes the old one.
-    fn statements(&self, ring: &Ring, selection: &Selection, event: Event) -> Result<Vec<String>> {
-        let name = ring.context.trigger.table().map(|table| table.name.plain()).unwrap_or_default();
-        let key_changed = selection.key.iter().map(|column| self.ddl.changed(column)).collect::<Vec<_>>().join(" OR ");
-        let old_key = if event == Event::Update {
-            self.slot(selection, &name, Event::Delete, Some(&key_changed))?
-        } else {
-            Vec::new()
-        };
-        Ok([old_key, self.slot(selection, &name, event, None)?].concat())
-    }
+/// Where each part of the key goes. That follows from the columns' names and types, unless the
+/// `installed` triggers were made before those changed: unread slots must keep their meaning.
+pub fn places(selection: &Selection, installed: &[Found]) -> Result<Vec<String>> {
+    let kept = installed.iter().find_map(Found::fingerprint).map(|made| made.places);
+    kept.filter(|places| places.len() == selection.key.len())
+        .map_or_else(|| key_places(&selection.table, &selection.key), Ok)
 }
 
 impl Ring {
@@ -75,12 +37,64 @@ impl Ring {
         }
     }
 
+    /// `install`'s triggers on the table, where their catalog is known.
+    pub(super) async fn installed(&self, session: &mut Session, table: &Table) -> Result<Vec<Found>> {
+        match session.dialect().ddl().filter(|ddl| ddl.caveat().is_none() && self.settings.connection.is_none()) {
+            Some(ddl) => Ok(self.context.owner(table).among(&ddl.triggers(session, Some(table)).await?)),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// A table with no columns is one that is yet to be created.
+    fn capture<'a>(
+        &self,
+        selection: &'a Selection,
+        head: &'a Table,
+        slots: &'a Table,
+        installed: &[Found],
+    ) -> Result<Capture<'a>> {
+        let (table, trigger) = (&selection.table, &self.context.trigger);
+        let has = |table: &Table, name: &str| table.columns.is_empty() || buffer::column(table, name).is_ok();
+        let names = places(selection, installed)?;
+        let place = |(column, name): (&crate::db::Column, &String)| KeyPlace {
+            column: column.clone(),
+            quoted: own(slots, name),
+            spare: spare_of(name)
+                .filter(|spare| has(slots, spare) && !names.contains(spare))
+                .map(|spare| own(slots, &spare)),
+            name: name.clone(),
+        };
+        let table_settings = trigger.table();
+        let slotting = Slotting {
+            head,
+            slots,
+            head_columns: ["HEADER", "MAXI"].map(|name| own(head, name)),
+            slot_columns: ["IND", "TABL", "EVENT"].map(|name| own(slots, name)),
+            counter: has(head, COUNTER).then(|| own(head, COUNTER)),
+            table_name: table_settings.map(|table| table.name.plain()).unwrap_or_default(),
+            key: selection.key.iter().zip(&names).map(place).collect(),
+            is_primary_key: table_settings.is_some_and(|table| table.key_columns.is_none()),
+        };
+        let key = table_settings.map(|table| &table.key_columns);
+        let ring = [&self.settings.head, &self.settings.buffer].map(|name| name.plain().to_lowercase());
+        let settings =
+            serde_json::json!([trigger.events, trigger.capture.watch_columns, key, ring, slotting.table_name]);
+        Ok(Capture {
+            stem: self.context.owner(table).stem,
+            table,
+            events: trigger.events.clone(),
+            watched: Context::watched_columns(trigger, table)?,
+            settings: settings.to_string(),
+            work: Work::Slot(slotting),
+        })
+    }
+
     pub(super) async fn plan_install(&self) -> Result<Plan> {
         self.require_one_database()?;
         let session = &mut self.context.database.session().await?;
         let mut plan = Plan::new(session)?;
-        let (ddl, (head, is_new)) = (plan.ddl, self.table_or_planned(session, true).await?);
-        let (slots, slots_are_new) = self.table_or_planned(session, false).await?;
+        let (ddl, (head, is_new)) = (plan.ddl, found_or_planned(session, &self.settings.head).await?);
+        let (slots, slots_are_new) = found_or_planned(session, &self.settings.buffer).await?;
         let number = ddl.type_of(Type::Integer);
         if slots_are_new {
             let fixed = [
@@ -92,66 +106,43 @@ impl Ring {
                 (1..=KEYS_OF_A_KIND).map(move |rank| (format!("{letter}K{rank}"), ddl.type_of(kind).into()))
             });
             let columns = fixed.into_iter().chain(keys).chain([("TDS_UPDATE".into(), ddl.type_of(Type::Now).into())]);
-            plan.step([create_table(
+            plan.create_table(
                 &slots,
                 &columns.map(|(name, kind): (String, String)| (own(&slots, &name), kind)).collect::<Vec<_>>(),
-            )]);
+            );
         }
         if is_new {
-            let columns = ["HEADER", "MAXI", COUNTER].map(|name| (own(&head, name), format!("{number} NOT NULL")));
-            plan.step([
-                create_table(&head, &columns),
-                format!("INSERT INTO {} VALUES (0, {}, 0)", head.reference, self.settings.size),
-            ]);
+            // Some servers refuse a table with no key, and a publication refuses its updates.
+            let columns = [("HEADER", ""), ("MAXI", " PRIMARY KEY"), (COUNTER, "")];
+            plan.create_table(&head, &columns.map(|(name, key)| (own(&head, name), format!("{number} NOT NULL{key}"))));
+            plan.preparing
+                .push(Step::harmless(format!("INSERT INTO {} VALUES (0, {}, 0)", head.reference, self.settings.size)));
         } else {
             buffer::column(&head, "HEADER")
                 .map_err(|error| error.advise("it is no ring's head, so choose another `ring.head-table`"))?;
         }
         if let Some(settings) = &self.settings.table {
             let selection = Selection::resolve(session, settings).await?;
-            let written = Written {
-                ddl,
-                head: &head,
-                slots: &slots,
-                has_counter: is_new || buffer::column(&head, COUNTER).is_ok(),
-            };
-            let (stem, table) = (self.context.stem(), &selection.table);
-            let trigger = |event: &Event| {
-                let work = Work::Run(written.statements(self, &selection, *event)?);
-                Ok(RowTrigger { name: format!("{stem}_{event}"), table, event: *event, condition: None, work })
-            };
-            let triggers = self.context.trigger.events.iter().map(trigger).collect::<Result<Vec<_>>>()?;
-            plan.set_triggers(session, table, &stem, &triggers, self.context.trigger.wake).await?;
+            let installed = if slots_are_new { Vec::new() } else { self.installed(session, &selection.table).await? };
+            let (capture, owner) =
+                (self.capture(&selection, &head, &slots, &installed)?, self.context.owner(&selection.table));
+            self.context.set_triggers(session, &mut plan, &owner, Some(&capture), self.context.trigger.wake).await?;
         }
         plan.notes.push(format!(
-            "Each write locks the one row of {} until it commits, so the application's writers take turns.",
+            "Each write locks the one row of {} until it commits, so the application's writers take turns. Two transactions that each write several rows can then deadlock, and on PostgreSQL one at REPEATABLE READ fails if another wrote first. `source = shadow` has none of this.",
             head.name
         ));
         Ok(plan)
     }
 
-    /// The head or the buffer, and whether it is yet to be created.
-    async fn table_or_planned(&self, session: &mut Session, head: bool) -> Result<(Table, bool)> {
-        let name = if head { &self.settings.head } else { &self.settings.buffer };
-        match session.find_table(name).await? {
-            Some(table) => Ok((table, false)),
-            None => Ok((session.planned_table(name).await?, true)),
-        }
-    }
-
     pub(super) async fn plan_uninstall(&self) -> Result<Plan> {
         self.require_one_database()?;
         let mut session = self.context.database.session().await?;
-        let (mut plan, stem) = (Plan::new(&session)?, self.context.stem());
-        if let Some(settings) = &self.settings.table
-            && let Some(table) = session.find_table(&settings.name).await?
-        {
-            plan.set_triggers(&mut session, &table, &stem, &[], Wake::Poll).await?;
-        }
+        let (mut plan, own_triggers) = self.context.plan_removal(&mut session).await?;
         let Some(buffer) = Buffer::resolve(&mut session, &self.settings).await.ok().filter(Buffer::has_counter) else {
             return Ok(plan);
         };
-        if plan.is_still_written(&mut session, &buffer.head, &stem).await? {
+        if plan.is_still_written(&mut session, &buffer.head, &own_triggers).await? {
             plan.notes
                 .push(format!("{} and {} stay, as other triggers write to them.", buffer.head.name, buffer.slots.name));
             return Ok(plan);
@@ -159,21 +150,53 @@ impl Ring {
         drop(session);
         let taken = self.stored(&buffer).await?.map_or(0, |position| position.head.count - position.behind);
         plan.undelivered = Some((buffer.head.clone(), sql!(own(&buffer.head, COUNTER), " > ", taken)));
-        plan.step([&buffer.head, &buffer.slots].map(|table| format!("DROP TABLE {}", table.reference)));
+        plan.drop_table(&buffer.head);
+        plan.drop_table(&buffer.slots);
         Ok(plan)
     }
 
-    pub(super) async fn check_writers(&self, buffer: &Buffer, selection: &Selection) -> Result<Vec<Finding>> {
+    /// What keeps the table's keys from reaching the ring.
+    pub(super) async fn diagnose_writers(&self, selection: &Selection, before: &Diagnosed) -> Result<Diagnosis> {
         let session = &mut self.context.database.session().await?;
-        let Some(ddl) = session.dialect().ddl().filter(|_| buffer.has_counter() && self.settings.connection.is_none())
-        else {
-            return Ok(Vec::new());
+        let (table, owner) = (&selection.table, self.context.owner(&selection.table));
+        let Some(inspection) = Inspection::begin(&self.context, session, &owner, before).await? else {
+            return Ok(Diagnosis::default());
         };
-        let written = Written { ddl, head: &buffer.head, slots: &buffer.slots, has_counter: true };
-        self.context
-            .check_triggers(session, &selection.table, |event| {
-                written.statements(self, selection, event).unwrap_or_default()
-            })
-            .await
+        let buffer = match Buffer::resolve(session, &self.settings).await {
+            Err(error) if error.fault == crate::model::Fault::Missing && inspection.was_installed() => {
+                let gone =
+                    format!("the ring is gone, with the changes that waited in it ({error})").replace("; ", ", ");
+                return Ok(Diagnosis::of([Finding::error(gone).missing_changes().drift()]));
+            }
+            found => found?,
+        };
+        let has_other_writer = inspection
+            .site
+            .triggers
+            .iter()
+            .any(|trigger| trigger.role().is_none() && trigger.mentions(&buffer.slots.name));
+        let is_needed =
+            buffer.has_counter() && !has_other_writer || self.context.trigger.capture.watch_columns.is_some();
+        let capture = self.capture(selection, &buffer.head, &buffer.slots, &inspection.own)?;
+        let mut diagnosis =
+            inspection.finish(session, &capture, if is_needed { Expected::Needed } else { Expected::No }).await?;
+
+        let is_used = |name: &str| {
+            selection
+                .key
+                .iter()
+                .chain(capture.watched.iter().flatten())
+                .any(|column| column.name.eq_ignore_ascii_case(name))
+        };
+        let is_former_key = |name: &String| table.columns.iter().any(|column| column.name == *name) && !is_used(name);
+        let has_other_key = inspection.own.iter().any(|trigger| {
+            trigger.fingerprint().is_some_and(|made| made.places.len() != selection.key.len())
+                || trigger.named_columns().iter().any(is_former_key)
+        });
+        if has_other_key {
+            let message = format!("{} has another key than its database triggers write to the ring", table.name);
+            diagnosis.findings.push(Finding::error(message).missing_changes().drift());
+        }
+        Ok(diagnosis)
     }
 }

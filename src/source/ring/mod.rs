@@ -10,10 +10,10 @@ use async_trait::async_trait;
 
 use super::install::Plan;
 use super::selection::Selection;
-use super::{Backlog, Batch, Context, Source, stored};
+use super::{Backlog, Batch, Context, Diagnosis, Source, stored};
 use crate::config::{RingSettings, Start};
 use crate::db::{Database, Session};
-use crate::ledger::Advance;
+use crate::ledger::{Advance, Diagnosed};
 use crate::model::{Doing, Error, Finding, Result};
 use buffer::{Buffer, Position};
 
@@ -82,12 +82,23 @@ impl Source for Ring {
     }
 
     async fn open(&self) -> Result<Box<dyn Batch + '_>> {
-        Ok(Box::new(batch::Turn::new(self, self.buffer().await?, self.selection().await?)?))
+        Ok(Box::new(batch::Turn::new(self, self.buffer().await?, self.selection().await?).await?))
+    }
+
+    async fn diagnose(&self, before: &Diagnosed) -> Result<Diagnosis> {
+        let Some(selection) = self.selection().await? else { return Ok(Diagnosis::default()) };
+        let mut diagnosis = match self.settings.connection {
+            None => self.diagnose_writers(&selection, before).await?,
+            Some(_) => Diagnosis::default(),
+        };
+        let (table, session) = (&selection.table, &mut self.context.database.session().await?);
+        diagnosis.findings.extend(table.dialect.hidden_rows(session, table, &["SELECT"]).await?);
+        Ok(diagnosis)
     }
 
     async fn check(&self) -> Result<Vec<Finding>> {
         let (buffer, selection) = (self.buffer().await?, self.selection().await?);
-        batch::Turn::new(self, buffer.clone(), selection.clone())?;
+        batch::Turn::new(self, buffer.clone(), selection.clone()).await?;
         let slots = Selection::whole(buffer.slots.clone(), Vec::new());
         let mut findings = Vec::from_iter(slots.missing_index(buffer.index(), "every poll reads the whole ring"));
         if self.current(&buffer, self.stored(&buffer).await?.as_ref()).await?.is_none() {
@@ -100,7 +111,6 @@ impl Source for Ring {
         }
         if let Some(selection) = &selection {
             selection.try_reading(&mut self.context.database.session().await?).await?;
-            findings.extend(self.check_writers(&buffer, selection).await?);
         }
         Ok(findings)
     }

@@ -1,14 +1,16 @@
 //! The shadow table, and the database triggers that fill it.
 
 use super::{Shadow, named};
-use crate::config::{SourceSettings, Wake};
-use crate::db::ddl::{Ddl, RowTrigger, Type, Work};
+use crate::config::SourceSettings;
+use crate::db::ddl::{Capture, Copied, Copying, Ddl, Step, Storage, Type, Work, respelled, short_digest};
 use crate::db::{Column, Session, Sql, Table, sql};
-use crate::model::{Doing, Error, Event, Finding, Identifier, Result};
-use crate::source::install::{Plan, create_table};
+use crate::model::{Doing, Error, Event, Identifier, Result};
+use crate::source::Context;
+use crate::source::install::{Plan, found_or_planned};
 use crate::source::selection::Selection;
 
 pub const TIME: &str = "rowcall_time";
+const LONGEST_NAME: usize = 63;
 
 impl Shadow {
     fn require_managed(&self) -> Result<()> {
@@ -19,181 +21,257 @@ impl Shadow {
         }
     }
 
-    /// The watched table, and those of its columns that the shadow keeps.
-    async fn captured(&self, session: &mut Session) -> Result<(Table, Vec<Column>)> {
-        let Selection { table, sent, key, .. } = Selection::resolve(session, &self.settings.table).await?;
-        let kept =
-            table.columns.iter().filter(|column| sent.contains(column) || key.contains(column)).cloned().collect();
-        Ok((table, kept))
-    }
-
     /// The names of the sequence, the event, the table and the time.
-    fn own_names(&self, table: &Table) -> [String; 4] {
+    pub(super) fn own_names(&self, table: &Table) -> [String; 4] {
         let settings = &self.settings;
         let time = Some(Identifier::bare(TIME));
         [&settings.sequence_column, &settings.event_column, &settings.table_column, &time]
             .map(|name| name.as_ref().map(|name| table.dialect.fold(name)).unwrap_or_default())
     }
 
-    /// The names of a column's new and old value in the shadow.
-    fn pair(&self, table: &Table, column: &Column) -> [String; 2] {
-        [column.name.clone(), table.dialect.fold(&Identifier::bare(&self.settings.old_prefix)) + &column.name]
+    /// The columns that the shadow has for its own use, with their types.
+    pub(super) fn own_columns(&self, ddl: &dyn Ddl, table: &Table) -> Vec<(String, &'static str)> {
+        let further = match ddl.storage() {
+            Storage::Copies => Vec::new(),
+            Storage::ListedCopies => vec![Copying::LAYOUT, Copying::UNKNOWN],
+            Storage::RowText => [[Copying::LAYOUT].as_slice(), &Copying::ROWS].concat(),
+        };
+        let first =
+            self.own_names(table).into_iter().zip([Type::Sequence, Type::ShortText, Type::ShortText, Type::Now]);
+        first
+            .chain(further.into_iter().map(|name| (name.into(), Type::LongText)))
+            .map(|(name, kind)| (name, ddl.type_of(kind)))
+            .collect()
+    }
+
+    /// The names of the copies of the new and the old value, from that of the first.
+    pub(super) fn pair(&self, table: &Table, name: &str) -> [String; 2] {
+        [name.into(), table.dialect.fold(&Identifier::bare(&self.settings.old_prefix)) + name]
+    }
+
+    /// A copy is never altered, so that no undelivered value is. One that is added later, as for a
+    /// column's new type, has a digest in its name.
+    pub(super) fn copy_of(&self, ddl: &dyn Ddl, table: &Table, shadow: &Table, column: &Column) -> Copied {
+        let (plain, declared) = (self.pair(table, &column.name), ddl.roomy_type(column));
+        let is_taken = |name: &String| {
+            let is_old_of = |other: &Column| {
+                other != column && self.pair(table, &other.name).iter().any(|own| own.eq_ignore_ascii_case(name))
+            };
+            let may_be_old = name
+                .get(..self.settings.old_prefix.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(&self.settings.old_prefix));
+            name.len() > LONGEST_NAME
+                || self.own_columns(ddl, table).iter().any(|(own, _)| own.eq_ignore_ascii_case(name))
+                || may_be_old && table.columns.iter().any(is_old_of)
+        };
+        let held = plain.each_ref().map(|name| named(shadow, name).filter(|copy| ddl.holds(copy, column)));
+        match held {
+            _ if plain.iter().any(is_taken) => {}
+            [Some(copy), Some(_)] => {
+                let declared = if copy.range.is_some() { copy.declared.clone() } else { declared };
+                return Copied { column: column.clone(), names: plain, declared };
+            }
+            _ if shadow.columns.is_empty() || ddl.storage() == Storage::Copies => {
+                return Copied { column: column.clone(), names: plain, declared };
+            }
+            _ => {}
+        }
+        let start =
+            &column.name[..column.name.floor_char_boundary(40_usize.saturating_sub(self.settings.old_prefix.len()))];
+        let name = format!("{start}_{}", short_digest(&format!("{} {declared}", column.name)));
+        Copied { column: column.clone(), names: self.pair(table, &name), declared }
+    }
+
+    /// Whether `where`, which is about the shadow's columns, names a copy of `column`.
+    pub(super) fn is_filtered(&self, table: &Table, column: &Column) -> bool {
+        let (pair, filter) =
+            (self.pair(table, &column.name), self.settings.table.filter.as_deref().unwrap_or_default());
+        let mut names = table.dialect.lexis().tokens(filter).into_iter().filter_map(|token| token.name());
+        names.any(|name| pair.iter().any(|own| own.eq_ignore_ascii_case(&name)))
+    }
+
+    /// With `Storage::Copies` it is the capture of format 1, on any database.
+    pub(super) fn capture<'a>(
+        &self,
+        ddl: &dyn Ddl,
+        storage: Storage,
+        selection: &'a Selection,
+        shadow: &'a Table,
+    ) -> Result<Capture<'a>> {
+        let (Selection { table, sent, key, .. }, trigger) = (selection, &self.context.trigger);
+        let columns: Vec<Column> =
+            table.columns.iter().filter(|column| sent.contains(column) || key.contains(column)).cloned().collect();
+        let copy = |column: &Column| match storage {
+            Storage::Copies => Some(Copied {
+                column: column.clone(),
+                names: self.pair(table, &column.name),
+                declared: ddl.roomy_type(column),
+            }),
+            Storage::RowText if !self.is_filtered(table, column) => None,
+            Storage::ListedCopies | Storage::RowText => Some(self.copy_of(ddl, table, shadow, column)),
+        };
+        let [_, event_column, table_column, _] = self.own_names(table).map(|name| table.dialect.quote(&name));
+        let (own, table_name) = (&self.settings, self.settings.table.name.plain());
+        let copies: Vec<Copied> = columns.iter().filter_map(copy).collect();
+        let filtered: Vec<&String> =
+            copies.iter().filter(|_| storage == Storage::RowText).map(|copy| &copy.column.name).collect();
+        let chosen = own.table.columns.as_ref().map(|columns| (columns, &own.table.key_columns));
+        let shadow_name = (
+            shadow.schema.as_ref().filter(|_| storage == Storage::RowText || shadow.schema != table.schema),
+            &shadow.name,
+        );
+        let settings = serde_json::json!([
+            trigger.events,
+            trigger.capture.watch_columns,
+            own.when,
+            chosen,
+            filtered,
+            own.old_prefix,
+            shadow_name,
+            event_column,
+            table_column,
+            table_name
+        ]);
+        let copying = Copying {
+            shadow,
+            event_column,
+            table_column,
+            table_name,
+            is_every_column: own.table.columns.is_none(),
+            key: key.clone(),
+            when: own.when.clone(),
+            columns,
+            copies,
+        };
+        Ok(Capture {
+            stem: self.context.owner(table).stem,
+            table,
+            events: trigger.events.clone(),
+            watched: Context::watched_columns(trigger, table)?,
+            settings: settings.to_string(),
+            work: Work::Copy(copying),
+        })
+    }
+
+    /// Has the database read `shadow.when`, without reading a row.
+    pub(super) async fn try_when(&self, session: &mut Session, table: &Table) -> Result<()> {
+        let Some(when) = &self.settings.when else { return Ok(()) };
+        let when = Sql::enclosed(&respelled(table, Event::Update, when, str::to_uppercase));
+        let trial = sql!("SELECT 1 FROM ", table.reference, " NEW, ", table.reference, " OLD WHERE 1 = 0 AND ", when);
+        session.rows(trial).await.map(drop).doing(|| "trying `shadow.when`".into())
     }
 
     pub(super) async fn plan_install(&self) -> Result<Plan> {
         self.require_managed()?;
         let session = &mut self.context.database.session().await?;
-        let (mut plan, (table, kept)) = (Plan::new(session)?, self.captured(session).await?);
-        let (ddl, quote) = (plan.ddl, |name: &str| table.dialect.quote(name));
-        let own = self
-            .own_names(&table)
+        let (mut plan, selection) = (Plan::new(session)?, Selection::resolve(session, &self.settings.table).await?);
+        let (ddl, table) = (plan.ddl, &selection.table);
+        table.require_supported()?;
+        self.try_when(session, table).await?;
+        let name = self.shadow_name(session).await?;
+        let (shadow, is_new) = found_or_planned(session, &name).await?;
+        let capture = self.capture(ddl, ddl.storage(), &selection, &shadow)?;
+        let Work::Copy(Copying { copies, .. }) = &capture.work else { unreachable!("a shadow copies") };
+        if is_new {
+            let columns = self.columns(ddl, table, copies)?;
+            plan.create_table(
+                &shadow,
+                &columns.into_iter().map(|(name, kind)| (table.dialect.quote(&name), kind)).collect::<Vec<_>>(),
+            );
+        } else {
+            plan.preparing = self.alterations(ddl, &shadow, table, copies)?;
+            if !plan.preparing.is_empty() {
+                plan.lock(table);
+            }
+        }
+        self.context
+            .set_triggers(session, &mut plan, &self.context.owner(table), Some(&capture), self.context.trigger.wake)
+            .await?;
+        plan.notes.push(match ddl.storage() {
+            Storage::Copies => format!("The database triggers name {}'s columns: after adding, changing or dropping one, run install again at once, or values go missing and writes fail.", table.name),
+            _ => format!("A tool that makes the schema match an ORM's models, such as Alembic's autogenerate, drops {} unless it is told to leave what begins with rowcall_ alone.", shadow.name),
+        });
+        Ok(plan)
+    }
+
+    /// All that the shadow table needs, with their types.
+    fn columns(&self, ddl: &dyn Ddl, table: &Table, copies: &[Copied]) -> Result<Vec<(String, String)>> {
+        let own = self.own_columns(ddl, table).into_iter().map(|(name, kind)| (name, kind.to_owned()));
+        let copies = [0, 1]
             .into_iter()
-            .zip([Type::Sequence, Type::ShortText, Type::ShortText, Type::Now])
-            .map(|(name, kind)| (name, ddl.type_of(kind).to_owned()));
-        let copies = [0, 1].into_iter().flat_map(|age| kept.iter().map(move |column| (age, column)));
-        let columns: Vec<(String, String)> = own
-            .chain(copies.map(|(age, column)| (self.pair(&table, column)[age].clone(), ddl.roomy_type(column))))
-            .collect();
+            .flat_map(|age| copies.iter().map(move |copy| (copy.names[age].clone(), copy.declared.clone())));
+        let columns: Vec<(String, String)> = own.chain(copies).collect();
         for (place, (name, _)) in columns.iter().enumerate() {
-            if columns[..place].iter().any(|(other, _)| other.eq_ignore_ascii_case(name)) || name.len() > 63 {
+            if columns[..place].iter().any(|(other, _)| other.eq_ignore_ascii_case(name)) || name.len() > LONGEST_NAME {
                 return Err(Error::setup(format!(
                     "the shadow table cannot have a column {name}, which is too long or would be there twice; choose another `shadow.old-prefix`"
                 )));
             }
         }
-        if let Some(when) = &self.settings.when {
-            let when = &self.filling(Event::Update, &table, &kept, &table).resolved(when, str::to_uppercase);
-            let trial = sql!(
-                "SELECT 1 FROM ",
-                table.reference,
-                " NEW, ",
-                table.reference,
-                " OLD WHERE 1 = 0 AND ",
-                Sql::enclosed(when)
-            );
-            session.rows(trial).await.doing(|| "trying `shadow.when`".into())?;
-        }
-        let shadow = match session.find_table(&self.settings.shadow).await? {
-            Some(shadow) => {
-                plan.step(self.alterations(ddl, &shadow, &table, &kept)?);
-                shadow
-            }
-            None => {
-                let shadow = session.planned_table(&self.settings.shadow).await?;
-                plan.step([create_table(
-                    &shadow,
-                    &columns.iter().map(|(name, kind)| (quote(name), kind.clone())).collect::<Vec<_>>(),
-                )]);
-                shadow
-            }
-        };
-        let triggers: Vec<_> =
-            self.context.trigger.events.iter().map(|event| self.filling(*event, &table, &kept, &shadow)).collect();
-        plan.set_triggers(session, &table, &self.context.stem(), &triggers, self.context.trigger.wake).await?;
-        plan.notes.push(format!("The database triggers name {}'s columns: after adding, changing or dropping one, run install again at once, or values go missing and writes fail.", table.name));
-        Ok(plan)
+        Ok(columns)
     }
 
-    /// Columns are added and widened but never dropped, so no undelivered change loses a value.
-    fn alterations(&self, ddl: &dyn Ddl, shadow: &Table, table: &Table, kept: &[Column]) -> Result<Vec<String>> {
+    /// Columns are never dropped, so no undelivered change loses a value.
+    pub(super) fn alterations(
+        &self,
+        ddl: &dyn Ddl,
+        shadow: &Table,
+        table: &Table,
+        copies: &[Copied],
+    ) -> Result<Vec<Step>> {
         if let Some(name) = self.own_names(table).iter().find(|name| named(shadow, name).is_none()) {
             return Err(Error::setup(format!(
                 "{} exists and has no column {name}, so `install` did not make it; choose another `shadow.table`, or adopt it with `shadow.managed = false`",
                 shadow.name
             )));
         }
-        let mut statements = Vec::new();
-        for (column, name) in kept.iter().flat_map(|column| self.pair(table, column).map(|name| (column, name))) {
-            let wanted = ddl.roomy_type(column);
-            match named(shadow, &name) {
-                None => statements.push(ddl.add_column(&shadow.reference, &table.dialect.quote(&name), &wanted)),
-                Some(copy) if ddl.roomy_type(copy) == wanted => {}
-                Some(_) if self.group().next().is_some() => {
+        let missing = self.columns(ddl, table, copies)?.into_iter().filter(|(name, _)| named(shadow, name).is_none());
+        let mut steps: Vec<Step> =
+            missing.map(|(name, kind)| ddl.add_column(shadow, &table.dialect.quote(&name), &kind)).collect();
+        for copy in copies.iter().filter(|_| ddl.storage() == Storage::Copies) {
+            for unfit in
+                copy.names.iter().filter_map(|name| named(shadow, name)).filter(|own| !ddl.holds(own, &copy.column))
+            {
+                if self.is_shared() {
                     return Err(Error::setup(format!(
-                        "{name} has another type in {}, which other triggers share; give this one a `shadow.table` of its own",
-                        shadow.name
+                        "{} has another type in {}, which other triggers share; give this one a `shadow.table` of its own",
+                        unfit.name, shadow.name
                     )));
                 }
-                Some(copy) => statements.extend(ddl.retype(shadow, copy, &wanted)),
+                steps.extend(ddl.retype(shadow, unfit, &copy.declared).map(Step::lasting));
             }
         }
-        Ok(statements)
+        Ok(steps)
     }
 
-    fn filling<'a>(&self, event: Event, table: &'a Table, kept: &[Column], shadow: &Table) -> RowTrigger<'a> {
-        let [_, event_column, table_column, _] = self.own_names(table);
-        let mut pairs = vec![
-            (event_column, format!("'{}'", event.spellings()[0])),
-            (table_column, table.dialect.literal(&self.settings.table.name.plain())),
-        ];
-        for column in kept {
-            let [new, old] = self.pair(table, column);
-            // A deleted row's last values stand in both places.
-            pairs.push((new, format!("{}.{}", if event == Event::Delete { "OLD" } else { "NEW" }, column.quoted)));
-            pairs.extend((event != Event::Insert).then(|| (old, format!("OLD.{}", column.quoted))));
-        }
-        let (names, values): (Vec<_>, Vec<_>) =
-            pairs.into_iter().map(|(name, value)| (table.dialect.quote(&name), value)).unzip();
-        let insert =
-            format!("INSERT INTO {} ({})\n    VALUES ({})", shadow.reference, names.join(", "), values.join(", "));
-        let condition = self.settings.when.as_ref().map(|when| Sql::enclosed(when).text().to_owned());
-        RowTrigger {
-            name: format!("{}_{event}", self.context.stem()),
-            table,
-            event,
-            condition,
-            work: Work::Run(vec![insert]),
-        }
-    }
-
-    /// The other triggers that name the same shadow table.
-    fn group(&self) -> impl Iterator<Item = &std::sync::Arc<crate::config::Trigger>> {
+    /// Whether another trigger names the same shadow table.
+    pub(super) fn is_shared(&self) -> bool {
         let own = &self.context.trigger;
-        let is_same = |source: &SourceSettings| matches!(source, SourceSettings::Shadow(other) if other.shadow.plain().eq_ignore_ascii_case(&self.settings.shadow.plain()));
+        let is_same = |source: &SourceSettings| {
+            matches!(source, SourceSettings::Shadow(other) if other.shadow.name.text.eq_ignore_ascii_case(&self.settings.shadow.name.text)
+                && other.shadow.plain().eq_ignore_ascii_case(&self.settings.shadow.plain()))
+        };
         self.context
             .config
             .triggers
             .values()
-            .filter(move |other| other.name != own.name && other.connection == own.connection && is_same(&other.source))
+            .any(|other| is_same(&other.source) && other.name != own.name && other.connection == own.connection)
     }
 
     pub(super) async fn plan_uninstall(&self) -> Result<Plan> {
         self.require_managed()?;
         let session = &mut self.context.database.session().await?;
-        let mut plan = Plan::new(session)?;
-        if let Some(table) = session.find_table(&self.settings.table.name).await? {
-            plan.set_triggers(session, &table, &self.context.stem(), &[], Wake::Poll).await?;
-        }
-        let shadow = session.find_table(&self.settings.shadow).await?;
-        let Some(shadow) =
-            shadow.filter(|shadow| self.own_names(shadow).iter().all(|name| named(shadow, name).is_some()))
-        else {
-            return Ok(plan);
-        };
-        if plan.is_still_written(session, &shadow, &self.context.stem()).await? {
-            plan.undelivered = Some((shadow.clone(), self.own_rows(&shadow)?));
+        let (mut plan, own) = self.context.plan_removal(session).await?;
+        let is_ours = |shadow: &Table| self.own_names(shadow).iter().all(|name| named(shadow, name).is_some());
+        let Some(shadow) = self.find_shadow(session).await?.filter(is_ours) else { return Ok(plan) };
+        if plan.is_still_written(session, &shadow, &own).await? {
+            plan.lock(&shadow);
+            plan.undelivered = Some((shadow.clone(), self.own_changes(&shadow)?));
             plan.notes.push(format!("{} stays, as other triggers write to it.", shadow.name));
         } else {
-            plan.step([format!("DROP TABLE {}", shadow.reference)]);
-            plan.undelivered = Some((shadow, sql!("1 = 1")));
+            plan.drop_table(&shadow);
+            plan.undelivered = Some((shadow.clone(), sql!("NOT (", self.is_loss(&shadow)?, ")")));
         }
         Ok(plan)
-    }
-
-    /// How the watched table has changed under its shadow.
-    pub(super) async fn drift(&self, session: &mut Session, shadow: &Table) -> Result<Vec<Finding>> {
-        let Some(ddl) = session.dialect().ddl().filter(|_| self.settings.managed) else { return Ok(Vec::new()) };
-        let (table, kept) = self.captured(session).await?;
-        let mut findings = Vec::new();
-        if !self.alterations(ddl, shadow, &table, &kept)?.is_empty() {
-            let name = &self.context.trigger.name;
-            findings.push(Finding::warning(format!("{} has changed under its shadow table; `rowcall install {name}` mends that, and keeps the undelivered changes", table.name)));
-        }
-        let expected = |event| match self.filling(event, &table, &kept, shadow).work {
-            Work::Run(statements) => statements,
-            Work::Assign(..) => Vec::new(),
-        };
-        findings.extend(self.context.check_triggers(session, &table, expected).await?);
-        Ok(findings)
     }
 }

@@ -1,6 +1,10 @@
 //! Database triggers fill a side table, which rowcall reads in sequence order and empties.
 
+mod adopted;
+mod batch;
+mod diagnose;
 mod install;
+mod layout;
 
 use async_trait::async_trait;
 
@@ -8,10 +12,12 @@ use super::install::Plan;
 use super::poll::KeptPoll;
 use super::selection::Selection;
 use super::unmarked::{Disposal, Events, Unmarked, Version};
-use super::{Backlog, Batch, Context, Passing, Source};
-use crate::config::ShadowSettings;
+use super::{Backlog, Batch, Context, Diagnosis, Passing, Source};
+use crate::config::{ShadowSettings, TableSettings};
+use crate::db::ddl::{Copying, Ddl, Storage, stem};
 use crate::db::{Column, Kind, Session, Sql, Table, sql};
-use crate::model::{Error, Fault, Finding, Identifier, Result, Value};
+use crate::ledger::Diagnosed;
+use crate::model::{Error, Fault, Finding, Identifier, Result, TableName, Value};
 
 pub struct Shadow {
     context: Context,
@@ -24,117 +30,112 @@ impl Shadow {
         Self { context, settings: settings.clone(), poll: KeptPoll::default() }
     }
 
-    async fn batch(&self, session: &mut Session) -> Result<Unmarked<'_>> {
-        let (settings, trigger) = (&self.settings, &self.context.trigger);
-        let shadow = match session.table(&settings.shadow).await {
-            Err(error) if error.fault == Fault::Missing && settings.managed => {
-                session.table(&settings.table.name).await?;
+    /// A default name that is too long for the database is shortened, unless a table has it already.
+    async fn shadow_name(&self, session: &mut Session) -> Result<TableName> {
+        let name = &self.settings.shadow;
+        let is_too_long = self.settings.has_default_name && name.name.text.len() > session.dialect().longest_name();
+        if !is_too_long || session.find_table(name).await?.is_some() {
+            return Ok(name.clone());
+        }
+        Ok(TableName { name: Identifier::bare(stem(&[&self.context.trigger.name])), ..name.clone() })
+    }
+
+    async fn find_shadow(&self, session: &mut Session) -> Result<Option<Table>> {
+        let name = self.shadow_name(session).await?;
+        session.find_table(&name).await
+    }
+
+    async fn shadow(&self, session: &mut Session) -> Result<Table> {
+        let name = self.shadow_name(session).await?;
+        let shadow = match session.table(&name).await {
+            Err(error) if error.fault == Fault::Missing && self.settings.managed => {
+                session.table(&self.settings.table.name).await?;
                 let print =
                     if session.dialect().ddl().is_some_and(|ddl| ddl.caveat().is_some()) { " --print" } else { "" };
-                return Err(Error::new(
-                    Fault::Missing,
-                    format!(
-                        "there is no shadow table {} that this user may see; `rowcall install {}{print}` creates it",
-                        settings.shadow, trigger.name
-                    ),
-                ));
+                let trigger = &self.context.trigger.name;
+                let message = format!(
+                    "there is no shadow table {name} that this user may see; `rowcall install {trigger}{print}` creates it"
+                );
+                return Err(Error::new(Fault::Missing, message));
             }
             found => found?,
         };
         shadow.require_supported()?;
-        let sequence = match (&settings.sequence_column, shadow.primary_key.as_slice()) {
-            (Some(name), _) => shadow.column(name)?.clone(),
-            (None, [key]) => key.clone(),
-            (None, _) => {
-                return Err(Error::setup(format!(
-                    "{} has no single key to order its changes by; set `shadow.sequence-column`",
-                    shadow.name
-                )));
-            }
-        };
-        let events = Events::of(settings.event_column.as_ref().map(|name| shadow.column(name)).transpose()?, trigger);
-        let filter = sql!(self.own_rows(&shadow)?, " AND ", events.watched(&shadow, trigger));
+        Ok(shadow)
+    }
 
-        // Only the watched table's catalog entry is read, and it need not be there.
-        let watched = session.find_table(&settings.table.name).await?;
-        let names = self.sent_names(&shadow, &sequence, watched.as_ref())?;
-        let column = |name: &str| named(&shadow, name).cloned().unwrap_or_else(|| Column::null(shadow.dialect, name));
-        let mut sent: Vec<Column> = names.iter().map(|name| column(name)).collect();
-        for (sent, original) in sent
-            .iter_mut()
-            .filter_map(|sent| named(watched.as_ref()?, &sent.name.clone()).map(|original| (sent, original)))
-        {
-            sent.jdbc_type = original.jdbc_type;
+    /// The database's own DDL, if the shadow is one whose changes say what they hold.
+    fn self_describing(&self, session: &Session) -> Option<&'static dyn Ddl> {
+        session.dialect().ddl().filter(|ddl| self.settings.managed && ddl.storage() != Storage::Copies)
+    }
+
+    fn sequence(&self, shadow: &Table) -> Result<Column> {
+        match (&self.settings.sequence_column, shadow.primary_key.as_slice()) {
+            (Some(name), _) => shadow.column(name).cloned(),
+            (None, [key]) => Ok(key.clone()),
+            (None, _) => Err(Error::setup(format!(
+                "{} has no single key to order its changes by; set `shadow.sequence-column`",
+                shadow.name
+            ))),
         }
-        let old: Vec<Column> = names.iter().map(|name| column(&self.old_name(name))).collect();
-        let key = match &settings.table.key_columns {
-            Some(names) => shadow.columns_named(names)?,
-            None => watched
-                .iter()
-                .flat_map(|table| &table.primary_key)
-                .map(|key| named(&shadow, &key.name).cloned())
-                .collect::<Option<_>>()
-                .unwrap_or_default(),
-        };
-        let passing = self.context.passing(&key, Passing::InTurn)?;
-        let selection = Selection::of(shadow, sent, key, &settings.table);
+    }
+
+    /// This trigger's rows of `shadow`, which are settled by their sequence numbers.
+    fn rows(
+        &self,
+        shadow: Table,
+        sent: Vec<Column>,
+        key: Vec<Column>,
+        settings: &TableSettings,
+        passing: Passing,
+    ) -> Result<Unmarked<'_>> {
+        let trigger = &self.context.trigger;
+        let events =
+            Events::of(self.settings.event_column.as_ref().map(|name| shadow.column(name)).transpose()?, trigger);
+        let (sequence, filter) =
+            (self.sequence(&shadow)?, sql!(self.own_changes(&shadow)?, " AND ", events.watched(&shadow, trigger)));
+        let selection = Selection::of(shadow, sent, key, settings);
         let filter = selection.narrowed(filter);
-        let mut batch = Unmarked::new(&self.context, selection, filter, events, Disposal::Delete, passing);
-        batch.version = Version::Sequence(sequence);
-        batch.old = if old.iter().all(Column::is_null) { Vec::new() } else { old };
-        Ok(batch)
+        let mut rows = Unmarked::new(&self.context, selection, filter, events, Disposal::Delete, passing);
+        rows.version = Version::Sequence(sequence);
+        Ok(rows)
     }
 
-    fn old_name(&self, name: &str) -> String {
-        format!("{}{name}", self.settings.old_prefix)
+    /// The rows that wait, for all but reading them.
+    async fn waiting(&self, session: &mut Session) -> Result<Unmarked<'_>> {
+        match self.self_describing(session) {
+            Some(ddl) => Ok(batch::Captured::open(self, session, ddl).await?.rows),
+            None => self.adopted_batch(session).await,
+        }
     }
 
-    /// The columns of the payload, by the names that they have among the new values.
-    fn sent_names(&self, shadow: &Table, sequence: &Column, watched: Option<&Table>) -> Result<Vec<String>> {
-        let settings = &self.settings;
-        let is_kept = |name: &str| named(shadow, name).or(named(shadow, &self.old_name(name))).is_some();
-        if let Some(names) = &settings.table.columns {
-            let resolve = |name: &Identifier| match shadow.column(name) {
-                Err(_) if is_kept(&name.text) => Ok(name.text.clone()),
-                found => found.map(|column| column.name.clone()),
-            };
-            return names.iter().map(resolve).collect();
-        }
-        if let Some(watched) = watched.filter(|_| settings.managed) {
-            return Ok(watched.columns.iter().map(|column| column.name.clone()).filter(|name| is_kept(name)).collect());
-        }
-        let own = [&settings.event_column, &settings.table_column, &settings.polled_column].into_iter().flatten();
-        let own: Vec<&Column> = own.map(|name| shadow.column(name)).chain([Ok(sequence)]).collect::<Result<_>>()?;
-        let mut names: Vec<String> = Vec::new();
-        for column in shadow
-            .columns
-            .iter()
-            .filter(|column| !own.contains(column) && !column.name.eq_ignore_ascii_case(install::TIME))
-        {
-            let split = column
-                .name
-                .split_at_checked(settings.old_prefix.len())
-                .filter(|(prefix, _)| prefix.eq_ignore_ascii_case(&settings.old_prefix));
-            let is_original = watched.is_some_and(|watched| named(watched, &column.name).is_some());
-            let name = split.filter(|_| !is_original).map_or(column.name.as_str(), |(_, name)| name);
-            if !names.iter().any(|known| known.eq_ignore_ascii_case(name)) {
-                names.push(named(shadow, name).map_or(name, |column| &column.name).into());
-            }
-        }
-        Ok(names)
-    }
-
-    /// The condition that a row of a shared shadow table is a change to this trigger's table.
+    /// The condition that a row of a shared shadow table is about this trigger's table.
     fn own_rows(&self, shadow: &Table) -> Result<Sql> {
         let Some(name) = &self.settings.table_column else { return Ok(sql!("1 = 1")) };
         let (column, table) = (shadow.column(name)?, &self.settings.table.name);
         if self.settings.managed {
-            // A planner takes an equality to be rare, and would sort the whole table for each firing.
-            let is_own = shadow.dialect.identical(column, &Value::text(table.plain()));
-            return Ok(sql!("CASE WHEN ", is_own, " THEN 1 ELSE 0 END <> 0"));
+            return Ok(shadow.dialect.identical(column, &Value::text(table.plain())));
         }
         let names = [table.plain(), table.name.text.clone()].map(|name| Value::text(name.to_ascii_uppercase()));
         Ok(sql!(shadow.dialect.in_upper_case(column), " IN (", Sql::join(names, ", "), ")"))
+    }
+
+    /// The condition that a row is the note of a gap, where the shadow can hold such.
+    fn is_loss(&self, shadow: &Table) -> Result<Option<Sql>> {
+        let column = self
+            .settings
+            .event_column
+            .as_ref()
+            .filter(|_| self.settings.managed)
+            .map(|name| shadow.column(name))
+            .transpose()?;
+        Ok(column.map(|column| sql!(column.reference, format!(" IN ('{}', '{}')", Copying::TRUNCATED, Copying::LOST))))
+    }
+
+    fn own_changes(&self, shadow: &Table) -> Result<Sql> {
+        let Some(is_loss) = self.is_loss(shadow)? else { return self.own_rows(shadow) };
+        // A planner takes an equality to be rare, and would sort the whole table for each firing.
+        Ok(sql!("CASE WHEN ", is_loss, " THEN 0 WHEN ", self.own_rows(shadow)?, " THEN 1 ELSE 0 END <> 0"))
     }
 }
 
@@ -154,17 +155,29 @@ impl Source for Shadow {
     }
 
     async fn poll(&self) -> Result<bool> {
-        let make = || async { Ok(self.batch(&mut self.context.database.session().await?).await?.existence()) };
+        let make = || async { Ok(self.waiting(&mut self.context.database.session().await?).await?.existence()) };
         Ok(!self.poll.rows(&self.context, &self.settings.shadow, make).await?.is_empty())
     }
 
     async fn open(&self) -> Result<Box<dyn Batch + '_>> {
-        Ok(Box::new(self.batch(&mut self.context.database.session().await?).await?))
+        let session = &mut self.context.database.session().await?;
+        match self.self_describing(session) {
+            Some(ddl) => Ok(Box::new(batch::Captured::open(self, session, ddl).await?)),
+            None => Ok(Box::new(self.adopted_batch(session).await?)),
+        }
+    }
+
+    async fn diagnose(&self, before: &Diagnosed) -> Result<Diagnosis> {
+        self.diagnosis(before).await
+    }
+
+    async fn forget_losses(&self, through: i64) -> Result<()> {
+        self.delete_losses(through).await
     }
 
     async fn check(&self) -> Result<Vec<Finding>> {
         let session = &mut self.context.database.session().await?;
-        let batch = self.batch(session).await?;
+        let batch = self.waiting(session).await?;
         batch.try_rights(session).await?;
         let Version::Sequence(sequence) = &batch.version else { unreachable!("a shadow table goes by its sequence") };
         if sequence.range.is_none() && sequence.kind != Kind::Decimal {
@@ -180,13 +193,12 @@ impl Source for Shadow {
                 "changes that `where` leaves out stay in the shadow table for ever; `shadow.when` keeps them out of it",
             ));
         }
-        findings.extend(self.drift(session, &batch.selection.table).await?);
         Ok(findings)
     }
 
     async fn backlog(&self) -> Result<Backlog> {
         let session = &mut self.context.database.session().await?;
-        self.batch(session).await?.backlog(session).await
+        self.waiting(session).await?.backlog(session).await
     }
 
     async fn install(&self) -> Result<Plan> {

@@ -75,7 +75,6 @@ impl Status {
             .try_writing(&mut session, &watched)
             .await
             .doing(|| format!("trying to update {}.{}", table.name, column.name))?;
-        findings.extend(self.check_marking(&mut session, selection, column).await?);
         findings.extend(selection.waits_for_locks(&session));
         drop(session);
         findings.extend(selection.missing_index(column, "every poll reads the whole table"));

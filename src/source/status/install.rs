@@ -1,66 +1,81 @@
 //! The status column, its index, and database triggers that mark the application's changes.
 
+use std::sync::Arc;
+
 use super::{Status, among};
-use crate::config::{ClaimMode, Wake};
-use crate::db::ddl::{Ddl, RowTrigger, Work, stem};
-use crate::db::{Column, Kind, Session, Table, sql};
-use crate::model::{Event, Finding, Result};
-use crate::source::install::Plan;
+use crate::config::{ClaimMode, Trigger, Wake};
+use crate::db::ddl::{Capture, Ddl, Marking, Step, Type, Work, stem};
+use crate::db::{Column, Kind, Session, Shape, Sql, Table, sql};
+use crate::model::{Error, Event, Result};
+use crate::source::Context;
+use crate::source::install::{Owner, Plan, found_or_planned};
 use crate::source::selection::Selection;
 
 /// The index's name is also the record of whether `install` added the column.
-const INDEX_ON_OWN_COLUMN: &str = "_added";
-const INDEX: &str = "_index";
+pub const INDEX_ON_OWN_COLUMN: &str = "_added";
+pub const INDEX: &str = "_index";
 
 impl Status {
+    /// The status column, as it is or as `install` would add it.
+    pub(super) fn column_of(&self, table: &Table) -> Column {
+        let planned =
+            |_| Column::new(table.dialect, &table.name, &table.dialect.fold(&self.settings.column), "", Kind::Integer);
+        table.column(&self.settings.column).cloned().unwrap_or_else(planned)
+    }
+
     /// Triggers that share a column share its database triggers.
-    fn stem(&self, table: &Table, column: &Column) -> String {
-        stem(&[&table.name, &column.name])
+    pub(super) fn owner<'a>(&self, table: &'a Table) -> Owner<'a> {
+        let column = self.column_of(table);
+        Owner { table, stem: stem(&[&table.name, &column.name]), marked: Some(column.quoted) }
     }
 
     pub(super) async fn plan_install(&self) -> Result<Plan> {
         let session = &mut self.context.database.session().await?;
-        let (mut plan, selection) = (Plan::new(session)?, Selection::resolve(session, &self.settings.table).await?);
+        let (mut plan, selection) = (Plan::new(session)?, self.selection_to_install(session).await?);
         selection.require_writable()?;
         let (table, ddl) = (&selection.table, plan.ddl);
-        let existing = table.column(&self.settings.column).ok();
-        let new =
-            || Column::new(table.dialect, &table.name, &table.dialect.fold(&self.settings.column), "", Kind::Integer);
-        let column = existing.cloned().unwrap_or_else(new);
-        let stem = self.stem(table, &column);
-        match existing {
-            Some(column) => self.require_room(&selection, column)?,
-            None => {
-                let is_wide = self
-                    .settings
-                    .values
-                    .all()
-                    .chain([*self.context.config.pool.ids().end()])
-                    .any(|value| value > i32::MAX.into());
-                let kind = if is_wide { ddl.type_of(crate::db::ddl::Type::Integer) } else { "INTEGER" };
-                plan.step([ddl.add_column(
-                    &table.reference,
-                    &column.quoted,
-                    &format!("{kind} DEFAULT {} NOT NULL", self.settings.values.unmodified),
-                )]);
-                plan.notes.push(format!(
-                    "{} gets a new column, so an INSERT that names no columns will need one more value.",
-                    table.name
-                ));
-            }
-        }
-        if !column.indexed {
-            let added =
-                existing.is_none() || has_index(ddl, session, table, &format!("{stem}{INDEX_ON_OWN_COLUMN}")).await?;
-            plan.step(ddl.index(
+        let (column, owner) = (self.column_of(table), self.owner(table));
+        let is_new = !table.columns.contains(&column);
+        if is_new {
+            let is_wide = self
+                .settings
+                .values
+                .all()
+                .chain([*self.context.config.pool.ids().end()])
+                .any(|value| value > i32::MAX.into());
+            let kind = if is_wide { ddl.type_of(Type::Integer) } else { "INTEGER" };
+            plan.lock(table);
+            plan.preparing.push(ddl.add_column(
                 table,
                 &column.quoted,
-                &format!("{stem}{}", if added { INDEX_ON_OWN_COLUMN } else { INDEX }),
+                &format!("{kind} DEFAULT {} NOT NULL", self.settings.values.unmodified),
             ));
+            plan.notes.push(format!(
+                "{} gets a new column, so an INSERT that names no columns will need one more value.",
+                table.name
+            ));
+            plan.notes.push(format!(
+                "A tool that makes the schema match an ORM's models, such as Alembic's autogenerate, drops {} unless it is told to leave what begins with rowcall_ alone. Writes then go on, but the trigger is broken and misses changes until `install` runs again.",
+                column.name
+            ));
+        } else {
+            self.require_room(&selection, &column)?;
         }
         let wakes = self.sharers().any(|trigger| trigger.wake == Wake::Notify);
-        let triggers = self.marking_triggers(ddl, &selection, &column, &stem);
-        plan.set_triggers(session, table, &stem, &triggers, if wakes { Wake::Notify } else { Wake::Poll }).await?;
+        let capture = self.capture(ddl, &selection, &owner)?;
+        self.context
+            .set_triggers(session, &mut plan, &owner, Some(&capture), if wakes { Wake::Notify } else { Wake::Poll })
+            .await?;
+        if !column.indexed {
+            let added =
+                is_new || has_index(ddl, session, table, &format!("{}{INDEX_ON_OWN_COLUMN}", owner.stem)).await?;
+            let name = format!("{}{}", owner.stem, if added { INDEX_ON_OWN_COLUMN } else { INDEX });
+            plan.finishing.extend(ddl.index(table, &column.quoted, &name));
+            plan.notes.extend(
+                (table.shape == Shape::Partitioned)
+                    .then(|| format!("Writes to {} wait while its index is built.", table.name)),
+            );
+        }
         if self.watches(Event::Delete) {
             let value = self.settings.values.waiting_for(Event::Delete);
             plan.notes.push(format!("A DELETE leaves no row to mark: the application must set {} to {value} instead, or use `source = shadow`.", column.name));
@@ -68,14 +83,19 @@ impl Status {
         Ok(plan)
     }
 
+    /// `columns` may name the status column before it is there.
+    pub(super) async fn selection_to_install(&self, session: &mut Session) -> Result<Selection> {
+        let mut settings = self.settings.table.clone();
+        settings
+            .columns
+            .iter_mut()
+            .for_each(|names| names.retain(|name| !name.text.eq_ignore_ascii_case(&self.settings.column.text)));
+        Selection::resolve(session, &settings).await
+    }
+
     /// The triggers on this column, this one included.
-    fn sharers(&self) -> impl Iterator<Item = &std::sync::Arc<crate::config::Trigger>> {
-        let place = |settings: &crate::config::StatusSettings| {
-            (settings.table.name.plain().to_lowercase(), settings.column.text.to_lowercase())
-        };
-        let on_connection =
-            self.context.config.triggers.values().filter(|other| other.connection == self.context.trigger.connection);
-        on_connection.filter(move |other| other.status().map(place) == Some(place(&self.settings)))
+    fn sharers(&self) -> impl Iterator<Item = &Arc<Trigger>> {
+        self.context.config.triggers.values().filter(|other| other.shares_status_with(&self.context.trigger))
     }
 
     fn watches(&self, event: Event) -> bool {
@@ -83,124 +103,137 @@ impl Status {
             || self.context.trigger.enabled && !self.settings.unwatched.contains(&event)
     }
 
-    /// The condition that an update is more than a change of status, which is all that rowcall
-    /// writes, and all that marking a row by hand does.
-    fn data_changed(&self, ddl: &dyn Ddl, selection: &Selection, status: &Column) -> String {
-        let is_shared = self.sharers().count() > 1;
-        let counts = |column: &&Column| {
-            column.name != status.name
-                && (is_shared || selection.sent.contains(column) || selection.key.contains(column))
-        };
-        let changes: String = selection
-            .table
-            .columns
-            .iter()
-            .filter(counts)
-            .map(|column| format!("\n      OR {}", ddl.changed(column)))
-            .collect();
-        format!("(NOT ({}){changes})", ddl.changed(status))
-    }
-
-    fn marking_triggers<'a>(
+    pub(super) fn capture<'a>(
         &self,
         ddl: &dyn Ddl,
         selection: &'a Selection,
-        column: &'a Column,
-        stem: &str,
-    ) -> Vec<RowTrigger<'a>> {
+        owner: &Owner<'_>,
+    ) -> Result<Capture<'a>> {
+        let (table, own) = (&selection.table, &self.context.trigger);
+        let column = self.column_of(table);
+        let of_updates =
+            self.sharers().find(|other| other.enabled && other.events.contains(&Event::Update)).unwrap_or(own);
+        let watched = Context::watched_columns(of_updates, table)?;
+        if watched.iter().flatten().any(|watched| *watched == column) {
+            return Err(Error::setup(format!("`watch-columns` names the status column {}; leave it out", column.name)));
+        }
+        let chosen = self.settings.table.columns.as_ref().filter(|_| self.sharers().count() == 1 && watched.is_none());
+        let is_data = |other: &&Column| {
+            **other != column && (chosen.is_none() || selection.sent.contains(other) || selection.key.contains(other))
+        };
+        let data = table.columns.iter().filter(is_data).cloned().collect();
+        let marking = self.marking(ddl, column.clone(), data, chosen.is_none());
+        let events: Vec<Event> =
+            self.watches(Event::Insert).then_some(Event::Insert).into_iter().chain([Event::Update]).collect();
+        let settings =
+            serde_json::json!([events, marking.on_insert, marking.on_update, chosen, of_updates.capture.watch_columns])
+                .to_string();
+        Ok(Capture { stem: owner.stem.clone(), table, events, watched, settings, work: Work::Mark(marking) })
+    }
+
+    fn marking(&self, ddl: &dyn Ddl, column: Column, data: Vec<Column>, is_all_data: bool) -> Marking {
         let (values, pool) = (self.settings.values, self.context.config.pool);
-        let (new, old, [insert, update, delete]) =
-            (format!("NEW.{}", column.quoted), format!("OLD.{}", column.quoted), values.waiting);
-        let trigger = |event: Event, condition, value| RowTrigger {
-            name: format!("{stem}_{event}"),
-            table: &selection.table,
-            event,
-            condition,
-            work: Work::Assign(column, value),
+        let (new, old) = (format!("NEW.{}", column.quoted), format!("OLD.{}", column.quoted));
+        let [insert, update, delete] = values.waiting;
+        let watched = |events: &[Event]| -> Vec<i64> {
+            events.iter().filter(|event| self.watches(**event)).map(|event| values.waiting_for(*event)).collect()
         };
         let deleting =
             if self.watches(Event::Delete) { format!(" WHEN {new} = {delete} THEN {delete}") } else { String::new() };
-
         let unless_deleting =
             |value: String| if deleting.is_empty() { value } else { format!("CASE{deleting} ELSE {value} END") };
 
         // An update that is not watched must still not wipe out a mark with a stale status.
-        let mut marked = unless_deleting(old.clone());
+        let mut on_update = unless_deleting(old.clone());
         if self.watches(Event::Update) {
-            let kept =
-                among(&old, self.watches(Event::Insert).then_some(insert).into_iter().chain([delete, values.deleted]));
+            let kept = among(&old, watched(&[Event::Insert]).into_iter().chain([delete, values.deleted]));
             let (first, last) = pool.ids().into_inner();
             let claimed_delete = format!(
                 " OR {old} BETWEEN {first} AND {last} AND {} = 2",
                 ddl.remainder(&format!("{old} - {first}"), 3)
             );
-            let claimed_delete = if self.settings.claim == ClaimMode::ExecutionId { &claimed_delete } else { "" };
-            marked = format!("CASE{deleting} WHEN {}{claimed_delete} THEN {old} ELSE {update} END", kept.text());
+            let writes_ids =
+                self.sharers().filter_map(|other| other.status()).any(|other| other.claim == ClaimMode::ExecutionId);
+            let claimed_delete = if writes_ids { &claimed_delete } else { "" };
+            on_update = format!("CASE{deleting} WHEN {}{claimed_delete} THEN {old} ELSE {update} END", kept.text());
         }
         // A mark on a row whose delete was delivered brings it back.
-        let reviving = [Event::Insert, Event::Update].into_iter().filter(|event| self.watches(*event));
-        let reviving: Vec<_> = reviving.map(|event| values.waiting_for(event)).collect();
+        let reviving = watched(&[Event::Insert, Event::Update]);
         if !reviving.is_empty() {
-            let is_marked = among(&new, reviving);
-            marked =
-                format!("CASE WHEN {old} = {} AND {} THEN {new} ELSE {marked} END", values.deleted, is_marked.text());
+            let is_revived = among(&new, reviving);
+            on_update = format!(
+                "CASE WHEN {old} = {} AND {} THEN {new} ELSE {on_update} END",
+                values.deleted,
+                is_revived.text()
+            );
         }
-        let changed = self.data_changed(ddl, selection, column);
-        let is_update = ddl.by_others().map_or(changed.clone(), |others| format!("{others} AND {changed}"));
-        let on_insert =
-            self.watches(Event::Insert).then(|| trigger(Event::Insert, None, unless_deleting(insert.to_string())));
-        on_insert.into_iter().chain([trigger(Event::Update, Some(is_update), marked)]).collect()
+        let is_marked = among(&new, watched(&Event::ALL)).text().to_owned();
+        let at_rest = among(&old, [values.unmodified, values.deleted].into_iter().chain(values.failed));
+        let on_other_update = format!(
+            "CASE{deleting} WHEN {is_marked} AND ({old} IS NULL OR {}) THEN {new} ELSE {old} END",
+            at_rest.text()
+        );
+        Marking {
+            on_insert: unless_deleting(insert.to_string()),
+            watches_updates: self.watches(Event::Update),
+            column,
+            on_update,
+            on_other_update,
+            is_marked,
+            data,
+            is_all_data,
+        }
     }
 
     pub(super) async fn plan_uninstall(&self) -> Result<Plan> {
         let session = &mut self.context.database.session().await?;
-        let (mut plan, table) = (Plan::new(session)?, session.table(&self.settings.table.name).await?);
-        let Ok(column) = table.column(&self.settings.column) else { return Ok(plan) };
-        let stem = self.stem(&table, column);
-        plan.set_triggers(session, &table, &stem, &[], Wake::Poll).await?;
-        for suffix in [INDEX, INDEX_ON_OWN_COLUMN] {
-            let (name, is_own) = (format!("{stem}{suffix}"), suffix == INDEX_ON_OWN_COLUMN);
-            if has_index(plan.ddl, session, &table, &name).await? {
-                let drop_column =
-                    is_own.then(|| format!("ALTER TABLE {} DROP COLUMN {}", table.reference, column.quoted));
-                plan.step(
-                    plan.ddl.atomically(
-                        &table,
-                        [plan.ddl.drop_index(&table, &name)].into_iter().chain(drop_column).collect(),
-                    ),
-                );
-                let settled = [self.settings.values.unmodified, self.settings.values.deleted];
-                plan.undelivered =
-                    is_own.then(|| (table.clone(), sql!("NOT (", among(&column.reference, settled), ")")));
+        let (mut plan, (named, is_gone)) =
+            (Plan::new(session)?, found_or_planned(session, &self.settings.table.name).await?);
+        let owner = self.owner(&named);
+        let own = plan.drop_triggers(session, &owner).await?;
+        // A table that was renamed has taken its column, its index and its triggers along.
+        let renamed = match own.iter().find(|trigger| is_gone && !trigger.table.name.is_empty()) {
+            Some(trigger) => session.find_table(&trigger.table.exact_name()).await?,
+            None => None,
+        };
+        let table = renamed.as_ref().unwrap_or(&named);
+        let stems: Vec<String> =
+            own.iter().filter_map(|trigger| Some(trigger.role()?.0)).chain([owner.stem.clone()]).collect();
+        if let Ok(column) = table.column(&self.settings.column) {
+            for index in plan.ddl.indexes(session, table).await?.into_iter().collect::<std::collections::BTreeSet<_>>()
+            {
+                let is = |suffix: &str| stems.iter().any(|stem| index.eq_ignore_ascii_case(&format!("{stem}{suffix}")));
+                if is(INDEX) || is(INDEX_ON_OWN_COLUMN) {
+                    plan.lock(table);
+                    plan.exclusive.push(Step::lasting(plan.ddl.drop_index(table, &index)));
+                }
+                if is(INDEX_ON_OWN_COLUMN) {
+                    plan.exclusive
+                        .push(Step::lasting(format!("ALTER TABLE {} DROP COLUMN {}", table.reference, column.quoted)));
+                    plan.undelivered = Some((table.clone(), self.unsettled(column)));
+                }
             }
         }
         let others: Vec<&str> =
             self.sharers().map(|other| other.name.as_str()).filter(|name| *name != self.context.trigger.name).collect();
         plan.notes.extend(
-            (!others.is_empty() && !plan.steps.is_empty())
+            (!others.is_empty() && !plan.is_empty())
                 .then(|| format!("This also ends the marking for {}, on the same column.", others.join(", "))),
         );
         Ok(plan)
     }
 
-    /// Says so if the marking triggers compare other columns than the table has.
-    pub(super) async fn check_marking(
-        &self,
-        session: &mut Session,
-        selection: &Selection,
-        column: &Column,
-    ) -> Result<Option<Finding>> {
-        let Some(plan) = Plan::new(session).ok().filter(|plan| plan.ddl.caveat().is_none()) else { return Ok(None) };
-        let own = plan.own_triggers(session, &selection.table, &self.stem(&selection.table, column)).await?;
-        let condition = self.data_changed(plan.ddl, selection, column);
-        let stale =
-            own.iter().any(|trigger| trigger.name.ends_with("_update") && !trigger.definition.contains(&condition));
-        let name = &self.context.trigger.name;
-        let stale = stale.then(|| Finding::warning(format!("the marking triggers on {} are disabled, or its columns or `columns` have changed under them; run `rowcall install {name}`", selection.table.name)));
-        Ok(self.context.broken_triggers(&own, &selection.table).or(stale))
+    /// The condition that a row has work left. As ranges it is answered from the index, while the application waits.
+    fn unsettled(&self, column: &Column) -> Sql {
+        let (status, values) = (&column.reference, self.settings.values);
+        let (low, high) = (values.unmodified.min(values.deleted), values.unmodified.max(values.deleted));
+        sql!(
+            "(", status, " < ", low, " OR ", status, " > ", low, " AND ", status, " < ", high, " OR ", status, " > ",
+            high, ")"
+        )
     }
 }
 
-async fn has_index(ddl: &dyn Ddl, session: &mut Session, table: &Table, name: &str) -> Result<bool> {
-    Ok(ddl.indexes(session, table).await?.iter().any(|index| index.name.eq_ignore_ascii_case(name)))
+pub async fn has_index(ddl: &dyn Ddl, session: &mut Session, table: &Table, name: &str) -> Result<bool> {
+    Ok(ddl.indexes(session, table).await?.iter().any(|index| index.eq_ignore_ascii_case(name)))
 }

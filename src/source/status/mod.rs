@@ -3,6 +3,7 @@
 
 mod check;
 mod claim;
+mod diagnose;
 mod install;
 mod operate;
 mod restatus;
@@ -17,11 +18,11 @@ pub use settle::Terms;
 
 use super::poll::KeptPoll;
 use super::selection::{Selection, Sweep};
-use super::unmarked::{Disposal, Events, Unmarked};
-use super::{Backlog, Batch, Context, Passing, Plan, Source};
+use super::unmarked::{Disposal, Events, Unmarked, Version};
+use super::{Backlog, Batch, Context, Diagnosis, Passing, Plan, Source};
 use crate::config::{ClaimMode, StatusSettings};
 use crate::db::{Column, Session, Sql, sql};
-use crate::ledger::Suspect;
+use crate::ledger::{Diagnosed, Suspect};
 use crate::model::{Error, Event, Finding, Result, Value};
 
 pub struct Status {
@@ -136,10 +137,21 @@ impl Source for Status {
         let Watched { selection, column, waiting } = watched;
         let disposal =
             Disposal::Status { column: crate::model::Identifier::exact(&column.name), values: self.settings.values };
+        let watched = Context::watched_columns(&self.context.trigger, &selection.table)?;
+        let compared =
+            watched.map(|watched| [selection.key.as_slice(), &watched, std::slice::from_ref(&column)].concat());
         let events = Events::Status(column, self.settings.values.waiting);
         let mut batch = Unmarked::new(&self.context, selection, waiting, events, disposal, Passing::Free);
+        // A script that writes another column of its rows would otherwise get them again for ever.
+        if let Some(columns) = compared.filter(|_| batch.selection.has_unique_key()) {
+            batch.version = Version::Content(columns);
+        }
         batch.sweep = Some(&self.sweep);
         Ok(Box::new(batch))
+    }
+
+    async fn diagnose(&self, before: &Diagnosed) -> Result<Diagnosis> {
+        self.diagnosis(before).await
     }
 
     async fn check(&self) -> Result<Vec<Finding>> {

@@ -102,7 +102,7 @@ impl Status {
         let unmarked = sql!("(", status, " = ", self.settings.values.unmodified, " OR ", status, " IS NULL)");
         let filter =
             selection.narrowed(sql!(unmarked, condition.map(|condition| sql!(" AND ", Sql::enclosed(condition)))));
-        let action = Action::Set(sql!(column.quoted, " = ", self.settings.values.waiting_for(event)));
+        let action = Action::set(column, sql!(self.settings.values.waiting_for(event)));
         let rows = session
             .count(&selection.table, &filter)
             .await

@@ -23,7 +23,7 @@ impl<'a> Restatus<'a> {
     }
 
     pub fn action(&self) -> Action {
-        Action::Set(sql!(self.column.quoted, " = ", self.table.dialect.translated(&self.column.reference, &self.moves)))
+        Action::set(self.column, self.table.dialect.translated(&self.column.reference, &self.moves))
     }
 
     fn guard(&self, status: &str) -> Sql {

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 
 use async_trait::async_trait;
 
-pub use settle::{Disposal, Terms};
+pub use settle::{Disposal, Terms, numbers};
 
 use super::selection::{Projection, Selection, Sweep, names_of};
 use super::{Backlog, Batch, Context, Passing, Pick, Sink};
@@ -52,8 +52,8 @@ impl Events {
 
 /// How a row is known to be the one that was read.
 pub enum Version {
-    /// By all its columns, byte for byte.
-    Content,
+    /// By these of its columns, byte for byte.
+    Content(Vec<Column>),
     /// By the database's own version of the row.
     Row(Column),
     /// By a number of its own: the row is an entry of a log, and never changes.
@@ -63,7 +63,7 @@ pub enum Version {
 pub struct Unmarked<'a> {
     context: &'a Context,
     pub selection: Selection,
-    filter: Sql,
+    pub filter: Sql,
     events: Events,
     pub version: Version,
     disposal: Disposal,
@@ -93,7 +93,7 @@ impl<'a> Unmarked<'a> {
     ) -> Self {
         // Rows of one transaction share a version, so only a sure key tells them apart.
         let own = selection.table.dialect.row_version(&selection.table).filter(|_| selection.has_unique_key());
-        let version = own.map_or(Version::Content, Version::Row);
+        let version = own.map_or_else(|| Version::Content(selection.table.columns.clone()), Version::Row);
         Self { context, selection, filter, events, version, disposal, passing, old: Vec::new(), sweep: None }
     }
 
@@ -123,7 +123,7 @@ impl<'a> Unmarked<'a> {
     /// With no key, a row is known by all that it holds.
     fn identity(&self) -> &[Column] {
         match self.version {
-            Version::Content if self.selection.key.is_empty() => &self.selection.table.columns,
+            Version::Content(_) if self.selection.key.is_empty() => &self.selection.table.columns,
             _ => &self.selection.key,
         }
     }
@@ -135,7 +135,7 @@ impl<'a> Unmarked<'a> {
             Events::Status(column, _) | Events::Named(column) => Some(projection.place(column)),
         };
         let version = match &self.version {
-            Version::Content => projection.places(&self.selection.table.columns),
+            Version::Content(columns) => projection.places(columns),
             Version::Row(column) | Version::Sequence(column) => vec![projection.place(column)],
         };
         Places {
@@ -164,10 +164,10 @@ impl<'a> Unmarked<'a> {
             ))
         })?;
         let version = match &self.version {
-            Version::Content if places.version.iter().copied().eq(0..places.version.len()) => {
+            Version::Content(_) if places.version.iter().copied().eq(0..places.version.len()) => {
                 digest(&row[..places.version.len()])
             }
-            Version::Content => digest(&Key::pick(row, &places.version).0),
+            Version::Content(_) => digest(&Key::pick(row, &places.version).0),
             Version::Row(column) | Version::Sequence(column) => {
                 let number = row[places.version[0]]
                     .as_integer()
@@ -231,7 +231,7 @@ impl<'a> Unmarked<'a> {
     async fn read_only(&self, session: &mut Session, only: &[Item], pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
         let dialect = self.selection.table.dialect;
         let (columns, keys) = match &self.version {
-            Version::Sequence(column) => (std::slice::from_ref(column), settle::numbers(only)),
+            Version::Sequence(column) => (std::slice::from_ref(column), numbers(only)),
             _ => (self.identity(), Item::keys(only)),
         };
         for keys in keys.chunks(dialect.keys_per_statement(columns)) {
@@ -299,13 +299,17 @@ impl Batch for Unmarked<'_> {
 
     fn terms(&self) -> super::Terms {
         let known_by = match &self.version {
-            Version::Content if self.selection.key.is_empty() => settle::KnownBy::Twins,
-            Version::Content => settle::KnownBy::Content,
+            Version::Content(_) if self.selection.key.is_empty() => settle::KnownBy::Twins,
+            Version::Content(_) => settle::KnownBy::Content,
             Version::Row(_) => settle::KnownBy::RowVersion,
             Version::Sequence(column) => settle::KnownBy::Sequence(Identifier::exact(&column.name)),
         };
         let (table, key) = (self.selection.table.exact_name(), names_of(self.identity()));
-        super::Terms::Unmarked(Terms { table, key, known_by, disposal: self.disposal.clone() })
+        let compared = match &self.version {
+            Version::Content(columns) if *columns != self.selection.table.columns => Some(names_of(columns)),
+            _ => None,
+        };
+        super::Terms::Unmarked(Terms { table, key, known_by, compared, disposal: self.disposal.clone() })
     }
 
     fn table(&self) -> Option<&Table> {

@@ -27,6 +27,9 @@ pub struct Terms {
     pub(super) table: TableName,
     pub(super) key: Vec<Identifier>,
     pub(super) known_by: KnownBy,
+    /// The columns of `KnownBy::Content`, unless they are all.
+    #[serde(default)]
+    pub(super) compared: Option<Vec<Identifier>>,
     pub(super) disposal: Disposal,
 }
 
@@ -80,7 +83,9 @@ impl Terms {
                 Ok::<_, crate::model::Error>(Restatus::new(table, key, table.column(column)?, from, to))
             })
             .transpose()?;
-        let settler = Settler { table, key, known_by: &self.known_by, restatus };
+        let compared =
+            &self.compared.as_ref().map_or_else(|| Ok(table.columns.clone()), |names| table.columns_named(names))?;
+        let settler = Settler { table, key, compared, known_by: &self.known_by, restatus };
 
         let (mut left, mut outcome) = (Items::default(), Ok(()));
         while let Some(part) = outcome.is_ok().then(|| settlement.items.shift()).flatten() {
@@ -94,13 +99,14 @@ impl Terms {
 }
 
 /// The keys of items that are known by a sequence number.
-pub(super) fn numbers(items: &[Item]) -> Vec<Key> {
+pub fn numbers(items: &[Item]) -> Vec<Key> {
     items.iter().map(|item| Key(vec![Value::Integer(item.version as i64)])).collect()
 }
 
 struct Settler<'a> {
     table: &'a Table,
     key: &'a [Column],
+    compared: &'a [Column],
     known_by: &'a KnownBy,
     /// None deletes.
     restatus: Option<Restatus<'a>>,
@@ -138,7 +144,7 @@ impl Settler<'_> {
     async fn unchanged(&self, session: &mut Session, items: &[Item]) -> Result<Vec<Item>> {
         let own = self.table.dialect.row_version(self.table).filter(|_| *self.known_by == KnownBy::RowVersion);
         let mut projection = Projection(match self.known_by {
-            KnownBy::Content => self.table.columns.clone(),
+            KnownBy::Content => self.compared.to_vec(),
             _ => own.iter().chain(self.key).cloned().collect(),
         });
         let (places, keys, mut present) = (projection.places(self.key), self.keys(items), HashMap::<_, usize>::new());
@@ -214,7 +220,7 @@ impl Settler<'_> {
     /// Locks the rows, and compares them with what was read.
     async fn by_digest(&self, session: &mut Session, items: &[Item]) -> Result<u64> {
         let (table, mut owed, mut changed) = (self.table, counted(items), 0);
-        let places = Projection(table.columns.clone()).places(self.key);
+        let places = Projection(self.compared.to_vec()).places(self.key);
         // Where nothing keeps a row as it was read, the write itself must compare.
         let unique = table.is_unique(self.key) && (table.is_lockable || table.dialect.has_isolation());
         for keys in Item::keys(items).chunks(table.dialect.keys_per_statement(self.key)) {
@@ -227,11 +233,7 @@ impl Settler<'_> {
                 Ok(ControlFlow::Continue(()))
             };
             session
-                .lock_each(
-                    &Select::new(table, &table.columns, table.dialect.keys_in(self.key, keys)),
-                    self.key,
-                    compare,
-                )
+                .lock_each(&Select::new(table, self.compared, table.dialect.keys_in(self.key, keys)), self.key, compare)
                 .await?;
             if unique {
                 changed += self.by_key(session, &same, sql!("1 = 1")).await?;
@@ -240,7 +242,7 @@ impl Settler<'_> {
             for (row, key) in rows.iter().zip(same) {
                 let (action, guard) = (&self.action(), &table.dialect.keys_in(self.key, &[key]));
                 changed += session
-                    .change_copies(&Copies { table, action, guard, columns: &table.columns, values: row, count: 1 })
+                    .change_copies(&Copies { table, action, guard, columns: self.compared, values: row, count: 1 })
                     .await?;
             }
         }

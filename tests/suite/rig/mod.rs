@@ -293,6 +293,17 @@ impl Rig {
         self.firings().iter().filter(|firing| firing.succeeded).flat_map(Firing::rows).collect()
     }
 
+    /// Like `delivered`, for `format = json`.
+    pub fn changes(&self) -> Vec<serde_json::Value> {
+        let payloads = self.firings().into_iter().filter(|firing| firing.succeeded);
+        payloads.flat_map(|firing| serde_json::from_str::<Vec<serde_json::Value>>(&firing.payload).unwrap()).collect()
+    }
+
+    /// What `status` says of the first trigger.
+    pub fn report(&self) -> serde_json::Value {
+        self.rowcall(&["status", "--json"]).json()[0].take()
+    }
+
     pub fn lines(&self) -> Vec<String> {
         self.delivered().iter().map(Row::line).collect()
     }

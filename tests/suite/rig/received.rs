@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Cell {
     Null,
+    Absent,
     Text(String),
     Bytes(Vec<u8>),
 }
@@ -19,6 +20,7 @@ pub fn text(text: &str) -> Cell {
 #[derive(Debug, Clone)]
 pub struct Row {
     pub event: Option<String>,
+    pub partial: bool,
     pub cells: Vec<Cell>,
     pub old: Option<Vec<Cell>>,
 }
@@ -32,13 +34,15 @@ impl Row {
     pub fn line(&self) -> String {
         let event = self.event.as_ref().map(|event| format!("{event} ")).unwrap_or_default();
         let old = self.old.as_ref().map(|old| format!(" was {}", joined(old))).unwrap_or_default();
-        format!("{event}{}{old}", joined(&self.cells))
+        let partial = if self.partial { "partial " } else { "" };
+        format!("{partial}{event}{}{old}", joined(&self.cells))
     }
 }
 
 fn joined(cells: &[Cell]) -> String {
     let texts = cells.iter().map(|cell| match cell {
         Cell::Null => "NULL".into(),
+        Cell::Absent => "?".into(),
         Cell::Text(text) => text.clone(),
         Cell::Bytes(bytes) => format!("{bytes:?}"),
     });
@@ -51,6 +55,7 @@ pub fn parse(xml: &str) -> Vec<Row> {
     let cells = |parent: roxmltree::Node| -> Vec<Cell> {
         let columns = parent.children().filter(|node| node.has_tag_name("column"));
         let cell = |column: roxmltree::Node| match (column.attribute("null"), column.attribute("encoding")) {
+            _ if column.attribute("absent") == Some("true") => Cell::Absent,
             (Some("true"), None) => Cell::Null,
             (None, Some("base64")) => Cell::Bytes(BASE64_STANDARD.decode(column.text().unwrap_or_default()).unwrap()),
             (None, None) => text(column.text().unwrap_or_default()),
@@ -61,6 +66,7 @@ pub fn parse(xml: &str) -> Vec<Row> {
     let rows = document.root_element().children().filter(|node| node.has_tag_name("row"));
     let row = |row: roxmltree::Node| Row {
         event: row.attribute("event").map(String::from),
+        partial: row.attribute("partial") == Some("true"),
         cells: cells(row),
         old: row.children().find(|node| node.has_tag_name("old")).map(cells),
     };

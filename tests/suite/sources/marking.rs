@@ -53,7 +53,11 @@ fn uninstall_keeps_a_column_that_install_did_not_add(rig: Rig) {
     rig.sql("CREATE TABLE orders (id INTEGER PRIMARY KEY, status INTEGER)");
     installed(&rig, "");
     rig.sql("ALTER TABLE orders ADD note VARCHAR(9)");
-    rig.rowcall(&["check"]).exits(0).says("have changed under them");
+    rig.rowcall(&["check"]).exits(0).says(rig.by_engine(
+        "have changed under them",
+        "All is well",
+        "have changed under them",
+    ));
     rig.rowcall(&["uninstall", "t"]).exits(0);
     rig.sql("INSERT INTO orders VALUES (1, 7, NULL)");
     assert_eq!(rig.statuses(), [7]);

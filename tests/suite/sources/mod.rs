@@ -5,7 +5,7 @@ mod marking;
 mod query;
 mod queue;
 mod ring;
-mod shadow;
+pub mod shadow;
 
 use crate::rig::{REJECT_BAD, Rig, numbered};
 use crate::samples::with_sample;

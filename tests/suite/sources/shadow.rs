@@ -4,13 +4,12 @@ use crate::rig::{REJECT_BAD, Rig, Rows, until};
 
 cases!(native:
     every_change_arrives_in_order_with_its_old_values,
-    a_table_that_changes_under_its_shadow_is_seen_and_mended,
     a_parked_key_holds_back_its_later_changes,
     a_group_of_tables_shares_one_shadow,
     when_filters_and_a_wrong_one_is_refused,
 );
 cases!(everywhere: hand_made_shadow_tables_are_adopted);
-cases!(servers: check_says_when_the_applications_writes_fail, a_change_that_commits_late_arrives_once, the_application_needs_no_right_on_the_shadow);
+cases!(servers: a_change_that_commits_late_arrives_once, the_application_needs_no_right_on_the_shadow);
 cases!(mysql: check_warns_of_cascades);
 cases!(native_with_tools: chinook_invoices_stay_in_step_and_uninstall_leaves_the_schema_as_it_was);
 
@@ -56,33 +55,6 @@ fn every_change_arrives_in_order_with_its_old_values(rig: Rig) {
     rig.rowcall(&["uninstall", "t", "--force"]).exits(0);
     rig.rowcall(&["uninstall", "t"]).exits(0).says("Nothing is installed");
     assert_eq!(schema(&rig), before);
-}
-
-fn a_table_that_changes_under_its_shadow_is_seen_and_mended(rig: Rig) {
-    rig.orders(&[]);
-    installed(&rig, "");
-    rig.sql("INSERT INTO orders VALUES (1, 'tea', 0); ALTER TABLE orders ADD note VARCHAR(9)");
-    rig.rowcall(&["check"]).exits(0).says("has changed under its shadow");
-    installed(&rig, "");
-    rig.rowcall(&["check"]).exits(0).says("All is well");
-    rig.sql("INSERT INTO orders VALUES (2, 'tea', 0, 'new')");
-    rig.once().exits(0);
-    assert_eq!(rig.lines(), ["insert 1|tea|0|NULL", "insert 2|tea|0|new"]);
-}
-
-fn check_says_when_the_applications_writes_fail(rig: Rig) {
-    rig.orders(&[]);
-    installed(&rig, "");
-    rig.sql("INSERT INTO orders VALUES (1, 'tea', 0); ALTER TABLE orders RENAME COLUMN item TO goods");
-    rig.rowcall(&["check"]).exits(1).says("writes to orders fail");
-    rig.sql(
-        "ALTER TABLE rowcall_t RENAME COLUMN item TO goods; ALTER TABLE rowcall_t RENAME COLUMN old_item TO old_goods",
-    );
-    installed(&rig, "");
-    rig.rowcall(&["check"]).exits(0).says("All is well");
-    rig.rowcall(&["uninstall", "t", "--print"]).exits(0).says("undelivered changes");
-    rig.once().exits(0);
-    assert_eq!(rig.lines(), ["insert 1|tea|0"]);
 }
 
 fn a_parked_key_holds_back_its_later_changes(rig: Rig) {

@@ -1,0 +1,32 @@
+use std::sync::Arc;
+
+use super::{Done, output};
+use crate::config::Config;
+use crate::model::Error;
+use crate::source::diagnosis;
+
+/// Take a trigger's gaps off show, once what they may have missed is dealt with
+#[derive(clap::Args)]
+pub struct Args {
+    /// The trigger's name, as `list-triggers` shows it
+    trigger: String,
+}
+
+pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
+    let trigger = super::trigger(config, &args.trigger)?;
+    let ((source, ledger), name) = (super::open_to_read(config, trigger), &trigger.name);
+    // A gap may have ended, or begun, since anyone last looked. Those on record can go without the database.
+    let found = diagnosis::keep(&*source, None).await.ok().map(|(found, _)| found);
+    let dismissed = ledger.dismiss_gaps(name, i64::MAX).await?;
+    let lasting = ledger.gaps(Some(name)).await?.pop();
+    match (dismissed, &lasting) {
+        (0, Some(_)) => {}
+        (0, None) => output::print(format!("{name} has no gap."))?,
+        (count, _) => {
+            output::print(format!("Dismissed {count} {} of {name}.", if count == 1 { "gap" } else { "gaps" }))?
+        }
+    }
+    let Some(lasting) = lasting else { return Ok(()) };
+    let why = found.and_then(|found| found.problem()).unwrap_or(lasting.cause);
+    Err(Error::setup(format!("{name} is still missing changes, so that gap stays: {why}")).into())
+}

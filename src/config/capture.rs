@@ -1,0 +1,78 @@
+//! The settings of what `install` creates.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::section::Section;
+use super::{Endpoint, SourceSettings};
+use crate::model::{Event, Identifier};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnDrift {
+    #[default]
+    Report,
+    Repair,
+}
+
+/// A MySQL account.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Account {
+    pub user: String,
+    pub host: String,
+}
+
+impl FromStr for Account {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let bare = |part: &str| part.trim().trim_matches(['\'', '`', '"']).to_owned();
+        let (user, host) = text.rsplit_once('@').unwrap_or((text, "%"));
+        let account = Self { user: bare(user), host: bare(host) };
+        if account.user.is_empty() { Err("give an account such as rowcall@localhost") } else { Ok(account) }
+    }
+}
+
+impl std::fmt::Display for Account {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}@{}", self.user, self.host)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct CaptureSettings {
+    /// The columns whose change counts as an update. Without them any update counts.
+    pub watch_columns: Option<Vec<Identifier>>,
+    pub on_drift: OnDrift,
+    /// MySQL: whose rights the database triggers run with.
+    pub definer: Option<Account>,
+    /// PostgreSQL: they also fire under `session_replication_role = replica`.
+    pub replicated: bool,
+}
+
+impl CaptureSettings {
+    pub(super) fn read(section: &mut Section, source: Option<&SourceSettings>) -> Self {
+        if source.is_some_and(|source| !source.has_database_triggers()) {
+            return Self::default();
+        }
+        Self {
+            watch_columns: section.names("watch-columns"),
+            on_drift: section.word("on-drift").unwrap_or_default(),
+            definer: section.value("install.definer"),
+            replicated: section.flag("install.replicated").unwrap_or(false),
+        }
+    }
+
+    pub(super) fn check(&self, section: &Section, events: &[Event], endpoint: Option<&Endpoint>) {
+        if self.watch_columns.is_some() && !events.contains(&Event::Update) {
+            section.reject("watch-columns", "only updates go by it, and none are watched; add `update` to `events`");
+        }
+        if self.definer.is_some() && matches!(endpoint, Some(Endpoint::Postgres(_) | Endpoint::Sqlite(_))) {
+            section.reject("install.definer", "only MySQL and MariaDB have definers; remove the line");
+        }
+        if section.has("install.replicated") && matches!(endpoint, Some(Endpoint::Mysql(_) | Endpoint::Sqlite(_))) {
+            section.reject("install.replicated", "only PostgreSQL can fire on replicated writes; remove the line");
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! What a source wants of its database triggers. Conditions speak of `NEW.column` and `OLD.column`.
+
+use crate::db::{Column, Table};
+use crate::model::Event;
+
+pub struct Capture<'a> {
+    /// What the triggers' names are made from.
+    pub stem: String,
+    pub table: &'a Table,
+    pub events: Vec<Event>,
+    /// The columns whose change counts as an update. Without them any update counts.
+    pub watched: Option<Vec<Column>>,
+    /// All in the configuration that the triggers depend on, in any fixed spelling.
+    pub settings: String,
+    pub work: Work<'a>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "there is one for each install or diagnosis")]
+pub enum Work<'a> {
+    Mark(Marking),
+    Copy(Copying<'a>),
+    Slot(Slotting<'a>),
+}
+
+/// Writes a waiting value in the status column.
+pub struct Marking {
+    pub column: Column,
+    /// The status of a new row.
+    pub on_insert: String,
+    /// The status after an update that counts, and after one of other data.
+    pub on_update: String,
+    pub on_other_update: String,
+    pub watches_updates: bool,
+    /// The condition that the application has written a watched waiting value.
+    pub is_marked: String,
+    /// An update that changes the status and none of these is obeyed.
+    pub data: Vec<Column>,
+    /// Whether those are all the other columns, whichever the table may come to have.
+    pub is_all_data: bool,
+}
+
+/// Inserts the change into a shadow table.
+pub struct Copying<'a> {
+    pub shadow: &'a Table,
+    /// The shadow's columns for the event and the table's name, quoted.
+    pub event_column: String,
+    pub table_column: String,
+    pub table_name: String,
+    /// The columns that are kept, and whether those are all that the table may come to have.
+    pub columns: Vec<Column>,
+    pub is_every_column: bool,
+    pub key: Vec<Column>,
+    /// Those that have columns of their own in the shadow.
+    pub copies: Vec<Copied>,
+    pub when: Option<String>,
+}
+
+pub struct Copied {
+    pub column: Column,
+    /// The names of the shadow's columns for its new and its old value.
+    pub names: [String; 2],
+    pub declared: String,
+}
+
+impl Copying<'_> {
+    /// The shadow's own columns for what `Storage::ListedCopies` and `Storage::RowText` keep.
+    pub const LAYOUT: &'static str = "rowcall_layout";
+    pub const UNKNOWN: &'static str = "rowcall_unknown";
+    pub const ROWS: [&'static str; 2] = ["rowcall_new", "rowcall_old"];
+    /// In the place of an event: the table was emptied, or a change could not be told by its key.
+    pub const TRUNCATED: &'static str = "TRUNCATE";
+    pub const LOST: &'static str = "LOST";
+
+    /// The rows whose values `event` keeps as new and as old. A deleted row's last values stand in both places.
+    pub fn rows(event: Event) -> &'static [&'static str] {
+        [["NEW"].as_slice(), &["NEW", "OLD"], &["OLD", "OLD"]][event.index()]
+    }
+
+    /// Each copy that `event` fills, with its quoted name and the value for it.
+    pub fn filled(&self, event: Event) -> Vec<(&Copied, String, String)> {
+        let ages = |copy| (0..).zip(Self::rows(event)).map(move |(age, row)| (copy, age, row));
+        let filled = self.copies.iter().flat_map(ages).map(|(copy, age, row): (&Copied, usize, _)| {
+            (copy, self.shadow.dialect.quote(&copy.names[age]), format!("{row}.{}", copy.column.quoted))
+        });
+        filled.collect()
+    }
+
+    /// The layout of `Storage::ListedCopies`, as a literal: each column, and its copy if that has another name.
+    pub fn listed(&self) -> String {
+        let entry = |copy: &Copied| {
+            let [name, own] = [&copy.column.name, &copy.names[0]].map(String::clone);
+            if name == own { vec![name] } else { vec![name, own] }
+        };
+        let copies: Vec<_> = self.copies.iter().map(entry).collect();
+        self.shadow.dialect.literal(&serde_json::json!({ "copies": copies }).to_string())
+    }
+
+    /// `shadow` is how the statement names the table, and `values` are by quoted column.
+    pub fn insert(&self, shadow: &str, event: &str, values: impl IntoIterator<Item = (String, String)>) -> String {
+        let own = [
+            (self.event_column.clone(), format!("'{event}'")),
+            (self.table_column.clone(), self.shadow.dialect.literal(&self.table_name)),
+        ];
+        let (names, values): (Vec<_>, Vec<_>) = own.into_iter().chain(values).unzip();
+        format!("INSERT INTO {shadow} ({})\n    VALUES ({})", names.join(", "), values.join(", "))
+    }
+}
+
+/// Writes the row's key to the next slot of a ring.
+pub struct Slotting<'a> {
+    pub head: &'a Table,
+    pub slots: &'a Table,
+    /// HEADER and MAXI, and IND, TABL and EVENT, quoted.
+    pub head_columns: [String; 2],
+    pub slot_columns: [String; 3],
+    /// Only a ring that `install` made has it.
+    pub counter: Option<String>,
+    pub table_name: String,
+    pub key: Vec<KeyPlace>,
+    /// Whether the key is the primary one, whatever its columns may come to be called.
+    pub is_primary_key: bool,
+}
+
+pub struct KeyPlace {
+    pub column: Column,
+    /// Such as `NK1`, and that as the slots' table spells it.
+    pub name: String,
+    pub quoted: String,
+    /// For a place for numbers: the place for text that takes a key which has stopped being one.
+    pub spare: Option<String>,
+}
+
+impl KeyPlace {
+    pub fn takes_numbers(&self) -> bool {
+        self.name.starts_with('N')
+    }
+
+    /// The place for the column's values as it is typed now.
+    pub fn fitting(&self) -> &str {
+        self.spare.as_ref().filter(|_| !self.column.is_numeric()).unwrap_or(&self.quoted)
+    }
+}
+
+impl Slotting<'_> {
+    /// In the place of an event, as in a shadow table.
+    pub const TRUNCATED: usize = 4;
+    pub const LOST: usize = 5;
+
+    /// Fills the next slot with `values`, by quoted column, if `condition` holds. `tables` is how the
+    /// statements name the head and the slots. Locking HEAD's one row makes the writers take turns, so
+    /// slots are committed in order.
+    pub fn fill(
+        &self,
+        tables: [&str; 2],
+        event: usize,
+        values: &[(String, String)],
+        condition: Option<&str>,
+    ) -> Vec<String> {
+        let [head, slots] = tables;
+        let [header, size] = &self.head_columns;
+        let [index, table, event_column] = &self.slot_columns;
+        let only_if = condition.map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
+        let counted = self.counter.as_ref().map(|count| format!(", {count} = {count} + 1")).unwrap_or_default();
+        let (places, values): (String, String) =
+            values.iter().map(|(place, value)| (format!(", {place}"), format!(", {value}"))).unzip();
+        vec![
+            format!(
+                "UPDATE {head} SET {header} = CASE WHEN {header} >= {size} THEN 1 ELSE {header} + 1 END{counted}{only_if}"
+            ),
+            format!("DELETE FROM {slots} WHERE {index} = (SELECT {header} FROM {head}{only_if})"),
+            format!(
+                "INSERT INTO {slots} ({index}, {table}, {event_column}{places})\n    SELECT {header}, {}, '{event}'{values} FROM {head}{only_if}",
+                self.slots.dialect.literal(&self.table_name),
+            ),
+        ]
+    }
+
+    pub fn references(&self) -> [&str; 2] {
+        [&self.head.reference, &self.slots.reference]
+    }
+
+    pub fn key_columns(&self) -> Vec<Column> {
+        self.key.iter().map(|place| place.column.clone()).collect()
+    }
+}
+
+/// What one database trigger is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Row(Event),
+    /// Marks an update that writes data along with a status.
+    Data,
+    /// Takes back what other triggers change on rowcall's own write.
+    Restore,
+    Truncate,
+    Notify,
+}
+
+impl Role {
+    /// What a name begins with to fire before or after the user's triggers, where they go by name.
+    pub const FIRST: &'static str = "_";
+    pub const LAST: &'static str = "zzzz_";
+
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Row(event) => event.name(),
+            Self::Data => "data",
+            Self::Restore => "restore",
+            Self::Truncate => "empty",
+            Self::Notify => "notify",
+        }
+    }
+
+    pub fn name(self, stem: &str) -> String {
+        format!("{stem}_{}", self.suffix())
+    }
+
+    /// The stem and the role in the name of one of rowcall's database triggers.
+    pub fn parse(name: &str) -> Option<(String, Self)> {
+        let name = name.to_lowercase();
+        let name = name.strip_prefix(Self::FIRST).or(name.strip_prefix(Self::LAST)).unwrap_or(&name);
+        let (stem, suffix) = name.rsplit_once('_').filter(|(stem, _)| stem.starts_with("rowcall_"))?;
+        let mut all =
+            Event::ALL.map(Self::Row).into_iter().chain([Self::Data, Self::Restore, Self::Truncate, Self::Notify]);
+        Some((stem.into(), all.find(|role| role.suffix() == suffix)?))
+    }
+}
+
+impl Capture<'_> {
+    /// The columns of `watch-columns`, if they bear on `event`.
+    pub fn watched_for(&self, event: Event) -> Option<&[Column]> {
+        self.watched.as_deref().filter(|_| event == Event::Update)
+    }
+}

@@ -1,0 +1,149 @@
+//! The database triggers that a table has, and all else around it that bears on new ones.
+
+use super::{Fingerprint, Role};
+use crate::config::Account;
+use crate::db::lexer::Token;
+use crate::db::{Session, Sql, Table};
+use crate::model::{Result, Row, Value};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Enabled {
+    No,
+    Yes,
+    /// Also for replicated writes.
+    Always,
+}
+
+/// A database trigger that exists.
+#[derive(Debug, Clone)]
+pub struct Found {
+    pub name: String,
+    /// Its SQL. Empty if this user may not read it.
+    pub definition: String,
+    /// The table that it is on, with no columns. The name is empty for a function that has lost its trigger.
+    pub table: Table,
+    /// The schema that its name, or its function's, belongs to.
+    pub schema: Option<String>,
+    pub enabled: Enabled,
+    pub is_before: bool,
+    pub is_on_update: bool,
+    /// The columns of its `UPDATE OF`, if it has one.
+    pub update_of: Option<Vec<String>>,
+    pub definer: Option<Account>,
+    /// A number that lasts as long as it does, and one that changes when it is switched off or on.
+    pub versions: Option<(i64, i64)>,
+    /// Why it has let a write pass uncaptured, as it noted itself.
+    pub missed: Option<String>,
+}
+
+impl Found {
+    pub fn role(&self) -> Option<(String, Role)> {
+        Role::parse(&self.name)
+    }
+
+    pub fn is(&self, role: Role) -> bool {
+        self.role().is_some_and(|(_, own)| own == role)
+    }
+
+    pub fn fingerprint(&self) -> Option<Fingerprint> {
+        Fingerprint::find(&self.definition)
+    }
+
+    /// The columns that it names as `NEW.column` or `OLD.column`.
+    pub fn named_columns(&self) -> Vec<String> {
+        let tokens = self.table.dialect.lexis().tokens(&self.definition);
+        let named = tokens.windows(3).filter_map(|tokens| match tokens {
+            [row, Token::Symbol("."), name] if row.is_word("NEW") || row.is_word("OLD") => name.name(),
+            _ => None,
+        });
+        named.collect()
+    }
+
+    /// Whether its SQL has `name` anywhere as a name.
+    pub fn mentions(&self, name: &str) -> bool {
+        let tokens = self.table.dialect.lexis().tokens(&self.definition);
+        tokens.iter().filter_map(|token| token.name()).any(|found| found.eq_ignore_ascii_case(name))
+    }
+}
+
+/// A watched table, or one that holds rows of it.
+pub struct Member {
+    pub table: Table,
+    /// Whether it has rows, or passes its row triggers on to its partitions.
+    pub takes_row_triggers: bool,
+    /// Whether it gets them from its parent.
+    pub inherits_row_triggers: bool,
+    pub takes_truncate_trigger: bool,
+    /// Whether logical replication writes to it.
+    pub is_subscribed: bool,
+}
+
+impl Member {
+    pub fn whole(table: &Table) -> Self {
+        Self {
+            table: table.clone(),
+            takes_row_triggers: true,
+            inherits_row_triggers: false,
+            takes_truncate_trigger: true,
+            is_subscribed: false,
+        }
+    }
+}
+
+pub struct Site {
+    pub members: Vec<Member>,
+    /// The triggers on the members, in the order that they fire.
+    pub triggers: Vec<Found>,
+    /// For new triggers.
+    pub enabled: Enabled,
+    pub definer: Option<Account>,
+}
+
+impl Site {
+    /// The triggers that are not rowcall's and fire before a row is updated.
+    pub fn before_updates(&self) -> impl Iterator<Item = &Found> {
+        self.triggers.iter().filter(|trigger| trigger.role().is_none() && trigger.is_before && trigger.is_on_update)
+    }
+}
+
+fn text(row: &Row, place: usize) -> Option<String> {
+    let value = row.get(place).filter(|value| **value != Value::Null)?;
+    Some(value.as_bytes().map_or_else(|| value.to_text(), String::from_utf8_lossy).into())
+}
+
+/// Reads rows that have the fields of a [`Found`] in their order, as far as the catalog has them.
+/// The table is its schema and its name; `enabled` is PostgreSQL's letter, and `update_of` is JSON.
+pub async fn read_triggers(session: &mut Session, sql: Sql) -> Result<Vec<Found>> {
+    Ok(Found::from_rows(session.dialect(), &session.rows(sql).await?))
+}
+
+impl Found {
+    pub(in crate::db) fn from_rows(dialect: &'static dyn crate::db::Dialect, rows: &[Row]) -> Vec<Self> {
+        let found = |row: &Row| {
+            let number = |place| row.get(place).and_then(Value::as_integer);
+            Self {
+                name: text(row, 0).unwrap_or_default(),
+                definition: text(row, 1).unwrap_or_default(),
+                table: Table::new(dialect, text(row, 2).as_deref(), &text(row, 3).unwrap_or_default()),
+                schema: text(row, 4).or(text(row, 2)),
+                enabled: match text(row, 5).as_deref() {
+                    Some("D" | "R") => Enabled::No,
+                    Some("A") => Enabled::Always,
+                    _ => Enabled::Yes,
+                },
+                is_before: row.get(6).is_some_and(Value::is_true),
+                is_on_update: row.get(7).is_some_and(Value::is_true),
+                update_of: text(row, 8).and_then(|json| serde_json::from_str(&json).ok()),
+                definer: text(row, 9).and_then(|account| account.parse().ok()),
+                versions: number(10).zip(number(11)),
+                missed: text(row, 12),
+            }
+        };
+        rows.iter().map(found).collect()
+    }
+}
+
+/// Reads a column of names.
+pub async fn names(session: &mut Session, sql: Sql) -> Result<Vec<String>> {
+    Ok(session.rows(sql).await?.iter().filter_map(|row| text(row, 0)).collect())
+}

@@ -1,0 +1,235 @@
+//! The functions behind `install`'s triggers. None fails because a column or a table has changed.
+
+use super::dialect::Postgres;
+use super::plpgsql::{NOTE_MISS, assignments, attempts, when};
+use crate::db::ddl::{Capture, Copying, Ddl, Marking, Role, Slotting, Work};
+use crate::db::{Automatic, Column, Dialect, Shape, Table};
+use crate::model::Event;
+
+/// The application needs no right on the tables that the function writes to. Its settings must not
+/// decide how a value is written either.
+const OWN_RIGHTS: &str = " SECURITY DEFINER SET search_path FROM CURRENT\n  SET DateStyle = ISO SET IntervalStyle FROM CURRENT SET TimeZone FROM CURRENT SET extra_float_digits = 3 SET bytea_output = hex";
+
+/// The columns of the table that fired. A transaction's snapshot can be older than a DROP COLUMN,
+/// which the privilege function sees all the same.
+const COLUMNS: &str = "FROM pg_catalog.pg_attribute\n  WHERE attrelid = TG_RELID AND attnum > 0 AND NOT attisdropped AND has_column_privilege(TG_RELID, attnum, 'SELECT') IS NOT NULL";
+const PRIMARY_KEY: &str = "(SELECT conkey FROM pg_catalog.pg_constraint WHERE conrelid = TG_RELID AND contype = 'p')";
+
+pub struct Function {
+    /// What follows LANGUAGE.
+    pub options: &'static str,
+    pub variables: String,
+    pub body: Vec<String>,
+}
+
+pub fn function(capture: &Capture<'_>, role: Role) -> Function {
+    match (&capture.work, role) {
+        (Work::Mark(marking), _) => mark(capture, marking, role),
+        (Work::Copy(copying), Role::Row(event)) => copy(capture, copying, event),
+        (Work::Slot(slotting), Role::Row(event)) => slot(capture, slotting, event),
+        (Work::Copy(copying), _) => {
+            let insert = copying.insert(&copying.shadow.reference, Copying::TRUNCATED, []);
+            writing(String::new(), Vec::new(), &[copying.shadow], None, format!("{insert};"))
+        }
+        (Work::Slot(slotting), _) => {
+            let fill = statements(slotting.fill(slotting.references(), Slotting::TRUNCATED, &[], None));
+            writing(String::new(), Vec::new(), &[slotting.head, slotting.slots], None, fill)
+        }
+    }
+}
+
+fn statements(all: Vec<String>) -> String {
+    all.join(";\n") + ";"
+}
+
+/// Gives `variable` the truth of `condition`, and takes one that cannot be worked out for true.
+fn decide(table: &Table, variable: &str, condition: String) -> String {
+    attempts(&assignments(table, &[(variable.into(), condition)]), &format!("{variable} := true;"))
+}
+
+fn mark(capture: &Capture<'_>, marking: &Marking, role: Role) -> Function {
+    let (table, status) = (capture.table, &marking.column.quoted);
+    let statuses =
+        [("new_status", "NEW"), ("old_status", "OLD")].map(|(name, row)| (name.to_owned(), format!("{row}.{status}")));
+    let with_variables =
+        |rule: &str| statuses.iter().fold(rule.to_owned(), |rule, (name, value)| rule.replace(value, name));
+    // Without its status column the table takes writes as if rowcall were not there.
+    let read = |count: usize| attempts(&assignments(table, &statuses[..count]), "RETURN NEW;");
+    let write = |rule: &str| attempts(&[format!("NEW.{status} := {};", with_variables(rule))], "NULL;");
+    let status_differs = "new_status IS DISTINCT FROM old_status";
+    let status_alone = format!("{}\n{}", data_differs(table, marking), when("NOT differs", "RETURN NEW;"));
+    let mut body = match (role, &capture.watched) {
+        (Role::Row(Event::Insert), _) => vec![read(1), write(&marking.on_insert)],
+        (Role::Restore, _) => vec![read(2), when(status_differs, &format!("OLD.{status} := new_status;\nRETURN OLD;"))],
+        (_, None) => vec![read(2), when(status_differs, &status_alone), write(&marking.on_update)],
+        (_, Some(watched)) => vec![
+            read(2),
+            decide(table, "counts", Postgres.any_changed(watched)),
+            when("NOT counts", &format!("{}\n{status_alone}", when(&format!("NOT ({status_differs})"), "RETURN NEW;"))),
+            write(&format!("CASE WHEN counts THEN {} ELSE {} END", marking.on_update, marking.on_other_update)),
+        ],
+    };
+    body.push("RETURN NEW;".into());
+    let variables = "new_status bigint; old_status bigint; counts boolean; differs boolean; list text;".into();
+    Function { options: "", variables, body }
+}
+
+/// Sets `differs` to whether an update changes more than the status. A generated column has no new value yet.
+fn data_differs(table: &Table, marking: &Marking) -> String {
+    if !marking.is_all_data {
+        let data: Vec<Column> = marking.data.iter().filter(|column| !column.is_generated()).cloned().collect();
+        return decide(table, "differs", Postgres.any_changed(&data));
+    }
+    let without_generated = format!(
+        "SELECT string_agg('($1).' || quote_ident(attname), ', ') FILTER (WHERE attgenerated = '') INTO list
+  {COLUMNS}
+  HAVING bool_or(attgenerated <> '');
+{}",
+        when(
+            "list IS NOT NULL",
+            "EXECUTE format('SELECT record_image_ne(ROW(%s), ROW(%s))', list, replace(list, '($1).', '($2).')) INTO differs USING NEW, OLD;"
+        )
+    );
+    let compare = format!(
+        "OLD.{} := new_status;\ndiffers := record_image_ne(NEW, OLD);\n{}",
+        marking.column.quoted,
+        when("differs", &without_generated)
+    );
+    attempts(&[compare], "differs := true;")
+}
+
+/// A function that ends in `write`. The lock on `tables` finds one that is gone or is being dropped,
+/// without writing within an EXCEPTION block.
+fn writing(
+    variables: String,
+    mut body: Vec<String>,
+    tables: &[&Table],
+    read: Option<String>,
+    write: String,
+) -> Function {
+    let tables: Vec<&str> = tables.iter().map(|table| table.reference.as_str()).collect();
+    let lock = format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE;", tables.join(", "));
+    let prepare = [lock].into_iter().chain(read).collect::<Vec<_>>().join("\n");
+    body.extend([attempts(&[prepare], NOTE_MISS), write, "RETURN NULL;".into()]);
+    Function { options: OWN_RIGHTS, variables: format!("rowcall_wanted boolean; {variables}"), body }
+}
+
+fn only_if(table: &Table, condition: Option<String>) -> Vec<String> {
+    let guard =
+        |condition| [decide(table, "rowcall_wanted", condition), when("rowcall_wanted IS NOT TRUE", "RETURN NULL;")];
+    condition.into_iter().flat_map(guard).collect()
+}
+
+fn copy(capture: &Capture<'_>, copying: &Copying<'_>, event: Event) -> Function {
+    let table = capture.table;
+    let mut body =
+        only_if(table, copying.condition(capture.watched_for(event).map(|columns| Postgres.any_changed(columns))));
+    let mut variables = "rowcall_fields text; rowcall_list text; rowcall_rows text[];".to_owned();
+    let layout = "'{\"table\":' || TG_RELID || ',\"fields\":[' || rowcall_fields || ']}'";
+    let mut values = vec![(Copying::LAYOUT.to_owned(), layout.to_owned())];
+    values.extend((1..).zip(Copying::ROWS).map(|(place, name)| (name.into(), format!("rowcall_rows[{place}]"))));
+    for (place, (copy, name, value)) in copying.filled(event).into_iter().enumerate() {
+        let variable = format!("rowcall_{place}");
+        variables.push_str(&format!(" {variable} {};", copy.declared));
+        body.push(attempts(&assignments(table, &[(variable.clone(), value)]), "NULL;"));
+        values.push((name, variable));
+    }
+    let insert = copying.insert(&copying.shadow.reference, event.spellings()[0], values);
+    writing(variables, body, &[copying.shadow], Some(row_texts(table, copying, event)), format!("{insert};"))
+}
+
+/// Sets `rowcall_rows` to the new and the old row as text, and `rowcall_fields` to the number, type
+/// and name of each value in them. A delete has its one row once.
+fn row_texts(table: &Table, copying: &Copying<'_>, event: Event) -> String {
+    let rows = &Copying::rows(event)[..if event == Event::Update { 2 } else { 1 }];
+    let array = |text: &dyn Fn(&str) -> String| {
+        format!("ARRAY[{}]", rows.iter().map(|row| text(row)).collect::<Vec<_>>().join(", "))
+    };
+    let names: Vec<_> = copying.columns.iter().map(|column| Postgres.literal(&column.name)).collect();
+    let chosen = if copying.is_every_column {
+        String::new()
+    } else {
+        format!(" AND (attname IN ({}) OR attnum = ANY ({PRIMARY_KEY}::int2[]))", names.join(", "))
+    };
+    let field = "'[' || attnum || ',' || atttypid || ',' || to_json(attname::text) || ']'";
+    // A virtual column has no value in a trigger's row, so its expression is worked out here.
+    let value = "CASE WHEN attgenerated = 'v' THEN (SELECT '(' || pg_get_expr(adbin, adrelid) || ')::' || format_type(atttypid, atttypmod)
+      FROM pg_catalog.pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) ELSE quote_ident(attname) END";
+    let from_list =
+        array(&|row| format!("(SELECT ROW(%1$s)::text FROM (SELECT (${}).*) r)", if row == "NEW" { 1 } else { 2 }));
+    let by_catalog = format!(
+        "SELECT string_agg({field}, ','), string_agg({value}, ', ' ORDER BY attnum) INTO rowcall_fields, rowcall_list
+  {COLUMNS}{chosen};
+EXECUTE format('SELECT {from_list}', rowcall_list) INTO rowcall_rows USING NEW, OLD;"
+    );
+    if copying.is_every_column {
+        return format!(
+            "SELECT string_agg({field}, ',') INTO rowcall_fields\n  {COLUMNS}\n  HAVING NOT bool_or(attgenerated = 'v');\nrowcall_rows := {};\n{}",
+            array(&|row| format!("{row}::text")),
+            when("rowcall_fields IS NULL", &by_catalog)
+        );
+    } else if table.shape != Shape::Plain || copying.columns.iter().any(|column| column.automatic == Automatic::Virtual)
+    {
+        // A partition or a child numbers its columns in its own way.
+        return by_catalog;
+    }
+    let field = |column: &Column| {
+        let name = Postgres.literal(&serde_json::json!(column.name).to_string());
+        format!(
+            "'[{},' || pg_typeof({}.{})::oid || ',' || {name} || ']'",
+            column.number.unwrap_or_default(),
+            rows[0],
+            column.quoted
+        )
+    };
+    let row = |row: &str| {
+        let values: Vec<_> = copying.columns.iter().map(|column| format!("{row}.{}", column.quoted)).collect();
+        format!("ROW({})::text", values.join(", "))
+    };
+    let fields: Vec<_> = copying.columns.iter().map(field).collect();
+    attempts(
+        &[format!("rowcall_rows := {};\nrowcall_fields := {};", array(&row), fields.join("\n  || ',' || "))],
+        &by_catalog,
+    )
+}
+
+/// An update that changes the key also deletes the old one.
+fn slot(capture: &Capture<'_>, slotting: &Slotting<'_>, event: Event) -> Function {
+    let table = capture.table;
+    let body = only_if(table, capture.watched_for(event).map(|columns| Postgres.any_changed(columns)));
+    let key = |row: &str| {
+        let parts: Vec<_> = slotting.key.iter().map(|place| format!("{row}.{}::text", place.column.quoted)).collect();
+        (format!("rowcall_{}", row.to_lowercase()), format!("ARRAY[{}]", parts.join(", ")))
+    };
+    let mut tries = assignments(table, &[key("NEW"), key("OLD")]);
+    let by_catalog = format!(
+        "SELECT string_agg('($1).' || quote_ident(attname) || '::text', ', ' ORDER BY array_position({PRIMARY_KEY}, attnum)) INTO rowcall_list
+  {COLUMNS} AND attnum = ANY ({PRIMARY_KEY}::int2[])
+  HAVING count(*) = {};
+EXECUTE 'SELECT ARRAY[' || rowcall_list || '], ARRAY[' || replace(rowcall_list, '($1).', '($2).') || ']' INTO rowcall_new, rowcall_old USING NEW, OLD;",
+        slotting.key.len()
+    );
+    tries.extend(slotting.is_primary_key.then_some(by_catalog));
+    let last = tries.pop().unwrap_or_default();
+    let fill = |event: Event| {
+        let key = if event == Event::Delete { "rowcall_old" } else { "rowcall_new" };
+        let values = (1..).zip(&slotting.key).flat_map(|(part, place)| {
+            let value = format!("{key}[{part}]");
+            if !place.takes_numbers() {
+                return vec![(place.quoted.clone(), value)];
+            }
+            let is_number = format!("{value} ~ '^-?(0|[1-9][0-9]*)([.][0-9]+)?$'");
+            let spare = place.spare.clone().map(|spare| (spare, format!("CASE WHEN NOT {is_number} THEN {value} END")));
+            [(place.quoted.clone(), format!("CASE WHEN {is_number} THEN {value}::numeric END"))]
+                .into_iter()
+                .chain(spare)
+                .collect()
+        });
+        statements(slotting.fill(slotting.references(), event.index() + 1, &values.collect::<Vec<_>>(), None))
+    };
+    let old_key =
+        (event == Event::Update).then(|| when("rowcall_new IS DISTINCT FROM rowcall_old", &fill(Event::Delete)) + "\n");
+    let variables = "rowcall_new text[]; rowcall_old text[]; rowcall_list text;".into();
+    let write = old_key.unwrap_or_default() + &fill(event);
+    writing(variables, body, &[slotting.head, slotting.slots], Some(attempts(&tries, &last)), write)
+}

@@ -1,0 +1,67 @@
+//! `install`'s triggers. SQLite rewrites them on a rename, and refuses to drop a column that one of
+//! them reads, so the marking triggers read none but the status and the key.
+
+use super::dialect::Sqlite;
+use crate::db::Table;
+use crate::db::ddl::{Body, Capture, Copying, Ddl, Marking, Role, Work, row_triggers};
+use crate::model::Event;
+
+pub struct Trigger {
+    /// What follows AFTER.
+    pub operation: String,
+    pub condition: Option<String>,
+    pub statements: Vec<String>,
+}
+
+/// The quoted names that tell one row from the others.
+pub fn row_identity(table: &Table) -> Vec<&str> {
+    let key: Vec<&str> = table.primary_key.iter().map(|column| column.quoted.as_str()).collect();
+    if key.is_empty() { vec!["_rowid_"] } else { key }
+}
+
+pub fn trigger(capture: &Capture<'_>, role: Role) -> Trigger {
+    let event = if let Role::Row(event) = role { event } else { Event::Update };
+    if let Work::Mark(marking) = &capture.work {
+        return mark(capture, marking, role);
+    }
+    let plain = row_triggers(&Sqlite::Bundled, capture).into_iter().find(|trigger| trigger.event == event);
+    let plain = plain.expect("each event of a capture has a row trigger");
+    let statements = match (&capture.work, plain.body) {
+        (Work::Copy(copying), _) => {
+            let values = copying.filled(event).into_iter().map(|(_, name, value)| (name, value));
+            let layout = (Copying::LAYOUT.into(), copying.listed());
+            vec![copying.insert(&copying.shadow.reference, event.spellings()[0], [layout].into_iter().chain(values))]
+        }
+        (_, Body::Run(statements)) => statements,
+        (_, Body::Assign(..)) => Vec::new(),
+    };
+    Trigger { operation: event.spellings()[0].into(), condition: plain.condition, statements }
+}
+
+/// A name after UPDATE OF is not checked, so it keeps no column from being dropped. It tells that a
+/// statement writes the column, though not whether the value changes.
+fn mark(capture: &Capture<'_>, marking: &Marking, role: Role) -> Trigger {
+    let ddl = Sqlite::Bundled;
+    let status_differs = ddl.changed(&marking.column);
+    let counts = capture.watched.as_ref().map(|watched| ddl.any_changed(watched));
+    let data: Vec<&str> = marking.data.iter().map(|column| column.quoted.as_str()).collect();
+    let of_data = format!("UPDATE OF {}", data.join(", "));
+    let (operation, condition, status) = match (role, counts) {
+        (Role::Row(Event::Insert), _) => ("INSERT".into(), None, &marking.on_insert),
+        (Role::Row(_), counts) => {
+            ("UPDATE".into(), counts.or(Some(format!("NOT ({status_differs})"))), &marking.on_update)
+        }
+        (_, Some(counts)) => (of_data, Some(format!("{status_differs} AND NOT {counts}")), &marking.on_other_update),
+        (_, None) if marking.watches_updates => (of_data, Some(status_differs), &marking.on_update),
+        (_, None) => (of_data, Some(status_differs), &marking.on_other_update),
+    };
+    // A trigger cannot change NEW here, so it updates the row afterwards.
+    let this: Vec<_> = row_identity(capture.table).iter().map(|name| format!("{name} IS NEW.{name}")).collect();
+    let update = format!(
+        "UPDATE {} SET {name} = {status}\n    WHERE {} AND {name} IS NOT {status}",
+        capture.table.reference,
+        this.join(" AND "),
+        name = marking.column.quoted
+    );
+    Trigger { operation, condition, statements: vec![update] }
+}

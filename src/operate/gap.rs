@@ -1,0 +1,61 @@
+//! A gap as listings show it, with the way to close it.
+
+use serde::Serialize;
+
+use super::time;
+use crate::config::{SourceSettings, Trigger};
+use crate::ledger::Gap;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ShownGap {
+    /// None if no one knows.
+    #[serde(serialize_with = "time::serialize")]
+    pub from: Option<i64>,
+    /// None while it lasts.
+    #[serde(serialize_with = "time::serialize")]
+    pub until: Option<i64>,
+    pub cause: String,
+    pub mend: String,
+}
+
+impl ShownGap {
+    pub fn new(gap: &Gap, trigger: &Trigger) -> Self {
+        let (name, resend) = (&trigger.name, how_to_resend(trigger));
+        let close = match (gap.id.as_str(), trigger.status()) {
+            ("truncated", _) => format!("remove those rows at the receiver, and run `rowcall dismiss {name}`"),
+            (_, Some(_)) => format!("{resend} and closes it; `rowcall dismiss {name}` closes it as it is"),
+            (_, None) => {
+                format!("{resend}, though not those that were deleted; `rowcall dismiss {name}` then closes it")
+            }
+        };
+        let mend = if gap.ended_at.is_some() { close } else { format!("once the cause is mended, {close}") };
+        Self { from: gap.began_at, until: gap.ended_at, cause: gap.cause.clone(), mend }
+    }
+}
+
+impl std::fmt::Display for ShownGap {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let when = match (self.from.map(time::plain), self.until.map(time::plain)) {
+            (Some(from), _) if self.from == self.until => format!("at {from}"),
+            (Some(from), Some(until)) => format!("between {from} and {until}"),
+            (Some(from), None) => format!("since {from}"),
+            (None, Some(until)) => format!("before {until}"),
+            (None, None) => "since an unknown time".into(),
+        };
+        write!(f, "changes may be missing {when}, as {}. To close the gap: {}", self.cause, self.mend)
+    }
+}
+
+/// How the rows that the table has now are all sent.
+pub fn how_to_resend(trigger: &Trigger) -> String {
+    let name = &trigger.name;
+    match trigger.source {
+        SourceSettings::Status(_) => format!("`rowcall backfill {name}` sends every row again"),
+        SourceSettings::Cursor(_) => format!("`rowcall cursor {name} --set beginning` sends every row again"),
+        SourceSettings::Queue(_) => "every row in a queue is sent, so insert the rows that you want".into(),
+        SourceSettings::Query(_) => "undo what `query.after` did, so that `query.sql` returns the rows again".into(),
+        SourceSettings::Shadow(_) | SourceSettings::Ring(_) => format!(
+            "a second trigger on the table, with `source = cursor`, `cursor.start = beginning` and the same script, run once while {name} is paused, sends every row again"
+        ),
+    }
+}

@@ -1,0 +1,165 @@
+//! Diagnoses each trigger at start and again and again, tells what it finds, and repairs drift if asked to.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Runner;
+use super::watch::Watch;
+use crate::config::OnDrift;
+use crate::db::Database;
+use crate::ledger::{Gap, millis};
+use crate::model::{Error, Fault, Result, Row, Severity};
+use crate::source::{Diagnosis, diagnosis};
+
+/// Between two diagnoses of a trigger, unless the lease is shorter.
+const PERIOD: Duration = Duration::from_secs(30);
+/// A broken trigger is looked at this many times as often, so that its mend shows soon.
+const HASTE: u32 = 6;
+/// With more triggers than this on a connection, one query a period tells whether its catalog has
+/// changed. Until it has, they take turns at about one a second.
+const CROWD: usize = 100;
+
+/// What one runner has found of one trigger so far.
+#[derive(Default)]
+pub struct Examiner {
+    /// When nothing was last being missed, by the ledger's clock.
+    verified_at: Option<i64>,
+    problem: Option<String>,
+    warnings: Vec<String>,
+    columns: Vec<String>,
+    repaired: Option<Instant>,
+}
+
+impl Examiner {
+    /// Returns whether the trigger is broken.
+    pub async fn examine(&mut self, watch: &Watch) -> Result<bool> {
+        let began = watch.ledger().now().await?;
+        // What was captured and still waited can be lost along with the capture.
+        let caught_up = watch.memory().caught_up.map(|at| began - millis(at.elapsed()));
+        let (mut found, gaps) = Box::pin(diagnosis::keep(&*watch.source, self.verified_at.min(caught_up))).await?;
+        self.tell(watch, &found, &gaps);
+        let may_repair = self.repaired.is_none_or(|last| last.elapsed() >= period(&watch.runner));
+        if found.has_drift() && watch.trigger.capture.on_drift == OnDrift::Repair && may_repair {
+            self.repaired = Some(Instant::now());
+            match Box::pin(repair(watch)).await {
+                Ok(repaired) => found = repaired,
+                Err(error) => {
+                    tracing::error!(trigger = watch.name(), "repairing it, as `on-drift = repair` asks: {error}")
+                }
+            }
+            self.tell(watch, &found, &[]);
+        }
+        if found.is_verified() {
+            self.verified_at = Some(began);
+        }
+        Ok(self.problem.is_some())
+    }
+
+    pub fn has_told(&self, error: &Error) -> bool {
+        self.problem.as_ref().is_some_and(|problem| problem.contains(&error.to_string()))
+    }
+
+    /// Logs what is news.
+    fn tell(&mut self, watch: &Watch, found: &Diagnosis, gaps: &[Gap]) {
+        let (trigger, problem) = (watch.name(), found.problem());
+        match (&self.problem, &problem) {
+            (before, Some(problem)) if before.as_ref() != Some(problem) => {
+                tracing::error!(trigger, "broken: {problem}")
+            }
+            (Some(_), None) => tracing::info!(trigger, "no longer broken"),
+            _ => {}
+        }
+        let warnings: Vec<String> = found.messages(Severity::Warning).map(String::from).collect();
+        for warning in warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
+            tracing::warn!(trigger, "{warning}");
+        }
+        for gap in gaps {
+            tracing::warn!(
+                trigger,
+                "a gap is recorded: {}; `rowcall status {trigger}` says how to close it",
+                gap.cause
+            );
+        }
+        if !self.columns.is_empty() && !found.columns.is_empty() && self.columns != found.columns {
+            let beyond = |these: &[String], those: &[String]| {
+                these.iter().filter(|name| !those.contains(name)).cloned().collect::<Vec<_>>().join(", ")
+            };
+            let (added, gone) = (beyond(&found.columns, &self.columns), beyond(&self.columns, &found.columns));
+            tracing::warn!(
+                trigger,
+                added,
+                gone,
+                "the table has other columns; a migration changes no row, so those that were sent before are not sent again"
+            );
+        }
+        if !found.columns.is_empty() {
+            self.columns.clone_from(&found.columns);
+        }
+        (self.problem, self.warnings) = (problem, warnings);
+    }
+}
+
+fn period(runner: &Runner) -> Duration {
+    PERIOD.min(runner.config.lease)
+}
+
+async fn repair(watch: &Watch) -> Result<Diagnosis> {
+    let plan = watch.source.install().await?;
+    let repaired = diagnosis::install(&*watch.source, &plan).await??;
+    tracing::warn!(trigger = watch.name(), "ran `install`, as `on-drift = repair` asks");
+    watch.call.notify_one();
+    Ok(repaired)
+}
+
+/// Each connection goes by itself, so that one that is down holds up no other.
+pub async fn all(runner: &Runner, watches: &HashMap<String, Arc<Watch>>) {
+    let mut connections: BTreeMap<&str, Vec<&Watch>> = BTreeMap::new();
+    for watch in watches.values() {
+        connections.entry(&watch.trigger.connection).or_default().push(watch);
+    }
+    let rounds = connections.iter().map(|(name, watches)| keep_examining(runner, &runner.databases[*name], watches));
+    futures_util::future::join_all(rounds).await;
+}
+
+async fn keep_examining(runner: &Runner, database: &Database, watches: &[&Watch]) {
+    let (period, is_crowd) = (period(runner), watches.len() > CROWD);
+    let mut turns: Vec<(Instant, Examiner)> = watches.iter().map(|_| (Instant::now(), Examiner::default())).collect();
+    let (mut stamp, mut next_stamp) = (None, Instant::now());
+    loop {
+        if is_crowd
+            && next_stamp <= Instant::now()
+            && let Ok(found) = catalog_stamp(database).await
+        {
+            next_stamp = Instant::now() + period;
+            if stamp.replace(found) != stamp {
+                turns.iter_mut().for_each(|(due, _)| *due = Instant::now());
+            }
+        }
+        let now = Instant::now();
+        for (watch, (due, examiner)) in watches.iter().zip(&mut turns).filter(|(_, (due, _))| *due <= now) {
+            let is_well = match examiner.examine(watch).await {
+                // The trigger's own polls tell of it. The others' turns would only wait as long.
+                Err(error) if error.fault == Fault::Outage => break,
+                Err(_) => continue,
+                Ok(is_broken) => !is_broken,
+            };
+            *due = Instant::now()
+                + match (is_crowd, is_well) {
+                    (true, _) => Duration::from_secs(fastrand::u64(..2 * watches.len() as u64)) + period,
+                    (false, true) => period,
+                    (false, false) => period / HASTE,
+                };
+        }
+        let next =
+            turns.iter().map(|(due, _)| *due).chain(is_crowd.then_some(next_stamp)).min().unwrap_or(now + period);
+        sleep(next.saturating_duration_since(Instant::now()).max(period / HASTE / 2)).await;
+    }
+}
+
+async fn catalog_stamp(database: &Database) -> Result<Vec<Row>> {
+    let mut session = database.session().await?;
+    session.dialect().catalog_stamp(&mut session).await
+}

@@ -1,0 +1,134 @@
+//! What keeps new rows from coming after a cursor.
+
+use super::view::View;
+use super::{Cursor, time};
+use crate::db::{Column, Select, Session, sql};
+use crate::model::{Finding, Key, Result, Value};
+use crate::source::Diagnosis;
+use crate::source::selection::order_of;
+
+/// Rows that are looked at, and rows that are named.
+const SAMPLE: usize = 20;
+const NAMED: usize = 3;
+
+impl Cursor {
+    pub(super) async fn diagnosis(&self) -> Result<Diagnosis> {
+        let view = self.view().await?;
+        let at = self.stored(&view).await?.and_then(|position| position.at);
+        let session = &mut self.context.database.session().await?;
+        let (table, first) = (&view.selection.table, &view.order[0]);
+        let mut findings = Vec::from_iter(table.dialect.hidden_rows(session, table, &["SELECT"]).await?);
+        let highest = Select::new(table, std::slice::from_ref(first), sql!(first.reference, " IS NOT NULL"));
+        let highest =
+            session.select(&highest.order(Some(format!("{} DESC", first.reference))).limit(SAMPLE)).await?.concat();
+        if is_random(first, &highest) {
+            findings.push(Finding::error(format!(
+                "the cursor follows {}, which holds random UUIDs, so nearly every new row falls behind it; set `cursor.columns` to a column that grows, such as a time of creation",
+                first.name
+            )).missing_changes());
+        }
+        if let Some(at) = &at {
+            findings.extend(self.ahead_of_rows(session, &view, at, highest.first()).await?);
+        }
+        if highest.first().is_some_and(time::is_beyond_any_clock) {
+            findings.extend(dated_ahead(session, &view).await?);
+        }
+        let is_local =
+            highest.first().map_or(first.kind == crate::db::Kind::Temporal, time::is_local) && first.jdbc_type != 91;
+        if is_local && self.settings.late_window.as_secs() <= 3600 {
+            findings.push(daylight_saving(session, first).await?);
+        }
+        Ok(Diagnosis::of(findings))
+    }
+
+    async fn ahead_of_rows(
+        &self,
+        session: &mut Session,
+        view: &View,
+        at: &Key,
+        highest: Option<&Value>,
+    ) -> Result<Option<Finding>> {
+        let (table, column, trigger) = (&view.selection.table, &view.order[0], &self.context.trigger.name);
+        let blind = |why: String| {
+            let message = format!(
+                "the cursor stands at {at}, {why}, so new rows fall behind it; move it back with `rowcall cursor {trigger} --set VALUE`"
+            );
+            Some(Finding::error(message).missing_changes())
+        };
+        if time::is_beyond_any_clock(&at.0[0]) {
+            return Ok(blind("which is in the future".into()));
+        }
+        let Some(position) = at.0[0].as_integer().filter(|_| column.range.is_some()) else { return Ok(None) };
+        if let Some(next) = table.dialect.next_number(session, table, column).await? {
+            return Ok(if next <= position {
+                blind(format!("but {} numbers its next row {next}", table.name))
+            } else {
+                None
+            });
+        }
+        // The newest rows may just have been deleted. If the highest then rises, new ones are being missed.
+        let highest = highest.and_then(Value::as_integer).filter(|highest| *highest < position);
+        let mut lowest = self.lowest_behind.lock().expect("no panic under the lock");
+        *lowest = highest.map(|highest| {
+            (position, lowest.filter(|(at, _)| *at == position).map_or(highest, |(_, lowest)| lowest.min(highest)))
+        });
+        Ok(match highest.zip(*lowest) {
+            Some((highest, (_, lowest))) if highest > lowest => blind(format!("but rows are being added at {highest}")),
+            Some((highest, _)) => Some(Finding::warning(format!(
+                "the cursor stands at {at}, but the highest {} is {highest}; if rows are numbered from there again, they are missed until `rowcall cursor {trigger} --set {highest}`",
+                column.name
+            ))),
+            None => None,
+        })
+    }
+}
+
+/// Names the rows that the cursor leaves until their time comes.
+async fn dated_ahead(session: &mut Session, view: &View) -> Result<Option<Finding>> {
+    let (selection, column) = (&view.selection, &view.order[0]);
+    let Some(is_due) = time::is_due(&selection.table, column) else { return Ok(None) };
+    let ahead = Select::new(&selection.table, &selection.key, selection.narrowed(sql!("NOT (", is_due, ")")));
+    let keys = session.keys(&ahead.order(order_of(&view.order)).limit(NAMED)).await?;
+    let named = keys.iter().filter(|_| !selection.key.is_empty()).map(Key::to_string).collect::<Vec<_>>().join(" ");
+    let such_as = if named.is_empty() { String::new() } else { format!(", such as the row {named},") };
+    Ok((!keys.is_empty()).then(|| {
+        Finding::warning(format!(
+            "rows with {} in the future{such_as} are not sent until that time is near; correct their {0}",
+            column.name
+        ))
+    }))
+}
+
+async fn daylight_saving(session: &mut Session, column: &Column) -> Result<Finding> {
+    let harm = "rows of the hour that repeats when daylight saving ends are missed";
+    let mend = "use a time with a zone or in UTC, or set `cursor.late-window` above 3600";
+    let has_it = match session.dialect().daylight_saving() {
+        Some(query) => session.value(sql!(query)).await?.is_true(),
+        None => false,
+    };
+    Ok(if has_it {
+        Finding::warning(format!(
+            "{} has no zone, and the database's own time has daylight saving, so {harm}; {mend}",
+            column.name
+        ))
+    } else {
+        Finding::note(format!("{} has no zone: if it is written in a local time, {harm}; {mend}", column.name))
+    })
+}
+
+/// Whether the `highest` values of a column are UUIDs of a kind that is not ordered by time.
+fn is_random(column: &Column, highest: &[Value]) -> bool {
+    // MariaDB's own type sorts version 1 by its time.
+    let versions =
+        if column.declared == "uuid" && column.number.is_none() { [3, 4, 5].as_slice() } else { &[1, 3, 4, 5] };
+    // Some ordered kinds begin with the time in milliseconds, and yet call themselves version 4.
+    let tomorrow = (jiff::Timestamp::now().as_millisecond() + 86_400_000).unsigned_abs();
+    let is_random = |value: &Value| {
+        let uuid = match value {
+            Value::Bytes(bytes) => uuid::Uuid::from_slice(bytes).ok(),
+            _ => value.as_text().and_then(|text| text.parse().ok()),
+        };
+        uuid.is_some_and(|uuid| versions.contains(&uuid.get_version_num()) && uuid.as_u64_pair().0 >> 16 > tomorrow)
+    };
+    highest.iter().filter(|value| is_random(value)).count() * 2 > highest.len()
+}

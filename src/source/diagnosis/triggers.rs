@@ -1,0 +1,280 @@
+//! Compares the database triggers that a table has with those that `install` would make now.
+
+use serde::{Deserialize, Serialize};
+
+use super::Diagnosis;
+use crate::config::Account;
+use crate::db::ddl::{Body, Capture, Ddl, Enabled, Fingerprint, Found, Role, Site, Work, row_triggers};
+use crate::db::{Session, Table};
+use crate::ledger::Diagnosed;
+use crate::model::{Finding, Result};
+use crate::source::Context;
+use crate::source::install::Owner;
+
+/// What the ledger keeps of database triggers that were seen at work.
+#[derive(Serialize, Deserialize)]
+pub struct Seen {
+    /// The table and the triggers' stem.
+    subject: String,
+    definer: Option<String>,
+    /// Equal for as long as the triggers are the same ones.
+    identity: String,
+    /// Equal for as long as nothing has come between them and the table's writes.
+    continuity: String,
+}
+
+/// What the database shows of whether the table should have the triggers.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Expected {
+    /// The application may do their work itself.
+    No,
+    Needed,
+    /// They were there once.
+    Installed,
+}
+
+pub struct Inspection<'a> {
+    context: &'a Context,
+    pub ddl: &'static dyn Ddl,
+    pub site: Site,
+    /// The owner's, but for a notifier.
+    pub own: Vec<Found>,
+    table: &'a Table,
+    subject: String,
+    before: Option<Seen>,
+}
+
+impl<'a> Inspection<'a> {
+    /// None where `install` has never run on the real engine, so that nothing is known of its catalog.
+    pub async fn begin(
+        context: &'a Context,
+        session: &mut Session,
+        owner: &Owner<'a>,
+        before: &Diagnosed,
+    ) -> Result<Option<Self>> {
+        let Some(ddl) = session.dialect().ddl().filter(|ddl| ddl.caveat().is_none()) else { return Ok(None) };
+        let site = context.site(session, ddl, owner).await?;
+        let mut own = owner.among(&site.triggers);
+        own.retain(|trigger| !trigger.is(Role::Notify));
+        let subject = format!("{} {}", owner.table.name, owner.stem);
+        let before = before
+            .capture
+            .as_ref()
+            .and_then(|seen| serde_json::from_str::<Seen>(seen).ok())
+            .filter(|seen| seen.subject == subject);
+        Ok(Some(Self { context, ddl, site, own, table: owner.table, subject, before }))
+    }
+
+    pub fn was_installed(&self) -> bool {
+        self.before.is_some() || !self.own.is_empty()
+    }
+
+    /// Whether the triggers are those of the first release, which name every column.
+    pub fn is_format_1(&self) -> bool {
+        !self.own.is_empty()
+            && self.own.iter().all(|trigger| !trigger.definition.is_empty() && trigger.fingerprint().is_none())
+    }
+
+    pub async fn finish(&self, session: &mut Session, capture: &Capture<'_>, expected: Expected) -> Result<Diagnosis> {
+        let mut diagnosis = Diagnosis {
+            columns: self.table.columns.iter().map(|column| column.name.clone()).collect(),
+            ..Diagnosis::default()
+        };
+        let expected = if self.was_installed() { Expected::Installed } else { expected };
+        let last_definer = self.before.as_ref().and_then(|seen| seen.definer.as_ref()?.parse::<Account>().ok());
+        let definer = self.own.iter().find_map(|trigger| trigger.definer.clone()).or(last_definer);
+        if expected == Expected::No {
+            return Ok(diagnosis);
+        } else if self.own.is_empty()
+            && self.site.triggers.is_empty()
+            && !self.ddl.shows_triggers(session, self.table).await?
+        {
+            diagnosis.is_unverified = true;
+            diagnosis.findings.push(Finding::warning(format!(
+                "this user may not see the database triggers on {}, so their loss would go unnoticed; grant it TRIGGER on the table",
+                self.table.name
+            )));
+        } else if self.own.is_empty() {
+            let lost = Finding::error(format!(
+                "the database triggers on {} are missing, so changes are not captured",
+                self.table.name
+            ))
+            .drift();
+            diagnosis.findings.push(if expected == Expected::Installed { lost.missing_changes() } else { lost });
+            return Ok(diagnosis);
+        } else {
+            diagnosis.findings.extend(self.compare(capture));
+        }
+        diagnosis.findings.extend(self.ddl.hazards(session, capture, &self.site, definer.as_ref()).await?);
+        if !self.own.is_empty() && diagnosis.missing().is_none() {
+            let seen = self.seen(capture, definer);
+            let was_interrupted = self
+                .before
+                .as_ref()
+                .is_some_and(|before| before.identity == seen.identity && before.continuity != seen.continuity);
+            diagnosis.interruption = was_interrupted.then(|| {
+                format!(
+                    "the database triggers on {} were switched off and on again, or the status column was replaced",
+                    self.table.name
+                )
+            });
+            diagnosis.seen = Some(seen);
+        }
+        Ok(diagnosis)
+    }
+
+    fn seen(&self, capture: &Capture<'_>, definer: Option<Account>) -> Seen {
+        let on_table = self.own.iter().filter(|trigger| trigger.table.reference == self.table.reference);
+        let versions = on_table.filter_map(|trigger| Some((trigger.versions?, trigger.enabled)));
+        let (identity, continuity): (String, String) = versions
+            .map(|((lasting, changing), enabled)| (format!("{lasting} {enabled:?};"), format!("{changing};")))
+            .unzip();
+        let column = if let Work::Mark(marking) = &capture.work { marking.column.number } else { None };
+        Seen {
+            subject: self.subject.clone(),
+            definer: definer.map(|definer| definer.to_string()),
+            identity,
+            continuity: format!("{continuity}{}", column.unwrap_or_default()),
+        }
+    }
+
+    fn compare(&self, capture: &Capture<'_>) -> Vec<Finding> {
+        let (name, wanted) = (&self.table.name, Fingerprint::of(self.ddl, capture, &self.site));
+        let made: Vec<Fingerprint> = self.own.iter().filter_map(Found::fingerprint).collect();
+        let mut findings = Vec::from_iter(self.switched_off());
+        if self.is_format_1() {
+            findings.extend(self.absent(capture, &capture.events.iter().copied().map(Role::Row).collect::<Vec<_>>()));
+            findings.push(self.compare_format_1(capture));
+            return findings;
+        } else if made.iter().any(|made| made.settings != wanted.settings) || self.has_other_options() {
+            findings.push(
+                Finding::error(format!("the settings have changed since the database triggers on {name} were made"))
+                    .drift(),
+            );
+            return findings;
+        }
+        findings.extend(self.absent(capture, &self.ddl.roles(capture, &self.site)));
+        if let Some(edited) =
+            self.own.iter().find(|trigger| !trigger.definition.is_empty() && trigger.fingerprint().is_none())
+        {
+            findings.push(
+                Finding::error(format!("the database trigger {} is not as `install` made it", edited.name))
+                    .missing_changes()
+                    .drift(),
+            );
+        } else if made.iter().any(|made| made.assumptions != wanted.assumptions) {
+            findings.push(stale(capture).drift());
+        }
+        findings
+    }
+
+    /// Whether `install.definer` or `install.replicated` asks for what the triggers are not.
+    fn has_other_options(&self) -> bool {
+        let settings = &self.context.trigger.capture;
+        self.own.iter().any(|trigger| {
+            let has_other_definer =
+                settings.definer.as_ref().zip(trigger.definer.as_ref()).is_some_and(|(wanted, own)| wanted != own);
+            has_other_definer || settings.replicated && trigger.enabled == Enabled::Yes
+        })
+    }
+
+    fn switched_off(&self) -> Option<Finding> {
+        let disabled = self.own.iter().find(|trigger| trigger.enabled == Enabled::No).map(|trigger| {
+            format!(
+                "the database trigger {} on {} is disabled, so changes are not captured",
+                trigger.name, trigger.table.name
+            )
+        });
+        let missed = self.own.iter().find_map(|trigger| {
+            Some(format!("a write to {} could not be captured ({})", self.table.name, trigger.missed.as_ref()?))
+        });
+        disabled.or(missed).map(|message| Finding::error(message).missing_changes().drift())
+    }
+
+    /// For each of `roles`, the first member that lacks it.
+    fn absent(&self, capture: &Capture<'_>, roles: &[Role]) -> Vec<Finding> {
+        let finding = |role: &Role| {
+            let needs = |member: &&crate::db::ddl::Member| {
+                if *role == Role::Truncate { member.takes_truncate_trigger } else { member.takes_row_triggers }
+            };
+            let has = |table: &Table| {
+                self.own
+                    .iter()
+                    .any(|trigger| trigger.is(*role) && trigger.table.reference.eq_ignore_ascii_case(&table.reference))
+            };
+            let name = &self.site.members.iter().filter(needs).find(|member| !has(&member.table))?.table.name;
+            Some(match role {
+                Role::Row(_) | Role::Data => {
+                    let lacked = role.name(&capture.stem);
+                    Finding::error(format!(
+                        "{name} lacks the database trigger {lacked}, so changes to it are not captured"
+                    ))
+                    .missing_changes()
+                }
+                Role::Truncate if *name != self.table.name => {
+                    Finding::note(format!("a TRUNCATE of {name} alone would not be seen"))
+                }
+                Role::Truncate => Finding::warning(format!("a TRUNCATE of {name} would not be seen")),
+                // The user's triggers that it would undo are named instead.
+                Role::Restore | Role::Notify => return None,
+            })
+        };
+        let mut findings: Vec<Finding> = roles.iter().filter_map(finding).map(Finding::drift).collect();
+        findings.dedup_by_key(|finding| finding.severity);
+        findings
+    }
+
+    fn compare_format_1(&self, capture: &Capture<'_>) -> Finding {
+        let (table, trigger) = (&self.table.name, &self.context.trigger.name);
+        let is_there = |name: &String| self.table.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
+        if let Some(gone) = self.own.iter().flat_map(Found::named_columns).find(|name| !is_there(name)) {
+            return Finding::error(format!(
+                "a database trigger names the column {gone}, which is gone, so writes to {table} fail"
+            ))
+            .drift();
+        }
+        // A catalog may respell quotes and line breaks.
+        let bare = |sql: &str| sql.replace(|c: char| c.is_whitespace() || "'\\".contains(c), "").to_lowercase();
+        let is_current = row_triggers(self.ddl, capture).iter().all(|wanted| {
+            let Some(found) = self.own.iter().find(|found| found.is(Role::Row(wanted.event))) else { return true };
+            let has = |sql: &str| {
+                [sql.into(), wanted.resolved(sql, str::to_owned)]
+                    .iter()
+                    .any(|sql| bare(&found.definition).contains(&bare(sql)))
+            };
+            let is_conditional = found.mentions("IF") || bare(&found.definition).contains("when(");
+            let (work, condition) = match &wanted.body {
+                Body::Run(statements) => {
+                    (statements.iter().all(|statement| has(statement)), is_conditional == wanted.condition.is_some())
+                }
+                Body::Assign(_, status) => (has(status), true),
+            };
+            work && condition && wanted.condition.as_deref().is_none_or(has)
+        });
+        match (is_current, &capture.work) {
+            (true, _) => Finding::warning(format!(
+                "the database triggers on {table} are an earlier rowcall's, and name every column, so a migration can make writes fail or go uncaptured; `rowcall install {trigger}` upgrades them"
+            )),
+            (false, Work::Mark(_)) if capture.watched.is_none() => stale(capture).drift(),
+            (false, _) => Finding::error(format!(
+                "the settings, or the columns of {table}, have changed since its database triggers were made"
+            ))
+            .drift(),
+        }
+    }
+}
+
+/// The columns are no longer those that the triggers were made for.
+fn stale(capture: &Capture<'_>) -> Finding {
+    let name = &capture.table.name;
+    match &capture.work {
+        Work::Mark(_) => Finding::warning(format!(
+            "the marking triggers on {name} still mark its rows, but its columns or its other triggers have changed under them, so an update of the status alone may count as a change"
+        )),
+        Work::Copy(copying) if copying.key.is_empty() => {
+            Finding::error(format!("{name} has changed under its shadow table, and with no key the values that are not captured cannot be looked up")).missing_changes()
+        }
+        Work::Copy(_) => Finding::error(format!("{name} has changed under its shadow table, so changes may arrive as partial")),
+        Work::Slot(_) => Finding::error(format!("the key of {name} has changed under its ring")),
+    }
+}

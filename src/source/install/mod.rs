@@ -1,0 +1,188 @@
+//! Puts a trigger's database triggers in place, and removes them.
+
+mod plan;
+
+pub use plan::Plan;
+
+use super::Context;
+use crate::config::Wake;
+use crate::db::ddl::{Capture, Ddl, Enabled, Found, Role, Site, Step, stem};
+use crate::db::{Column, Session, Table};
+use crate::model::{Error, Finding, Result, TableName};
+
+/// Whose database triggers are meant.
+pub struct Owner<'a> {
+    /// The watched table, which need not exist.
+    pub table: &'a Table,
+    pub stem: String,
+    /// For a status column, quoted. Its triggers are named after the table, which may have been renamed since.
+    pub marked: Option<String>,
+}
+
+impl Owner<'_> {
+    /// Those of `found` that are its own: by their names, on whichever table they are by now.
+    pub fn among(&self, found: &[Found]) -> Vec<Found> {
+        let is_on_table = |trigger: &Found| trigger.table.reference.eq_ignore_ascii_case(&self.table.reference);
+        let marks = |trigger: &&Found| {
+            let assigns =
+                |column| [format!("NEW.{column} :="), format!("SET NEW.{column} ="), format!("SET {column} =")];
+            is_on_table(trigger)
+                && self.marked.iter().flat_map(assigns).any(|assignment| trigger.definition.contains(&assignment))
+        };
+        let earlier: Vec<String> = found.iter().filter(marks).filter_map(Found::role).map(|(stem, _)| stem).collect();
+        let is_own = |trigger: &&Found| {
+            let is_near = trigger.schema == self.table.schema || is_on_table(trigger);
+            trigger.role().is_some_and(|(stem, _)| {
+                stem == self.stem && is_near || earlier.contains(&stem) && is_on_table(trigger)
+            })
+        };
+        found.iter().filter(is_own).cloned().collect()
+    }
+}
+
+impl Plan {
+    /// Drops the owner's database triggers, and returns them.
+    pub async fn drop_triggers(&mut self, session: &mut Session, owner: &Owner<'_>) -> Result<Vec<Found>> {
+        let own = owner.among(&self.ddl.triggers(session, None).await?);
+        let (on_table, elsewhere): (Vec<&Found>, Vec<_>) =
+            own.iter().partition(|trigger| trigger.table.reference == owner.table.reference);
+        // On PostgreSQL the others may be its partitions, which its lock covers.
+        let locked =
+            on_table.iter().chain(elsewhere.iter().filter(|_| on_table.is_empty() || !self.ddl.is_transactional()));
+        for trigger in locked.filter(|trigger| !trigger.table.name.is_empty()).collect::<Vec<_>>() {
+            self.lock(&trigger.table);
+        }
+        self.exclusive.extend(self.ddl.drop_triggers(&own));
+        Ok(own)
+    }
+
+    /// Whether some database trigger, other than `own`, names `table`. Dropping the table would
+    /// then lose changes, or make the application's writes fail.
+    pub async fn is_still_written(&self, session: &mut Session, table: &Table, own: &[Found]) -> Result<bool> {
+        let is_own = |trigger: &Found| own.iter().any(|own| own.name == trigger.name && own.schema == trigger.schema);
+        let all = self.ddl.triggers(session, None).await?;
+        Ok(all
+            .iter()
+            .any(|trigger| !is_own(trigger) && !trigger.table.name.is_empty() && trigger.mentions(&table.name)))
+    }
+
+    /// From quoted names and their definitions.
+    pub fn create_table(&mut self, table: &Table, columns: &[(String, String)]) {
+        let lines: Vec<_> =
+            columns.iter().map(|(name, definition)| format!("    {name} {definition}").trim_end().to_owned()).collect();
+        let create = format!("CREATE TABLE {} (\n{}\n)", table.reference, lines.join(",\n"));
+        self.preparing.push(Step::new(create, format!("DROP TABLE {}", table.reference)));
+    }
+
+    /// Drops one of rowcall's own tables, in the same step as the triggers that write to it.
+    pub fn drop_table(&mut self, table: &Table) {
+        self.lock(table);
+        self.exclusive.push(Step::lasting(format!("DROP TABLE {}", table.reference)));
+    }
+}
+
+impl Context {
+    /// The owner of the database triggers that are named after this trigger.
+    pub(super) fn owner<'a>(&self, table: &'a Table) -> Owner<'a> {
+        Owner { table, stem: stem(&[self.trigger.source.name(), &self.trigger.name]), marked: None }
+    }
+
+    /// The columns of `watch-columns`.
+    pub(super) fn watched_columns(trigger: &crate::config::Trigger, table: &Table) -> Result<Option<Vec<Column>>> {
+        let Some(names) = &trigger.capture.watch_columns else { return Ok(None) };
+        let columns = table.columns_named(names).map_err(|error| error.advise("mend `watch-columns`"))?;
+        if let Some(column) = columns.iter().find(|column| column.is_generated()) {
+            return Err(Error::setup(format!(
+                "`watch-columns` names {}, which is generated; name the columns that it is made from",
+                column.name
+            )));
+        }
+        Ok(Some(columns))
+    }
+
+    /// What is around the owner's table now, and what its new triggers would be given.
+    pub(super) async fn site(&self, session: &mut Session, ddl: &dyn Ddl, owner: &Owner<'_>) -> Result<Site> {
+        let (triggers, members) =
+            (ddl.triggers(session, Some(owner.table)).await?, ddl.members(session, owner.table).await?);
+        let settings = &self.trigger.capture;
+        // What a DBA has switched to ALWAYS stays so.
+        let is_always = settings.replicated
+            || members.iter().any(|member| member.is_subscribed)
+            || owner.among(&triggers).iter().any(|trigger| trigger.enabled == Enabled::Always);
+        let enabled = if is_always { Enabled::Always } else { Enabled::Yes };
+        Ok(Site { members, triggers, enabled, definer: settings.definer.clone() })
+    }
+
+    /// Puts the triggers for `capture`, if any, in the place of the owner's, as one step.
+    pub(super) async fn set_triggers(
+        &self,
+        session: &mut Session,
+        plan: &mut Plan,
+        owner: &Owner<'_>,
+        capture: Option<&Capture<'_>>,
+        wake: Wake,
+    ) -> Result<()> {
+        let (ddl, site) = (plan.ddl, self.site(session, plan.ddl, owner).await?);
+        if !ddl.is_transactional() {
+            plan.lock(owner.table);
+        }
+        if capture.is_some() {
+            plan.exclusive.extend(ddl.rehearsal(owner.table, &site));
+        }
+        plan.drop_triggers(session, owner).await?;
+        if let Some(capture) = capture {
+            plan.notes.extend(ddl.notes(session, capture, &site).await?);
+            plan.exclusive.extend(ddl.create_triggers(capture, &site)?);
+        }
+        if wake == Wake::Notify {
+            plan.exclusive.extend(ddl.notifier(owner.table, &owner.stem));
+        }
+        Ok(())
+    }
+
+    /// Says so if `wake = notify` may wait in vain.
+    pub async fn check_notifier(&self) -> Result<Option<Finding>> {
+        let Some(settings) = self.trigger.table().filter(|_| self.trigger.wake == Wake::Notify) else {
+            return Ok(None);
+        };
+        let session = &mut self.database.session().await?;
+        let Some(table) = session.find_table(&settings.name).await? else { return Ok(None) };
+        let triggers = Plan::new(session)?.ddl.triggers(session, Some(&table)).await?;
+        let sends = |trigger: &Found| trigger.is(Role::Notify) || trigger.definition.to_lowercase().contains("notify");
+        let is_sent = triggers.iter().any(|trigger| sends(trigger) && trigger.enabled != Enabled::No);
+        Ok((!is_sent).then(|| {
+            Finding::warning(format!(
+                "no database trigger on {} sends a NOTIFY, so unless the application does, rows wait for `interval`; `rowcall install {}` adds one",
+                table.name, self.trigger.name
+            ))
+        }))
+    }
+
+    /// For a source that needs nothing in the database but perhaps to be woken.
+    pub(super) async fn plan_notifier(&self) -> Result<Plan> {
+        let session = &mut self.database.session().await?;
+        let mut plan = Plan::new(session)?;
+        if let Some(settings) = self.trigger.table() {
+            let table = session.table(&settings.name).await?;
+            self.set_triggers(session, &mut plan, &self.owner(&table), None, self.trigger.wake).await?;
+        }
+        Ok(plan)
+    }
+
+    /// A plan that drops the database triggers that are named after this trigger, and those triggers.
+    pub(super) async fn plan_removal(&self, session: &mut Session) -> Result<(Plan, Vec<Found>)> {
+        let mut plan = Plan::new(session)?;
+        let Some(settings) = self.trigger.table() else { return Ok((plan, Vec::new())) };
+        let (table, _) = found_or_planned(session, &settings.name).await?;
+        let own = plan.drop_triggers(session, &self.owner(&table)).await?;
+        Ok((plan, own))
+    }
+}
+
+/// The table, and whether it is yet to be created.
+pub async fn found_or_planned(session: &mut Session, name: &TableName) -> Result<(Table, bool)> {
+    match session.find_table(name).await? {
+        Some(table) => Ok((table, false)),
+        None => Ok((session.planned_table(name).await?, true)),
+    }
+}

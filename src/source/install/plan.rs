@@ -1,0 +1,195 @@
+//! What `install` or `uninstall` would do in a database, and doing all of it or none.
+
+use std::time::Duration;
+
+use crate::db::ddl::{Ddl, Exclusion, Step, Undo};
+use crate::db::{Database, Session, Sql, Table};
+use crate::model::{Doing, Error, Fault, Result};
+
+/// A step gives way to the application's locks, and is tried this often.
+const TRIES: u32 = 20;
+
+pub struct Plan {
+    pub ddl: &'static dyn Ddl,
+    /// What the database triggers need to be there first.
+    pub preparing: Vec<Step>,
+    /// What no write of the application's may come between.
+    pub exclusive: Vec<Step>,
+    /// What runs beside the application's writes, after those.
+    pub finishing: Vec<Step>,
+    locked: Vec<Table>,
+    pub notes: Vec<String>,
+    /// For `uninstall`: where undelivered changes would be, which the steps would drop.
+    pub undelivered: Option<(Table, Sql)>,
+}
+
+/// Steps that run on one connection.
+struct Group<'a> {
+    steps: Vec<&'a Step>,
+    exclusion: Option<Exclusion>,
+}
+
+impl Plan {
+    pub fn new(session: &Session) -> Result<Self> {
+        let ddl = session.dialect().ddl().ok_or_else(|| {
+            Error::setup(format!(
+                "rowcall cannot write database triggers in the dialect {}; see docs/databases.md",
+                session.dialect().name()
+            ))
+        })?;
+        Ok(Self {
+            ddl,
+            preparing: Vec::new(),
+            exclusive: Vec::new(),
+            finishing: Vec::new(),
+            locked: Vec::new(),
+            notes: Vec::new(),
+            undelivered: None,
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.groups().is_empty()
+    }
+
+    /// Keeps writers out of `table` during the exclusive steps. The watched table comes first.
+    pub fn lock(&mut self, table: &Table) {
+        if !self.locked.iter().any(|known| known.reference == table.reference) {
+            self.locked.push(table.clone());
+        }
+    }
+
+    fn groups(&self) -> Vec<Group<'_>> {
+        let (alone, within) =
+            self.preparing.split_at(if self.ddl.is_transactional() { 0 } else { self.preparing.len() });
+        let exclusion = self.ddl.exclusion(&self.locked.iter().collect::<Vec<_>>());
+        let groups = [
+            Group { steps: alone.iter().collect(), exclusion: None },
+            Group { steps: within.iter().chain(&self.exclusive).collect(), exclusion: Some(exclusion) },
+            Group { steps: self.finishing.iter().collect(), exclusion: None },
+        ];
+        groups.into_iter().filter(|group| !group.steps.is_empty()).collect()
+    }
+
+    /// The SQL, for a person to read and the database's own client to run.
+    pub fn script(&self) -> String {
+        let group = |Group { steps, exclusion }: Group| {
+            let Exclusion { open, close } = exclusion.unwrap_or_default();
+            let statements = open.iter().chain(steps.iter().map(|step| &step.sql)).chain(&close);
+            statements.map(|statement| self.ddl.terminated(statement)).collect::<Vec<_>>().join("\n")
+        };
+        let notes = self.ddl.caveat().into_iter().chain(self.notes.iter().cloned());
+        let notes = notes.map(|note| format!("-- {}", note.replace(char::is_control, " ")));
+        notes.chain(self.groups().into_iter().map(group)).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// Whether the steps would drop a change that is not delivered.
+    pub async fn drops_changes(&self, session: &mut Session) -> Result<bool> {
+        let Some((table, filter)) = &self.undelivered else { return Ok(false) };
+        Ok(!session.select(&Session::existence(table, filter.clone(), None).reusable()).await?.is_empty())
+    }
+
+    async fn refuse_to_drop_changes(&self, session: &mut Session) -> Result<()> {
+        if self.drops_changes(session).await? {
+            return Err(Error::setup(
+                "there are undelivered changes; deliver them with `rowcall run --once`, or drop them with --force",
+            ));
+        }
+        Ok(())
+    }
+
+    /// After a failure it takes back what it can, and the error says what is left.
+    pub async fn apply(&self, database: &Database) -> Result<()> {
+        if let Some(caveat) = self.ddl.caveat().filter(|_| !self.is_empty()) {
+            return Err(Error::setup(format!("{caveat} Use --print, and have it reviewed and run by hand")));
+        }
+        // Asked again under the lock. This spares the application that wait in the usual case.
+        self.refuse_to_drop_changes(&mut database.session().await?).await?;
+        let mut done = Vec::new();
+        for group in self.groups() {
+            if let Err(error) = self.run_group(database, &group, &mut done).await {
+                return Err(Error::new(error.fault, format!("{error}. {}", take_back(database, done).await)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the steps that have taken effect to `done`.
+    async fn run_group<'a>(&self, database: &Database, group: &Group<'a>, done: &mut Vec<&'a Step>) -> Result<()> {
+        let (before, is_atomic) = (done.len(), group.exclusion.is_some() && self.ddl.is_transactional());
+        let attempt = async |done: &mut Vec<&'a Step>| {
+            let mut session = database.session().await?;
+            if let Some(exclusion) = &group.exclusion {
+                run_all(&mut session, &exclusion.open).await?;
+                self.refuse_to_drop_changes(&mut session).await?;
+            }
+            for step in &group.steps[done.len() - before..] {
+                run_all(&mut session, std::slice::from_ref(&step.sql)).await?;
+                done.push(step);
+            }
+            run_all(&mut session, group.exclusion.as_ref().map_or(&[], |exclusion| &exclusion.close)).await
+        };
+        let mut tries = 1..TRIES;
+        loop {
+            let Err(error) = Box::pin(attempt(done)).await else { return Ok(()) };
+            if is_atomic {
+                done.truncate(before);
+            }
+            if !pause_after(&error, &mut tries).await {
+                let is_busy = error.fault == Fault::Busy;
+                return Err(if is_busy {
+                    error.advise("the application keeps the table busy; try again later")
+                } else {
+                    error
+                });
+            }
+        }
+    }
+}
+
+async fn run_all(session: &mut Session, statements: &[String]) -> Result<()> {
+    for statement in statements {
+        session.run(statement).await.doing(|| "changing the schema".into())?;
+    }
+    Ok(())
+}
+
+/// False if it is no use trying again.
+async fn pause_after(error: &Error, tries: &mut std::ops::Range<u32>) -> bool {
+    let goes_on = error.fault == Fault::Busy && tries.next().is_some();
+    if goes_on {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    goes_on
+}
+
+async fn undo(database: &Database, statements: &[String]) -> Result<()> {
+    let mut tries = 1..TRIES;
+    loop {
+        match run_all(&mut database.session().await?, statements).await {
+            Err(error) if pause_after(&error, &mut tries).await => {}
+            result => return result,
+        }
+    }
+}
+
+/// Undoes `done` from its end, and says how that went. What replaced older triggers stays, as those are gone.
+async fn take_back(database: &Database, mut done: Vec<&Step>) -> String {
+    done.retain(|step| step.undo != Undo::Unneeded);
+    while done.iter().all(|step| step.undo != Undo::Impossible)
+        && let Some(Step { undo: Undo::By(statements), .. }) = done.last()
+        && undo(database, statements).await.is_ok()
+    {
+        done.pop();
+    }
+    let heading = |step: &&Step| {
+        step.sql.lines().next().unwrap_or_default().split(" RETURNS ").next().unwrap_or_default().to_owned()
+    };
+    match done.as_slice() {
+        [] => "Nothing was changed.".into(),
+        left => format!(
+            "Run it again once that is mended. These took effect and stay: {}",
+            left.iter().map(heading).collect::<Vec<_>>().join("; ")
+        ),
+    }
+}

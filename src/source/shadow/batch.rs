@@ -1,0 +1,401 @@
+//! One firing of a shadow that `install` made, whose changes may be older than the table's columns.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+
+use async_trait::async_trait;
+
+use super::layout::{Layout, Mapping, Surroundings, Values, Wanted};
+use super::{Shadow, named};
+use crate::config::TableSettings;
+use crate::db::ddl::{Copying, Ddl, Storage};
+use crate::db::lexer::Token;
+use crate::db::{Column, Select, Session, Sql, Table, sql};
+use crate::model::{Doing, Error, Event, Fault, Identifier, Item, Key, Result, Row, Value};
+use crate::payload::{self, Entry};
+use crate::source::selection::layout_of;
+use crate::source::unmarked::{Unmarked, numbers};
+use crate::source::{Batch, Passing, Pick, Sink, Terms};
+
+/// Changes that need a further look-up are held in memory until the read is over, up to these.
+const HELD_ROWS: usize = 1000;
+const HELD_BYTES: usize = 16 << 20;
+
+pub struct Captured<'a> {
+    source: &'a Shadow,
+    ddl: &'static dyn Ddl,
+    pub rows: Unmarked<'a>,
+    /// None if it is gone, or this user may not see it.
+    watched: Option<Table>,
+    /// Those that are sent come first.
+    wanted: Vec<Wanted>,
+    sent: usize,
+    key: Vec<usize>,
+    own: OwnPlaces,
+}
+
+/// Where the shadow's own columns are in its rows. Format 1 lacks the last three.
+struct OwnPlaces {
+    sequence: usize,
+    event: usize,
+    layout: Option<usize>,
+    unknown: Option<usize>,
+    texts: [Option<usize>; 2],
+}
+
+struct Change {
+    item: Item,
+    values: Values,
+    partial: bool,
+}
+
+impl<'a> Captured<'a> {
+    pub async fn open(source: &'a Shadow, session: &mut Session, ddl: &'static dyn Ddl) -> Result<Self> {
+        let (settings, shadow) = (&source.settings.table, source.shadow(session).await?);
+        let watched = session.find_table(&settings.name).await?;
+        let (wanted, sent, key) = wanted(source, session, ddl, &shadow, watched.as_ref()).await?;
+        let place = |name: &str| shadow.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name));
+        let [sequence, event, ..] = source.own_names(&shadow);
+        let required = |name: &str| shadow.column(&Identifier::exact(name)).map(|_| place(name).unwrap_or_default());
+        let own = OwnPlaces {
+            sequence: required(&sequence)?,
+            event: required(&event)?,
+            layout: place(Copying::LAYOUT),
+            unknown: place(Copying::UNKNOWN),
+            texts: Copying::ROWS.map(place),
+        };
+        let passing = source.context.passing(&key, Passing::InTurn)?;
+        let filter =
+            settings.filter.as_ref().map(|filter| on_present_copies(source, ddl, &shadow, watched.as_ref(), filter));
+        let columns = shadow.columns.clone();
+        let rows = source.rows(shadow, columns, Vec::new(), &TableSettings { filter, ..settings.clone() }, passing)?;
+        Ok(Self { source, ddl, rows, watched, wanted, sent, key, own })
+    }
+
+    fn around(&self) -> Surroundings<'_> {
+        Surroundings { source: self.source, ddl: self.ddl, shadow: &self.rows.selection.table, wanted: &self.wanted }
+    }
+
+    fn layout_in<'r>(&self, row: &'r Row) -> &'r Value {
+        self.own.layout.map_or(&Value::Null, |place| &row[place])
+    }
+
+    /// The mapping for `row`, made if it is the first with its layout.
+    fn mapping<'m>(&self, known: &'m mut HashMap<Vec<u8>, Mapping>, row: &Row) -> Result<&'m mut Mapping> {
+        let layout = self.layout_in(row);
+        let text = layout.as_bytes().unwrap_or_default();
+        if !known.contains_key(text) {
+            known.insert(text.into(), Mapping::new(&Layout::parse(layout)?, &self.around(), None));
+        }
+        Ok(known.get_mut(text).expect("it was just put there"))
+    }
+
+    fn change(&self, mapping: &Mapping, row: &Row) -> Result<Change> {
+        let at = |place: Option<usize>| place.map_or(&Value::Null, |place| &row[place]);
+        let number = row[self.own.sequence].as_integer().unwrap_or_default();
+        let event = Event::spelled(&row[self.own.event].to_text()).ok_or_else(|| {
+            Error::setup(format!(
+                "the change {number} names no event; its event column must hold INSERT, UPDATE or DELETE"
+            ))
+        })?;
+        let values = mapping.values(
+            &self.around(),
+            event,
+            row,
+            self.own.texts.map(at),
+            at(self.own.unknown).as_bytes().unwrap_or_default(),
+        );
+        let item = Item::new(Key::pick(&values.new, &self.key), event, number.cast_unsigned().into());
+        Ok(Change { item, partial: values.has_unknown, values })
+    }
+
+    fn is_unconverted(&self, row: &Row) -> bool {
+        self.own.texts.iter().flatten().any(|place| matches!(row[*place], Value::BadText(_)))
+    }
+
+    /// A suspect holds back any number of later changes to its key.
+    fn is_held_back(change: &Change, pick: &Pick<'_>) -> bool {
+        pick.skip.covers(&change.item) || pick.skip.suspects(&change.item.key)
+    }
+
+    fn push(&self, Change { item, values, partial }: &Change, sink: &mut Sink) -> Result<ControlFlow<()>> {
+        let old = values.old.as_ref().map(|old| &old[..self.sent]);
+        sink.push_entry(item, Entry { event: item.event, values: &values.new[..self.sent], old, partial: *partial })
+    }
+
+    /// One statement. From the first change that needs a look-up, the rest are held until it is over.
+    async fn scan(&self, filter: Sql, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+        let shadow = &self.rows.selection.table;
+        let limit = pick.reach().filter(|_| pick.skip.is_empty());
+        let select = Select::new(shadow, &shadow.columns, filter)
+            .order(Some(shadow.columns[self.own.sequence].reference.clone()))
+            .limit(limit);
+        let (mut mappings, mut held, mut held_bytes, mut is_cut_short) = (HashMap::new(), Vec::new(), 0, false);
+        let mut first_layout = None;
+        let take = |row: Row| {
+            let mapping = self.mapping(&mut mappings, &row)?;
+            let change = self.change(mapping, &row)?;
+            let is_key_sure = mapping.renamed_in.is_none() && !self.is_unconverted(&row);
+            if is_key_sure && Self::is_held_back(&change, pick) {
+                return Ok(ControlFlow::Continue(()));
+            }
+            // With no table to go by, the payload has the columns of the first change.
+            let has_other_columns = self.watched.is_none()
+                && first_layout.get_or_insert_with(|| self.layout_in(&row).clone()) != self.layout_in(&row);
+            if has_other_columns || held.len() == HELD_ROWS || held_bytes > HELD_BYTES {
+                is_cut_short = true;
+                return Ok(ControlFlow::Break(()));
+            } else if !held.is_empty() || !is_key_sure || change.partial || mapping.lacks_columns {
+                held_bytes += row.iter().map(Value::size).sum::<usize>();
+                held.push(row);
+                return Ok(ControlFlow::Continue(()));
+            }
+            let flow = self.push(&change, sink)?;
+            Ok(if sink.more && limit.is_none() { ControlFlow::Break(()) } else { flow })
+        };
+        self.source
+            .context
+            .database
+            .session()
+            .await?
+            .read(&select, take)
+            .await
+            .doing(|| format!("reading {}", shadow.name))?;
+        if !held.is_empty() {
+            Box::pin(self.push_held(held, mappings, pick, sink)).await?;
+        }
+        sink.more |= is_cut_short;
+        sink.seal();
+        Ok(())
+    }
+
+    async fn push_held(
+        &self,
+        held: Vec<Row>,
+        mut mappings: HashMap<Vec<u8>, Mapping>,
+        pick: &Pick<'_>,
+        sink: &mut Sink,
+    ) -> Result<()> {
+        let session = &mut self.source.context.database.session().await?;
+        for row in &held {
+            let mapping = self.mapping(&mut mappings, row)?;
+            if let Some(table) = mapping.renamed_in {
+                let present = self.ddl.numbered_columns(session, table).await?;
+                *mapping = Mapping::new(&Layout::parse(self.layout_in(row))?, &self.around(), Some(&present));
+            }
+            let mut change = self.change(mapping, row)?;
+            if self.is_unconverted(row) {
+                for values in [&mut change.values.new].into_iter().chain(&mut change.values.old) {
+                    self.ddl.convert(session, values).await?;
+                }
+                change.item.key = Key::pick(&change.values.new, &self.key);
+            }
+            if Self::is_held_back(&change, pick) {
+                continue;
+            } else if change.item.event != Event::Delete && (change.partial || mapping.lacks_columns) {
+                self.complete(session, mapping, &mut change).await?;
+            }
+            if self.push(&change, sink)?.is_break() || sink.more {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the row's present state in the place of a change that lacks values. One that only lacks
+    /// a newer column keeps its own if the row has changed since, as a later change then follows.
+    async fn complete(&self, session: &mut Session, mapping: &Mapping, change: &mut Change) -> Result<()> {
+        let Some(present) = self.present_row(session, &change.item.key).await? else { return Ok(()) };
+        let captured = change.values.new.iter().zip(&present).zip(&mapping.comparable);
+        let is_current = captured
+            .filter(|((own, _), is_comparable)| **is_comparable && **own != Value::Absent)
+            .all(|((own, now), _)| own == now);
+        if change.partial || is_current {
+            for ((own, now), wanted) in change.values.new.iter_mut().zip(present).zip(&self.wanted) {
+                match wanted.column {
+                    Some(_) => *own = now,
+                    None if is_current => {}
+                    None => *own = Value::Absent,
+                }
+            }
+            change.partial = true;
+        }
+        Ok(())
+    }
+
+    /// None if it is gone, or cannot be found or read.
+    async fn present_row(&self, session: &mut Session, key: &Key) -> Result<Option<Row>> {
+        let key_columns: Option<Vec<Column>> =
+            self.key.iter().map(|place| self.wanted[*place].column.clone()).collect();
+        let (Some(table), Some(key_columns)) = (&self.watched, key_columns) else { return Ok(None) };
+        if key.0.is_empty() || key.0.contains(&Value::Absent) {
+            return Ok(None);
+        }
+        let key = Key(key_columns.iter().zip(&key.0).map(|(column, value)| column.adapted(value.clone())).collect());
+        let columns = self.present_columns();
+        match session.select(&Select::new(table, &columns, table.dialect.keys_in(&key_columns, &[key])).limit(2)).await
+        {
+            Ok(rows) => Ok(<[Row; 1]>::try_from(rows).ok().map(|[row]| row)),
+            Err(error) if matches!(error.fault, Fault::Setup | Fault::Rejected) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The wanted columns, with one that reads as NULL for each that is gone.
+    fn present_columns(&self) -> Vec<Column> {
+        let dialect = self.rows.selection.table.dialect;
+        self.wanted
+            .iter()
+            .map(|wanted| wanted.column.clone().unwrap_or_else(|| Column::null(dialect, &wanted.name)))
+            .collect()
+    }
+}
+
+/// The columns that are sent and those of the key, how many of them are sent, and the places of the key's.
+async fn wanted(
+    source: &Shadow,
+    session: &mut Session,
+    ddl: &dyn Ddl,
+    shadow: &Table,
+    watched: Option<&Table>,
+) -> Result<(Vec<Wanted>, usize, Vec<usize>)> {
+    let settings = &source.settings.table;
+    let resolve = |names: &Vec<Identifier>| -> Result<Vec<String>> {
+        let name = |name: &Identifier| {
+            watched.map_or(Ok(shadow.dialect.fold(name)), |table| table.column(name).map(|column| column.name.clone()))
+        };
+        names.iter().map(name).collect()
+    };
+    let names = |columns: &[Column]| columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
+    let key = settings
+        .key_columns
+        .as_ref()
+        .map_or(Ok(watched.map(|table| names(&table.primary_key)).unwrap_or_default()), resolve)?;
+    let mut sent = settings
+        .columns
+        .as_ref()
+        .map_or(Ok(watched.map(|table| names(&table.columns)).unwrap_or_default()), resolve)?;
+    if settings.columns.is_none() {
+        sent.extend(former_columns(source, session, ddl, shadow, watched).await?);
+    }
+    let (count, mut all) = (sent.len(), sent);
+    let places: Vec<usize> = key
+        .into_iter()
+        .map(|name| {
+            all.iter().position(|known| *known == name).unwrap_or_else(|| {
+                all.push(name);
+                all.len() - 1
+            })
+        })
+        .collect();
+    let wanted = all.into_iter().enumerate().map(|(place, name)| Wanted {
+        column: watched.and_then(|table| table.columns.iter().find(|column| column.name == name)).cloned(),
+        is_key: places.contains(&place),
+        name,
+    });
+    Ok((wanted.collect(), count, places))
+}
+
+/// The columns of the oldest change that the table no longer has, if they may have been renamed.
+/// Where columns have no lasting numbers a rename cannot be told from a drop and an add, so their
+/// values go under the names that they had.
+async fn former_columns(
+    source: &Shadow,
+    session: &mut Session,
+    ddl: &dyn Ddl,
+    shadow: &Table,
+    watched: Option<&Table>,
+) -> Result<Vec<String>> {
+    let present = watched.map_or(&[][..], |table| &table.columns);
+    let copies = shadow.columns.len().saturating_sub(source.own_columns(ddl, shadow).len());
+    let is_as_made = match ddl.storage() {
+        Storage::RowText if copies == 0 => true,
+        _ => copies == 2 * present.len() && present.iter().all(|column| named(shadow, &column.name).is_some()),
+    };
+    if watched.is_some() && is_as_made {
+        return Ok(Vec::new());
+    }
+    let columns =
+        [named(shadow, Copying::LAYOUT).cloned().unwrap_or_else(|| Column::null(shadow.dialect, Copying::LAYOUT))];
+    let oldest = Select::new(shadow, &columns, source.own_changes(shadow)?)
+        .order(Some(source.sequence(shadow)?.reference))
+        .limit(1);
+    let Some(layout) = session.select(&oldest).await?.first().map(|row| Layout::parse(&row[0])).transpose()? else {
+        return Ok(Vec::new());
+    };
+    let mut names = layout.names(source, shadow);
+    let is_told = |column: &Column| names.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+    let may_be_renamed = match layout {
+        Layout::Fields { .. } => false,
+        Layout::Unlisted if source.is_shared() => false,
+        _ => !present.iter().all(is_told),
+    };
+    names.retain(|name| watched.is_none_or(|table| may_be_renamed && named(table, name).is_none()));
+    Ok(names)
+}
+
+/// `where`, which names columns as the table does, for a shadow that has a later copy of some.
+fn on_present_copies(source: &Shadow, ddl: &dyn Ddl, shadow: &Table, watched: Option<&Table>, filter: &str) -> String {
+    let mut later: Vec<(String, String)> = Vec::new();
+    for table in watched.iter().copied() {
+        for column in table.columns.iter().filter(|column| source.is_filtered(table, column)) {
+            let copy = source.copy_of(ddl, table, shadow, column);
+            for (plain, own) in
+                source.pair(table, &column.name).into_iter().zip(copy.names).filter(|(plain, own)| plain != own)
+            {
+                let Some(own) = named(shadow, &own) else { continue };
+                let earlier = named(shadow, &plain)
+                    .filter(|earlier| earlier.is_numeric() && own.is_numeric() || earlier.kind == own.kind);
+                later.push((
+                    plain,
+                    earlier
+                        .map_or(own.quoted.clone(), |earlier| format!("COALESCE({}, {})", own.quoted, earlier.quoted)),
+                ));
+            }
+        }
+    }
+    let respelled = shadow.dialect.lexis().tokens(filter).into_iter().map(|token: Token| {
+        let found = token.name().and_then(|name| later.iter().find(|(plain, _)| plain.eq_ignore_ascii_case(&name)));
+        found.map_or(token.text(), |(_, copy)| copy)
+    });
+    respelled.collect()
+}
+
+#[async_trait]
+impl Batch for Captured<'_> {
+    fn layout(&self) -> payload::Layout {
+        payload::Layout { may_lack_values: true, ..layout_of(&self.present_columns()[..self.sent]) }
+    }
+
+    fn terms(&self) -> Terms {
+        self.rows.terms()
+    }
+
+    fn table(&self) -> Option<&Table> {
+        self.rows.table()
+    }
+
+    fn described(&self) -> Vec<&Table> {
+        self.rows.table().into_iter().chain(&self.watched).collect()
+    }
+
+    fn has_key(&self) -> bool {
+        !self.key.is_empty()
+    }
+
+    fn passing(&self) -> Passing {
+        self.rows.passing()
+    }
+
+    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+        let Some(only) = pick.only else { return self.scan(self.rows.filter.clone(), pick, sink).await };
+        let shadow = &self.rows.selection.table;
+        let sequence = std::slice::from_ref(&shadow.columns[self.own.sequence]);
+        for keys in numbers(only).chunks(shadow.dialect.keys_per_statement(sequence)) {
+            if !sink.more {
+                self.scan(sql!(shadow.dialect.keys_in(sequence, keys), " AND ", self.rows.filter), pick, sink).await?;
+            }
+        }
+        Ok(())
+    }
+}

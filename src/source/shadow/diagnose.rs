@@ -1,0 +1,155 @@
+//! What keeps a shadow table from being filled, and the gaps that its triggers have noted in it.
+
+use super::install::TIME;
+use super::{Shadow, named};
+use crate::db::ddl::{Copying, Storage, Work};
+use crate::db::{Action, Change, Column, Rows, Select, Session, Table, sql};
+use crate::ledger::{Diagnosed, Gap};
+use crate::model::{Fault, Finding, Items, Result, Value};
+use crate::source::Diagnosis;
+use crate::source::diagnosis::{Expected, Inspection};
+use crate::source::selection::Selection;
+
+impl Shadow {
+    pub(super) async fn diagnosis(&self, before: &Diagnosed) -> Result<Diagnosis> {
+        let session = &mut self.context.database.session().await?;
+        let shadow = self.find_shadow(session).await?;
+        let mut diagnosis = if self.settings.managed {
+            self.capturing(session, shadow.as_ref(), before).await?
+        } else {
+            Diagnosis::default()
+        };
+        if diagnosis.problem().is_none() {
+            // What a firing would meet.
+            self.waiting(session).await?;
+        }
+        let Some(shadow) = shadow else { return Ok(diagnosis) };
+        diagnosis.findings.extend(shadow.dialect.hidden_rows(session, &shadow, &["SELECT", "UPDATE", "DELETE"]).await?);
+        if named(&shadow, Copying::LAYOUT).is_some() && self.settings.managed {
+            self.find_losses(session, &shadow, &mut diagnosis).await?;
+        }
+        Ok(diagnosis)
+    }
+
+    async fn capturing(&self, session: &mut Session, shadow: Option<&Table>, before: &Diagnosed) -> Result<Diagnosis> {
+        if session.find_table(&self.settings.table.name).await?.is_none() {
+            return Ok(Diagnosis::of([self.unseen_table(session).await?]));
+        }
+        let selection = Selection::resolve(session, &self.settings.table).await?;
+        let (table, owner) = (&selection.table, self.context.owner(&selection.table));
+        let inspection = Inspection::begin(&self.context, session, &owner, before).await?;
+        let (Some(shadow), Some(ddl)) = (shadow, session.dialect().ddl()) else {
+            let gone = Finding::error(format!(
+                "the shadow table {} is gone, with the changes that waited in it",
+                self.settings.shadow
+            ));
+            return Ok(Diagnosis::of(
+                inspection.filter(Inspection::was_installed).map(|_| gone.missing_changes().drift()),
+            ));
+        };
+        let storage =
+            if inspection.as_ref().is_some_and(Inspection::is_format_1) { Storage::Copies } else { ddl.storage() };
+        let capture = self.capture(ddl, storage, &selection, shadow)?;
+        let expected = if self.is_shared() { Expected::Needed } else { Expected::Installed };
+        let mut diagnosis = match &inspection {
+            Some(inspection) => inspection.finish(session, &capture, expected).await?,
+            None => Diagnosis::default(),
+        };
+        let Work::Copy(Copying { copies, .. }) = &capture.work else { unreachable!("a shadow copies") };
+        // Format 1 kept any text as Unicode.
+        let holds = |copy: &Column, column: &Column| {
+            ddl.holds(copy, column) || copy.charset.is_some() && column.charset.is_some()
+        };
+        let fits = |copy: &crate::db::ddl::Copied| {
+            copy.names.iter().all(|name| named(shadow, name).is_some_and(|own| holds(own, &copy.column)))
+        };
+        if diagnosis.problem().is_none() && !copies.iter().all(fits) {
+            diagnosis
+                .findings
+                .push(Finding::error(format!("{} has changed under its shadow table", table.name)).drift());
+        }
+        match self.try_when(session, table).await {
+            Err(error) if error.fault == Fault::Missing => {
+                diagnosis.findings.push(error.advise("mend it, and run `install`").into())
+            }
+            Err(error) if error.fault != Fault::Setup => return Err(error),
+            // This user need not be allowed to read the table.
+            _ => {}
+        }
+        Ok(diagnosis)
+    }
+
+    /// MySQL hides a table from a user with no right on it.
+    async fn unseen_table(&self, session: &mut Session) -> Result<Finding> {
+        let table = session.planned_table(&self.settings.table.name).await?;
+        let is_sure = match session.dialect().ddl().filter(|ddl| ddl.caveat().is_none()) {
+            Some(ddl) => ddl.shows_triggers(session, &table).await?,
+            None => false,
+        };
+        Ok(if is_sure {
+            Finding::error(format!(
+                "there is no table `{}` any more; if it was renamed, change `table`, and run `install`",
+                self.settings.table.name
+            ))
+        } else {
+            Finding::warning(format!(
+                "this user may not see {}, so it cannot tell whether changes are captured; grant it SELECT and TRIGGER there",
+                table.name
+            ))
+        })
+    }
+
+    async fn find_losses(&self, session: &mut Session, shadow: &Table, diagnosis: &mut Diagnosis) -> Result<()> {
+        let (trigger, table, sequence) =
+            (&self.context.trigger.name, &self.settings.table.name, self.sequence(shadow)?);
+        let [_, event, ..] = self.own_names(shadow);
+        let (Some(event), Some(time)) = (named(shadow, &event), named(shadow, TIME)) else { return Ok(()) };
+        let columns = [sequence, event.clone(), time.clone()];
+        let notes = Select::new(shadow, &columns, sql!(self.is_loss(shadow)?, " AND ", self.own_rows(shadow)?));
+        let note = |row: Vec<Value>| {
+            let time = row[2].to_text().parse::<jiff::Timestamp>().map_or(0, jiff::Timestamp::as_millisecond);
+            let (kind, cause) = match &*row[1].to_text() {
+                Copying::TRUNCATED => {
+                    ("truncated", format!("{table} was truncated, and none of its rows was sent as deleted"))
+                }
+                _ => (
+                    "keyless",
+                    format!("changes to {table} could not be captured, as its key no longer fitted the shadow table"),
+                ),
+            };
+            diagnosis.losses_through = diagnosis.losses_through.max(row[0].as_integer().unwrap_or(0));
+            match diagnosis.losses.iter_mut().find(|gap| gap.id == kind) {
+                Some(gap) => {
+                    (gap.began_at, gap.ended_at) = (gap.began_at.min(Some(time)), gap.ended_at.max(Some(time)))
+                }
+                None => diagnosis.losses.push(Gap::ended(trigger, kind, Some(time), time, &cause)),
+            }
+            Ok(std::ops::ControlFlow::Continue(()))
+        };
+        session.read(&notes, note).await
+    }
+
+    pub(super) async fn delete_losses(&self, through: i64) -> Result<()> {
+        let session = &mut self.context.database.session().await?;
+        let table = &self.shadow(session).await?;
+        let guard = &sql!(
+            self.is_loss(table)?,
+            " AND ",
+            self.own_rows(table)?,
+            " AND ",
+            self.sequence(table)?.reference,
+            " <= ",
+            through
+        );
+        loop {
+            session.begin().await?;
+            let deleted = session
+                .change(&Change { table, action: &Action::Delete, rows: Rows::First(Items::PART, None), guard })
+                .await?;
+            session.commit().await?;
+            if deleted < Items::PART as u64 {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! What a change in the shadow says that it holds, and how that meets the table's columns as they are now.
+
+use serde::Deserialize;
+
+use super::{Shadow, named};
+use crate::db::ddl::{Copying, Ddl};
+use crate::db::{Column, Kind, Table};
+use crate::model::{Error, Event, Result, Row, Value};
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Layout {
+    /// `Storage::RowText`: the table's number, and each value's number, type and name.
+    Fields { table: i64, fields: Vec<(i64, u32, String)> },
+    /// `Storage::ListedCopies`: each column's name, and then its copy's if that is another.
+    Copies { copies: Vec<Vec<String>> },
+    /// A change of format 1 has none. It has filled the copies that are named as their columns are.
+    #[serde(skip)]
+    Unlisted,
+}
+
+impl Layout {
+    pub fn parse(value: &Value) -> Result<Self> {
+        let Some(text) = value.as_bytes() else { return Ok(Self::Unlisted) };
+        let mut layout = serde_json::from_str(&String::from_utf8_lossy(text)).map_err(|error| {
+            Error::setup(format!("{} holds what `install`'s triggers did not write: {error}", Copying::LAYOUT))
+        })?;
+        if let Self::Fields { fields, .. } = &mut layout {
+            fields.sort();
+        }
+        Ok(layout)
+    }
+
+    /// The columns that it holds, by the names that they had then.
+    pub fn names(&self, source: &Shadow, shadow: &Table) -> Vec<String> {
+        match self {
+            Self::Fields { fields, .. } => fields.iter().map(|(.., name)| name.clone()).collect(),
+            Self::Copies { copies } => copies.iter().filter_map(|names| names.first().cloned()).collect(),
+            Self::Unlisted => {
+                let names = shadow.columns.iter().map(|column| column.name.clone());
+                names.filter(|name| named(shadow, &source.old_name(name)).is_some()).collect()
+            }
+        }
+    }
+}
+
+/// A column that is sent, or is part of the key.
+pub struct Wanted {
+    pub name: String,
+    /// None if the table no longer has it.
+    pub column: Option<Column>,
+    pub is_key: bool,
+}
+
+/// Where one wanted value is in a change.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// The change was captured without the column.
+    Missing,
+    /// In a copy that may have rounded it.
+    Doubtful,
+    /// Its place in the row's text.
+    Field(usize),
+    /// Its place in the layout, and those of its two copies in the shadow's row.
+    Copy(usize, [usize; 2]),
+}
+
+/// One change's values, in the order of the wanted columns.
+pub struct Values {
+    pub new: Row,
+    pub old: Option<Row>,
+    /// Whether it holds a column, but not its value.
+    pub has_unknown: bool,
+}
+
+/// How to get the wanted values from the changes that have one layout.
+pub struct Mapping {
+    places: Vec<Place>,
+    /// For each field of a row's text: its type, and which of the wanted columns it is.
+    fields: Vec<(u32, Option<usize>)>,
+    /// Which of the wanted columns have the type that they were captured with.
+    pub comparable: Vec<bool>,
+    /// Whether it lacks a column that the table may have had at the time.
+    pub lacks_columns: bool,
+    /// The number of a table whose present names could tell of a rename.
+    pub renamed_in: Option<i64>,
+}
+
+/// All that a mapping is made from, beside the layout.
+pub struct Surroundings<'a> {
+    pub source: &'a Shadow,
+    pub ddl: &'a dyn Ddl,
+    pub shadow: &'a Table,
+    pub wanted: &'a [Wanted],
+}
+
+impl Mapping {
+    /// `present` has the names that the layout's table gives its numbered columns now, if they were asked for.
+    pub fn new(layout: &Layout, around: &Surroundings<'_>, present: Option<&[(i64, String)]>) -> Self {
+        let Surroundings { source, ddl, shadow, wanted } = *around;
+        let copies_of = |name: &str| {
+            let place = |name: String| {
+                named(shadow, &name).and_then(|copy| shadow.columns.iter().position(|column| column == copy))
+            };
+            source.pair(shadow, name).map(place)
+        };
+        let place = |wanted: &Wanted| match layout {
+            Layout::Fields { fields, .. } => {
+                let is_named = |name: &String| fields.iter().any(|field| field.2 == *name);
+                let number = present
+                    .unwrap_or_default()
+                    .iter()
+                    .find(|(_, name)| *name == wanted.name)
+                    .map(|(number, _)| *number);
+                // Under its own name, or else as the same column under the one that it had.
+                let is_it = |field: &(i64, u32, String)| {
+                    if is_named(&wanted.name) { field.2 == wanted.name } else { Some(field.0) == number }
+                };
+                fields.iter().position(is_it).map_or(Place::Missing, Place::Field)
+            }
+            Layout::Copies { copies } => {
+                let listed = copies
+                    .iter()
+                    .position(|names| names.first().is_some_and(|name| name.eq_ignore_ascii_case(&wanted.name)));
+                match listed.map(|listed| (listed, copies_of(copies[listed].last().map_or("", String::as_str)))) {
+                    Some((listed, [Some(new), Some(old)])) => Place::Copy(listed, [new, old]),
+                    _ => Place::Missing,
+                }
+            }
+            Layout::Unlisted => match (copies_of(&wanted.name), &wanted.column) {
+                ([Some(new), Some(_)], Some(column))
+                    if !wanted.is_key && may_round(ddl, &shadow.columns[new], column) =>
+                {
+                    Place::Doubtful
+                }
+                ([Some(new), Some(old)], _) => Place::Copy(0, [new, old]),
+                _ => Place::Missing,
+            },
+        };
+        let places: Vec<Place> = wanted.iter().map(place).collect();
+        let is_comparable = |(place, wanted): (&Place, &Wanted)| match (place, &wanted.column) {
+            (Place::Copy(_, [new, _]), Some(column)) => ddl.holds(&shadow.columns[*new], column),
+            (place, column) => matches!(place, Place::Field(_)) && column.is_some(),
+        };
+        let is_lacking =
+            places.iter().zip(wanted).any(|(place, wanted)| *place == Place::Missing && wanted.column.is_some());
+        let (fields, renamed_in) = match layout {
+            Layout::Fields { table, fields } => {
+                let field = |(place, field): (usize, &(i64, u32, String))| {
+                    (field.1, places.iter().position(|own| *own == Place::Field(place)))
+                };
+                let fields: Vec<_> = fields.iter().enumerate().map(field).collect();
+                let has_others = fields.iter().any(|(_, wanted)| wanted.is_none());
+                (fields, (is_lacking && has_others && present.is_none()).then_some(*table))
+            }
+            _ => (Vec::new(), None),
+        };
+        // A row's text has all that the table had, unless `columns` chose.
+        let is_whole = matches!(layout, Layout::Fields { .. }) && source.settings.table.columns.is_none();
+        Self {
+            comparable: places.iter().zip(wanted).map(is_comparable).collect(),
+            lacks_columns: is_lacking && !is_whole,
+            places,
+            fields,
+            renamed_in,
+        }
+    }
+
+    /// `row` has all the shadow's columns. `texts` and `unknown` are its values for `Copying::ROWS` and `Copying::UNKNOWN`.
+    pub fn values(
+        &self,
+        around: &Surroundings<'_>,
+        event: Event,
+        row: &[Value],
+        texts: [&Value; 2],
+        unknown: &[u8],
+    ) -> Values {
+        let ages = Copying::rows(event).len();
+        let mut has_unknown = false;
+        let types: Vec<_> = self
+            .fields
+            .iter()
+            .map(|(kind, wanted)| (*kind, wanted.and_then(|wanted| around.wanted[wanted].column.as_ref())))
+            .collect();
+        let mut of_age = |age: usize| -> Row {
+            // A delete has its one row once.
+            let text = texts[if event == Event::Update { age } else { 0 }];
+            let mut fields = if types.is_empty() { Vec::new() } else { around.ddl.decode_row(text, &types) };
+            // The writer's snapshot was older than a column, which its layout then lacks.
+            has_unknown |= fields.len() > types.len();
+            let value = |(place, wanted): (&Place, &Wanted)| match *place {
+                Place::Missing => Value::Absent,
+                Place::Field(place) => {
+                    fields.get_mut(place).map_or(Value::Absent, |field| std::mem::replace(field, Value::Absent))
+                }
+                Place::Copy(listed, copies) if unknown.get(listed * ages + age) != Some(&b'1') => {
+                    row[copies[age]].clone()
+                }
+                Place::Copy(..) | Place::Doubtful => {
+                    has_unknown |= age == 0 && wanted.column.is_some();
+                    Value::Absent
+                }
+            };
+            self.places.iter().zip(around.wanted).map(value).collect()
+        };
+        let (new, old) = (of_age(0), (ages > 1).then(|| of_age(1)));
+        Values { new, old, has_unknown }
+    }
+}
+
+/// Whether a trigger of format 1 may have put a value of `column` in `copy` as another. An integer
+/// that is too large fails instead.
+fn may_round(ddl: &dyn Ddl, copy: &Column, column: &Column) -> bool {
+    let are_integers = copy.range.is_some() && column.range.is_some();
+    let is_text =
+        |column: &Column| column.charset.is_some() || column.kind == Kind::Text && column.read == column.reference;
+    !(ddl.holds(copy, column) || are_integers || is_text(copy) && is_text(column))
+}
