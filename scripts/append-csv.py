@@ -4,8 +4,9 @@
     trigger.T.script = append-csv.py
     trigger.T.args = orders.csv
 
-NULL is an empty cell, and binary is base64. A text that a spreadsheet would run as a formula
-gets a leading apostrophe. After a crash the same rows can come twice, and are then appended twice.
+NULL and a value that is absent are empty cells, and binary is base64. A text that a spreadsheet
+would run as a formula gets a leading apostrophe. After a crash the same rows can come twice, and
+are then appended twice.
 """
 
 import csv

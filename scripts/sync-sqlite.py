@@ -10,6 +10,7 @@ sends, so no digit is lost; binary stays binary. Running twice with the same row
 
 import argparse
 import base64
+import functools
 import json
 import os
 import sqlite3
@@ -32,7 +33,9 @@ def cells(parent: ElementTree.Element, names: list[str]) -> dict[str, Cell]:
         text = column.text or ""
         return base64.b64decode(text) if column.get("encoding") == "base64" else text
 
-    return dict(zip(names, map(value, parent.findall("column")), strict=True))
+    # A value that is absent is not known, so the copy keeps the one that it has.
+    columns = zip(names, parent.findall("column"), strict=True)
+    return {name: value(column) for name, column in columns if column.get("absent") != "true"}
 
 
 def rows() -> Iterator[ElementTree.Element]:
@@ -61,15 +64,22 @@ def sync(copy: sqlite3.Connection, args: argparse.Namespace) -> None:
     for name in kept:
         if not named(name, present):
             copy.execute(f"ALTER TABLE {table} ADD COLUMN {quoted(name)}")
-    changes = ", ".join(f"{quoted(name)} = excluded.{quoted(name)}" for name in kept)
-    upsert = f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * len(kept))})"
-    upsert += f" ON CONFLICT ({key_columns}) DO UPDATE SET {changes}"
+
+    @functools.cache
+    def upsert(known: tuple[str, ...]) -> str:
+        changes = ", ".join(f"{quoted(name)} = excluded.{quoted(name)}" for name in known)
+        insert = f"INSERT INTO {table} ({', '.join(map(quoted, known))}) VALUES ({', '.join('?' * len(known))})"
+        return f"{insert} ON CONFLICT ({key_columns}) DO UPDATE SET {changes}"
+
     delete = f"DELETE FROM {table} WHERE " + " AND ".join(f"{quoted(name)} IS ?" for name in key)
 
     for row in rows():
         new = cells(row, names)
         if "event" not in row.attrib and status is None:
             sys.exit(f"no column {args.status_column} tells the event; name it with --status-column")
+        if any(name not in new for name in key):
+            print(f"a change was captured without {args.key}, as before a rename", file=sys.stderr)
+            sys.exit(BAD_DATA)
         # A shadow table sends the old values too, which show a key that has changed.
         old = row.find("old")
         old_key = None if old is None else [cells(old, names)[name] for name in key]
@@ -78,7 +88,8 @@ def sync(copy: sqlite3.Connection, args: argparse.Namespace) -> None:
         if row.get("event") == "delete" or ("event" not in row.attrib and new[status or ""] == args.deleted):
             copy.execute(delete, [new[name] for name in key])
         else:
-            copy.execute(upsert, [new[name] for name in kept])
+            known = tuple(name for name in kept if name in new)
+            copy.execute(upsert(known), [new[name] for name in known])
     copy.execute("COMMIT")
 
 
