@@ -9,7 +9,7 @@ import shutil
 import sys
 
 from selenium import webdriver
-from selenium.common.exceptions import StaleElementReferenceException
+from selenium.common.exceptions import ElementNotInteractableException, StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
@@ -28,7 +28,7 @@ for flag in [
     options.add_argument(f"--{flag}")
 
 with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as browser:
-    wait = WebDriverWait(browser, 60, 0.1, [StaleElementReferenceException])
+    wait = WebDriverWait(browser, 60, 0.1, [ElementNotInteractableException, StaleElementReferenceException])
 
     def text():
         return browser.execute_script("return document.body.innerText")

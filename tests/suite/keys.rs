@@ -117,7 +117,10 @@ fn each_arrives_once(rig: &Rig, first: KeyType, types: &[KeyType], rng: &mut fas
     assert_eq!(rig.numbers("SELECT COUNT(*) FROM orders WHERE status <> 0"), [0], "{what}");
     if !rig.optimistic {
         let ledger = format!("/ledger.url = sqlite:{}.db", fastrand::u64(..));
-        rig.configure(&format!("source = cursor\ntable = orders\ncursor.start = beginning\nmax-rows = 300\n{ledger}"));
+        // A cursor that begins with a time holds back the rows that are dated far ahead.
+        let columns = if first.0 == "timestamptz" { "cursor.columns = status, a" } else { "" };
+        let cursor = "source = cursor\ntable = orders\ncursor.start = beginning\nmax-rows = 300";
+        rig.configure(&format!("{cursor}\n{columns}\n{ledger}"));
         arrives_once("cursor");
         rig.configure("source = queue\ntable = orders\nmax-rows = 300");
         arrives_once("queue");
