@@ -5,7 +5,6 @@ use super::{Done, output, progress, usage};
 use crate::config::{Config, Trigger};
 use crate::ledger::{Diagnosed, Ledger};
 use crate::model::Error;
-use crate::operate::how_to_resend;
 use crate::source::diagnosis;
 
 /// How often rows that the application has locked are tried again.
@@ -31,7 +30,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let trigger = super::trigger(config, &args.trigger)?;
     let (source, ledger) = super::open_to_read(config, trigger);
     let status = source.as_status().ok_or_else(|| {
-        usage(format!("backfill marks a status column, and {} has none; {}", trigger.name, how_to_resend(trigger)))
+        usage(format!("backfill marks a status column, and {} has none; {}", trigger.name, trigger.how_to_resend()))
     })?;
     // A gap that has ended by now is one that this backfill covers.
     let found = if args.dry_run { None } else { diagnosis::keep(&*source, None).await.ok() };

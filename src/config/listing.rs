@@ -93,6 +93,22 @@ impl Trigger {
         }
     }
 
+    /// How the rows that the table has now are all sent.
+    pub fn how_to_resend(&self) -> String {
+        let name = &self.name;
+        match self.source {
+            SourceSettings::Status(_) => format!("`rowcall backfill {name}` sends every row again"),
+            SourceSettings::Cursor(_) => format!("`rowcall cursor {name} --set beginning` sends every row again"),
+            SourceSettings::Queue(_) => "every row in a queue is sent, so insert the rows that you want".into(),
+            SourceSettings::Query(_) => {
+                "undo what `query.after` did, so that `query.sql` returns the rows again".into()
+            }
+            SourceSettings::Shadow(_) | SourceSettings::Ring(_) => format!(
+                "a second trigger on the table, with `source = cursor`, `cursor.start = beginning` and the same script, run once while {name} is paused, sends every row again"
+            ),
+        }
+    }
+
     /// One of the settings, for people.
     pub fn shown(setting: &Value) -> String {
         match setting {

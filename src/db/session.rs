@@ -182,7 +182,7 @@ impl Session {
     }
 
     /// Locks those rows of `change` that can be had at once.
-    pub(super) async fn lock_keys(&mut self, change: &Change<'_>, key: &[Column]) -> Result<Vec<Key>> {
+    pub async fn lock_keys(&mut self, change: &Change<'_>, key: &[Column]) -> Result<Vec<Key>> {
         Ok(self.lock(&Select::new(change.table, key, change.selection()), key).await?.into_iter().map(Key).collect())
     }
 

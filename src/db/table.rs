@@ -27,6 +27,8 @@ pub struct Table {
     pub may_rewrite: bool,
     /// SQLite: it has `install`'s marking triggers, and others that could touch a row beside them.
     pub is_retouched: bool,
+    /// SQLite: it is not WITHOUT ROWID.
+    pub has_row_id: bool,
     /// PostgreSQL: row-level security applies to this user.
     pub has_row_security: bool,
     /// PostgreSQL's OID.
@@ -54,6 +56,7 @@ impl Table {
             primary_key: Vec::new(),
             may_rewrite: true,
             is_retouched: false,
+            has_row_id: false,
             has_row_security: false,
             number: None,
             is_lockable: true,

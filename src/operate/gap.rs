@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::time;
-use crate::config::{SourceSettings, Trigger};
+use crate::config::Trigger;
 use crate::ledger::Gap;
 
 #[derive(Debug, Clone, Serialize)]
@@ -20,7 +20,7 @@ pub struct ShownGap {
 
 impl ShownGap {
     pub fn new(gap: &Gap, trigger: &Trigger) -> Self {
-        let (name, resend) = (&trigger.name, how_to_resend(trigger));
+        let (name, resend) = (&trigger.name, trigger.how_to_resend());
         let close = match (gap.id.as_str(), trigger.status()) {
             ("truncated", _) => format!("remove those rows at the receiver, and run `rowcall dismiss {name}`"),
             (_, Some(_)) => format!("{resend} and closes it; `rowcall dismiss {name}` closes it as it is"),
@@ -43,19 +43,5 @@ impl std::fmt::Display for ShownGap {
             (None, None) => "since an unknown time".into(),
         };
         write!(f, "changes may be missing {when}, as {}. To close the gap: {}", self.cause, self.mend)
-    }
-}
-
-/// How the rows that the table has now are all sent.
-pub fn how_to_resend(trigger: &Trigger) -> String {
-    let name = &trigger.name;
-    match trigger.source {
-        SourceSettings::Status(_) => format!("`rowcall backfill {name}` sends every row again"),
-        SourceSettings::Cursor(_) => format!("`rowcall cursor {name} --set beginning` sends every row again"),
-        SourceSettings::Queue(_) => "every row in a queue is sent, so insert the rows that you want".into(),
-        SourceSettings::Query(_) => "undo what `query.after` did, so that `query.sql` returns the rows again".into(),
-        SourceSettings::Shadow(_) | SourceSettings::Ring(_) => format!(
-            "a second trigger on the table, with `source = cursor`, `cursor.start = beginning` and the same script, run once while {name} is paused, sends every row again"
-        ),
     }
 }

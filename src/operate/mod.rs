@@ -6,7 +6,7 @@ mod probe;
 mod requeue;
 pub mod time;
 
-pub use gap::{ShownGap, how_to_resend};
+pub use gap::ShownGap;
 pub use overview::{Overview, Report, State, count};
 pub use probe::probe;
 pub use requeue::requeue;

@@ -92,7 +92,8 @@ impl Examiner {
                 trigger,
                 added,
                 gone,
-                "the table has other columns; a migration changes no row, so those that were sent before are not sent again"
+                "the table has other columns, and a migration changes no row, so a receiver has the rows that were sent before as they were then; {}",
+                watch.trigger.how_to_resend()
             );
         }
         if !found.columns.is_empty() {

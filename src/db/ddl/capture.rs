@@ -192,6 +192,8 @@ pub enum Role {
     Data,
     /// Takes back what other triggers change on rowcall's own write.
     Restore,
+    /// Keeps other triggers from firing for the write that marks a row.
+    Shield,
     Truncate,
     Notify,
 }
@@ -206,6 +208,7 @@ impl Role {
             Self::Row(event) => event.name(),
             Self::Data => "data",
             Self::Restore => "restore",
+            Self::Shield => "shield",
             Self::Truncate => "empty",
             Self::Notify => "notify",
         }
@@ -220,8 +223,13 @@ impl Role {
         let name = name.to_lowercase();
         let name = name.strip_prefix(Self::FIRST).or(name.strip_prefix(Self::LAST)).unwrap_or(&name);
         let (stem, suffix) = name.rsplit_once('_').filter(|(stem, _)| stem.starts_with("rowcall_"))?;
-        let mut all =
-            Event::ALL.map(Self::Row).into_iter().chain([Self::Data, Self::Restore, Self::Truncate, Self::Notify]);
+        let mut all = Event::ALL.map(Self::Row).into_iter().chain([
+            Self::Data,
+            Self::Restore,
+            Self::Shield,
+            Self::Truncate,
+            Self::Notify,
+        ]);
         Some((stem.into(), all.find(|role| role.suffix() == suffix)?))
     }
 }

@@ -29,6 +29,11 @@ impl Fingerprint {
         }
     }
 
+    /// Whether it was made from the same settings.
+    pub fn is_of(&self, capture: &Capture<'_>) -> bool {
+        self.settings == short_digest(&capture.settings)
+    }
+
     pub fn find(definition: &str) -> Option<Self> {
         let (_, rest) = definition.split_once(PREFIX)?;
         let word = rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;

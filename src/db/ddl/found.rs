@@ -1,10 +1,10 @@
 //! The database triggers that a table has, and all else around it that bears on new ones.
 
-use super::{Fingerprint, Role};
+use super::{Capture, Fingerprint, Role};
 use crate::config::Account;
 use crate::db::lexer::Token;
-use crate::db::{Session, Sql, Table};
-use crate::model::{Result, Row, Value};
+use crate::db::{Column, Session, Sql, Table};
+use crate::model::{Finding, Result, Row, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Enabled {
@@ -59,6 +59,52 @@ impl Found {
         named.collect()
     }
 
+    /// Whether it is one of the user's, and fires for an update of `column` alone.
+    pub fn fires_for(&self, column: &Column) -> bool {
+        let is_listed = |names: &Vec<String>| names.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+        self.role().is_none()
+            && self.is_on_update
+            && self.enabled != Enabled::No
+            && self.update_of.as_ref().is_none_or(is_listed)
+    }
+
+    fn words(&self) -> Vec<Token<'_>> {
+        let mut tokens = self.table.dialect.lexis().tokens(&self.definition);
+        tokens.retain(|token| !matches!(token, Token::Blank(_)));
+        tokens
+    }
+
+    /// Whether it seems to update or delete rows of its own table.
+    pub fn writes_own_table(&self) -> bool {
+        let is_own = |token: &Token| token.name().is_some_and(|name| name.eq_ignore_ascii_case(&self.table.name));
+        self.words().windows(5).any(|words| match words {
+            [verb, next, ..] if verb.is_word("UPDATE") && ["ON", "OF"].iter().any(|word| next.is_word(word)) => false,
+            [verb, from, rest @ ..] if verb.is_word("DELETE") => from.is_word("FROM") && rest.iter().any(is_own),
+            [verb, rest @ ..] => verb.is_word("UPDATE") && rest[..3].iter().any(is_own),
+            [] => false,
+        })
+    }
+
+    /// Whether it seems to insert a whole row of its own table into another, which then needs just as many columns.
+    pub fn copies_whole_rows(&self) -> bool {
+        let is_whole_row = |words: &[Token]| match words {
+            [row, Token::Symbol("."), Token::Symbol("*"), _] => row.is_word("NEW") || row.is_word("OLD"),
+            [select, Token::Symbol("*"), _, from] => {
+                select.is_word("SELECT") && from.name().is_some_and(|name| name.eq_ignore_ascii_case(&self.table.name))
+            }
+            _ => false,
+        };
+        let inserts = |statement: &&[Token]| statement.iter().any(|word| word.is_word("INSERT"));
+        let words = self.words();
+        let mut statements = words.split_inclusive(|word| *word == Token::Symbol(";")).filter(inserts);
+        statements.any(|statement| {
+            // As an argument, such as that of row_to_json, a row may have any columns.
+            let mut lists =
+                statement.windows(6).filter(|words| words[1] != Token::Symbol("(") || words[0].is_word("VALUES"));
+            lists.any(|words| is_whole_row(&words[2..]))
+        })
+    }
+
     /// Whether its SQL has `name` anywhere as a name.
     pub fn mentions(&self, name: &str) -> bool {
         let tokens = self.table.dialect.lexis().tokens(&self.definition);
@@ -100,6 +146,19 @@ pub struct Site {
 }
 
 impl Site {
+    /// Says so if one of the user's AFTER triggers writes to the table before a shadow has the change
+    /// that set it off. The later change would then be kept first.
+    pub fn overtaking(&self, capture: &Capture<'_>, is_after: impl Fn(&Found) -> bool) -> Option<Finding> {
+        let is_own = |trigger: &Found| matches!(trigger.role(), Some((stem, Role::Row(_))) if stem == capture.stem);
+        let earlier = &self.triggers[..self.triggers.iter().rposition(is_own)?];
+        let other =
+            earlier.iter().find(|other| other.role().is_none() && is_after(other) && other.writes_own_table())?;
+        Some(Finding::error(format!(
+            "the database trigger {} writes to {} before the shadow's triggers fire, so changes to a row can arrive out of order",
+            other.name, capture.table.name
+        )).missing_changes())
+    }
+
     /// The triggers that are not rowcall's and fire before a row is updated.
     pub fn before_updates(&self) -> impl Iterator<Item = &Found> {
         self.triggers.iter().filter(|trigger| trigger.role().is_none() && trigger.is_before && trigger.is_on_update)

@@ -225,6 +225,21 @@ pub trait Ddl: Send + Sync {
         other.is_before
     }
 
+    /// The columns of `table` under whose names a shadow's `triggers` keep the values of other columns.
+    fn reused_names(&self, _triggers: &[Found], _table: &Table) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether a database trigger goes on reading a column that was renamed.
+    fn follows_renames(&self) -> bool {
+        false
+    }
+
+    /// The statement after which a session's DDL fails at once, rather than queue for a lock.
+    fn impatience(&self) -> Option<&'static str> {
+        None
+    }
+
     /// What else keeps the `own` triggers from seeing every change, or makes them harm a write.
     /// `definer` is theirs, as last seen.
     async fn hazards(

@@ -143,6 +143,12 @@ impl Ddl for Mysql {
         }
     }
 
+    /// A transaction that has read the table, and writes to it while DDL queues, dies of a deadlock.
+    /// MySQL, unlike MariaDB, waits for at least a second.
+    fn impatience(&self) -> Option<&'static str> {
+        Some("SET @rowcall_writing = NULL /*M! , lock_wait_timeout = 0 */")
+    }
+
     fn terminated(&self, statement: &str) -> String {
         if statement.ends_with("\nEND") {
             format!("DELIMITER //\n{statement}//\nDELIMITER ;")

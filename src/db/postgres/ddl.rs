@@ -233,7 +233,11 @@ impl Ddl for Postgres {
     ) -> Result<Vec<Finding>> {
         let is_own =
             |trigger: &&Found| trigger.role().is_some_and(|(stem, role)| stem == capture.stem && role != Role::Notify);
-        if site.triggers.iter().filter(is_own).all(|trigger| trigger.enabled == Enabled::Always) {
+        let overtaking = site.overtaking(capture, |other| !other.is_before && other.name.as_str() < "_rowcall");
+        if let Some(mut finding) = overtaking.filter(|_| matches!(capture.work, Work::Copy(_))) {
+            finding.message.push_str("; they fire by name, so give it one that begins with a small letter");
+            return Ok(vec![finding]);
+        } else if site.triggers.iter().filter(is_own).all(|trigger| trigger.enabled == Enabled::Always) {
             return Ok(Vec::new());
         } else if let Some(member) = site.members.iter().find(|member| member.is_subscribed) {
             let message = format!(
@@ -254,7 +258,7 @@ impl Ddl for Postgres {
     }
 }
 
-/// What a trigger's name begins with, when it fires, and for what. BEFORE triggers fire in the order of their names.
+/// What a trigger's name begins with, when it fires, and for what. Triggers fire in the order of their names.
 fn firing(capture: &Capture<'_>, role: Role) -> (&'static str, String, String) {
     match (role, &capture.work) {
         (Role::Row(Event::Update), Work::Mark(_)) => {
@@ -263,8 +267,9 @@ fn firing(capture: &Capture<'_>, role: Role) -> (&'static str, String, String) {
             (prefix, "BEFORE UPDATE".into(), format!("ROW\n  WHEN (({BY_ROWCALL}) IS NOT TRUE)"))
         }
         (Role::Row(event), work) => {
-            let time = if matches!(work, Work::Mark(_)) { "BEFORE" } else { "AFTER" };
-            ("", format!("{time} {}", event.spellings()[0]), "ROW".into())
+            // A change must be captured before one that another trigger makes because of it.
+            let (prefix, time) = if matches!(work, Work::Mark(_)) { ("", "BEFORE") } else { (Role::FIRST, "AFTER") };
+            (prefix, format!("{time} {}", event.spellings()[0]), "ROW".into())
         }
         // A write that another trigger makes meanwhile is not rowcall's own.
         (Role::Restore, _) => {

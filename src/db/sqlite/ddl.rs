@@ -1,7 +1,7 @@
 use async_trait::async_trait;
 
 use super::dialect::Sqlite;
-use super::triggers::{Trigger, trigger};
+use super::triggers::{Trigger, is_shielded, trigger};
 use crate::config::Account;
 use crate::db::ddl::{
     Capture, Ddl, Exclusion, Fingerprint, Found, Role, Site, Step, Storage, Type, Work, block, names, read_triggers,
@@ -43,9 +43,16 @@ impl Ddl for Sqlite {
         format!("NEW.{name} IS NOT OLD.{name} COLLATE BINARY", name = column.quoted)
     }
 
-    fn roles(&self, capture: &Capture<'_>, _: &Site) -> Vec<Role> {
+    fn roles(&self, capture: &Capture<'_>, site: &Site) -> Vec<Role> {
         let data = matches!(&capture.work, Work::Mark(marking) if !marking.data.is_empty()).then_some(Role::Data);
-        capture.events.iter().copied().map(Role::Row).chain(data).collect()
+        capture
+            .events
+            .iter()
+            .copied()
+            .map(Role::Row)
+            .chain(data)
+            .chain(is_shielded(capture, site).then_some(Role::Shield))
+            .collect()
     }
 
     fn assumptions(&self, capture: &Capture<'_>, _: &Site) -> String {
@@ -60,7 +67,7 @@ impl Ddl for Sqlite {
     fn create_triggers(&self, capture: &Capture<'_>, site: &Site) -> Result<Vec<Step>> {
         let (table, fingerprint) = (capture.table, Fingerprint::of(self, capture, site));
         let create = |role: Role| {
-            let Trigger { operation, condition, statements } = trigger(capture, role);
+            let Trigger { operation, condition, statements } = trigger(capture, site, role);
             let (name, event) = (
                 table.beside(&role.name(&capture.stem)),
                 if let Role::Row(event) = role { event } else { Event::Update },
@@ -120,7 +127,11 @@ impl Ddl for Sqlite {
         let own = table.map(|table| sql!(" AND tbl_name = ", Value::text(&table.name), " COLLATE NOCASE"));
         let mut found = read_triggers(
             session,
-            sql!("SELECT name, sql, NULL, tbl_name FROM sqlite_master WHERE type = 'trigger'", own),
+            sql!(
+                "SELECT name, sql, NULL, tbl_name FROM sqlite_master WHERE type = 'trigger'",
+                own,
+                " ORDER BY rowid DESC"
+            ),
         )
         .await?;
         for trigger in &mut found {
@@ -146,23 +157,21 @@ impl Ddl for Sqlite {
         true
     }
 
+    fn follows_renames(&self) -> bool {
+        true
+    }
+
+    fn reused_names(&self, triggers: &[Found], table: &Table) -> Vec<String> {
+        super::hazards::reused_names(triggers, table)
+    }
+
     async fn hazards(
         &self,
         session: &mut Session,
         capture: &Capture<'_>,
-        _: &Site,
+        site: &Site,
         _: Option<&Account>,
     ) -> Result<Vec<Finding>> {
-        if matches!(capture.work, Work::Mark(_)) || !capture.events.contains(&Event::Delete) {
-            return Ok(Vec::new());
-        }
-        let table = &capture.table.name;
-        let unique =
-            sql!("SELECT name FROM pragma_index_list(", Value::text(table), ") WHERE \"unique\" AND origin <> 'pk'");
-        Ok(Vec::from_iter(names(session, unique).await?.first().map(|index| {
-            Finding::warning(format!(
-                "a REPLACE can remove another row of {table} through the unique index {index}, and that delete is missed; have the application set PRAGMA recursive_triggers = ON, or use ON CONFLICT DO UPDATE"
-            ))
-        })))
+        super::hazards::all(session, capture, site).await
     }
 }

@@ -52,7 +52,8 @@ SELECT t.name, t.type,
        c.pk = 1 AND NOT EXISTS (SELECT 1 FROM pragma_index_list(t.name) WHERE origin = 'pk'),
        c.hidden,
        (SELECT max(g.name GLOB 'rowcall_*_update' AND g.sql LIKE '%UPDATE % SET %') AND max(g.name NOT GLOB 'rowcall_*')
-        FROM sqlite_master g WHERE g.type = 'trigger' AND g.tbl_name = t.name COLLATE NOCASE)
+        FROM sqlite_master g WHERE g.type = 'trigger' AND g.tbl_name = t.name COLLATE NOCASE),
+       NOT EXISTS (SELECT 1 FROM pragma_index_info(t.name))
 FROM sqlite_master t, pragma_table_xinfo(t.name) c
 WHERE t.type IN ('table', 'view') AND c.hidden <> 1 AND t.name = "#;
 
@@ -73,6 +74,7 @@ impl Dialect for Sqlite {
         let mut table = Table::new(session.dialect(), None, &first[0].to_text());
         table.may_rewrite = first[2].is_true();
         table.is_retouched = first[10].is_true();
+        table.has_row_id = first[11].is_true();
         if first[1].to_text() == "view" {
             table.shape = Shape::View;
             table.unwritable = Some("it is a view; name the table under it".into());

@@ -2,6 +2,7 @@
 
 mod ddl;
 mod dialect;
+mod hazards;
 mod triggers;
 
 use std::os::unix::ffi::OsStrExt;

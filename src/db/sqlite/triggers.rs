@@ -2,8 +2,8 @@
 //! them reads, so the marking triggers read none but the status and the key.
 
 use super::dialect::Sqlite;
-use crate::db::Table;
-use crate::db::ddl::{Body, Capture, Copying, Ddl, Marking, Role, Work, row_triggers};
+use crate::db::ddl::{Body, Capture, Copying, Ddl, Found, Marking, Role, Site, Work, row_triggers};
+use crate::db::{Dialect, Table};
 use crate::model::Event;
 
 pub struct Trigger {
@@ -19,10 +19,28 @@ pub fn row_identity(table: &Table) -> Vec<&str> {
     if key.is_empty() { vec!["_rowid_"] } else { key }
 }
 
-pub fn trigger(capture: &Capture<'_>, role: Role) -> Trigger {
+/// A name for the rowid that no application writes. The marking write assigns it, and is known by that.
+pub const OWN_WRITE: &str = "_rowid_";
+
+/// Whether the user's AFTER triggers are kept from firing for the marking write. That needs a rowid.
+pub fn is_shielded(capture: &Capture<'_>, site: &Site) -> bool {
+    let Work::Mark(marking) = &capture.work else { return false };
+    capture.table.has_row_id && site.triggers.iter().any(|other| other.fires_for(&marking.column) && !is_before(other))
+}
+
+pub fn is_before(trigger: &Found) -> bool {
+    let tokens = Sqlite::Bundled.lexis().tokens(&trigger.definition);
+    !tokens.iter().take_while(|token| !token.is_word("ON")).any(|token| token.is_word("AFTER"))
+}
+
+pub fn trigger(capture: &Capture<'_>, site: &Site, role: Role) -> Trigger {
     let event = if let Role::Row(event) = role { event } else { Event::Update };
-    if let Work::Mark(marking) = &capture.work {
-        return mark(capture, marking, role);
+    if role == Role::Shield {
+        // This ends the write's triggers and takes nothing back. The newest trigger fires first.
+        let statements = vec!["SELECT RAISE(IGNORE)".into()];
+        return Trigger { operation: format!("UPDATE OF {OWN_WRITE}"), condition: None, statements };
+    } else if let Work::Mark(marking) = &capture.work {
+        return mark(capture, marking, role, is_shielded(capture, site));
     }
     let plain = row_triggers(&Sqlite::Bundled, capture).into_iter().find(|trigger| trigger.event == event);
     let plain = plain.expect("each event of a capture has a row trigger");
@@ -40,7 +58,7 @@ pub fn trigger(capture: &Capture<'_>, role: Role) -> Trigger {
 
 /// A name after UPDATE OF is not checked, so it keeps no column from being dropped. It tells that a
 /// statement writes the column, though not whether the value changes.
-fn mark(capture: &Capture<'_>, marking: &Marking, role: Role) -> Trigger {
+fn mark(capture: &Capture<'_>, marking: &Marking, role: Role, is_shielded: bool) -> Trigger {
     let ddl = Sqlite::Bundled;
     let status_differs = ddl.changed(&marking.column);
     let counts = capture.watched.as_ref().map(|watched| ddl.any_changed(watched));
@@ -57,8 +75,9 @@ fn mark(capture: &Capture<'_>, marking: &Marking, role: Role) -> Trigger {
     };
     // A trigger cannot change NEW here, so it updates the row afterwards.
     let this: Vec<_> = row_identity(capture.table).iter().map(|name| format!("{name} IS NEW.{name}")).collect();
+    let sign = if is_shielded { format!(", {OWN_WRITE} = {OWN_WRITE}") } else { String::new() };
     let update = format!(
-        "UPDATE {} SET {name} = {status}\n    WHERE {} AND {name} IS NOT {status}",
+        "UPDATE {} SET {name} = {status}{sign}\n    WHERE {} AND {name} IS NOT {status}",
         capture.table.reference,
         this.join(" AND "),
         name = marking.column.quoted

@@ -216,7 +216,7 @@ impl<'a> Inspection<'a> {
                 }
                 Role::Truncate => Finding::warning(format!("a TRUNCATE of {name} would not be seen")),
                 // The user's triggers that it would undo are named instead.
-                Role::Restore | Role::Notify => return None,
+                Role::Restore | Role::Shield | Role::Notify => return None,
             })
         };
         let mut findings: Vec<Finding> = roles.iter().filter_map(finding).map(Finding::drift).collect();

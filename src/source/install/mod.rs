@@ -60,10 +60,15 @@ impl Plan {
     /// then lose changes, or make the application's writes fail.
     pub async fn is_still_written(&self, session: &mut Session, table: &Table, own: &[Found]) -> Result<bool> {
         let is_own = |trigger: &Found| own.iter().any(|own| own.name == trigger.name && own.schema == trigger.schema);
+        // rowcall's triggers name the schema of a table that is not beside them.
+        let can_reach = |trigger: &Found| {
+            trigger.role().is_none()
+                || trigger.schema == table.schema
+                || table.schema.as_ref().is_none_or(|schema| trigger.mentions(schema))
+        };
+        let writes = |trigger: &Found| !trigger.table.name.is_empty() && trigger.mentions(&table.name);
         let all = self.ddl.triggers(session, None).await?;
-        Ok(all
-            .iter()
-            .any(|trigger| !is_own(trigger) && !trigger.table.name.is_empty() && trigger.mentions(&table.name)))
+        Ok(all.iter().any(|trigger| !is_own(trigger) && writes(trigger) && can_reach(trigger)))
     }
 
     /// From quoted names and their definitions.

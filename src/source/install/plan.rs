@@ -1,6 +1,6 @@
 //! What `install` or `uninstall` would do in a database, and doing all of it or none.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::db::ddl::{Ddl, Exclusion, Step, Undo};
 use crate::db::{Database, Session, Sql, Table};
@@ -8,6 +8,8 @@ use crate::model::{Doing, Error, Fault, Result};
 
 /// A step gives way to the application's locks, and is tried this often.
 const TRIES: u32 = 20;
+/// Before that, it looks for this long for a moment in which it need not wait at all.
+const LOOKING: Duration = Duration::from_secs(5);
 
 pub struct Plan {
     pub ddl: &'static dyn Ddl,
@@ -117,25 +119,33 @@ impl Plan {
     /// Adds the steps that have taken effect to `done`.
     async fn run_group<'a>(&self, database: &Database, group: &Group<'a>, done: &mut Vec<&'a Step>) -> Result<()> {
         let (before, is_atomic) = (done.len(), group.exclusion.is_some() && self.ddl.is_transactional());
-        let attempt = async |done: &mut Vec<&'a Step>| {
+        // Between a dropped trigger and its successor, only the lock keeps a write from being missed.
+        let must_hold_lock = group.exclusion.is_some() && !is_atomic;
+        let attempt = async |done: &mut Vec<&'a Step>, impatience: Option<&str>| {
             let mut session = database.session().await?;
+            run_all(&mut session, impatience.map(String::from).as_slice()).await?;
             if let Some(exclusion) = &group.exclusion {
                 run_all(&mut session, &exclusion.open).await?;
                 self.refuse_to_drop_changes(&mut session).await?;
             }
             for step in &group.steps[done.len() - before..] {
-                run_all(&mut session, std::slice::from_ref(&step.sql)).await?;
+                run_step(&mut session, step, must_hold_lock).await?;
                 done.push(step);
             }
             run_all(&mut session, group.exclusion.as_ref().map_or(&[], |exclusion| &exclusion.close)).await
         };
-        let mut tries = 1..TRIES;
+        let (mut tries, began) = (1..TRIES, Instant::now());
         loop {
-            let Err(error) = Box::pin(attempt(done)).await else { return Ok(()) };
+            let impatience = self.ddl.impatience().filter(|_| began.elapsed() < LOOKING);
+            let Err(error) = Box::pin(attempt(done, impatience)).await else { return Ok(()) };
             if is_atomic {
                 done.truncate(before);
+            } else if must_hold_lock && done[before..].iter().any(|step| step.undo != Undo::Unneeded) {
+                return Err(error);
             }
-            if !pause_after(&error, &mut tries).await {
+            if impatience.is_some() && error.fault == Fault::Busy {
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(..20))).await;
+            } else if !pause_after(&error, &mut tries).await {
                 let is_busy = error.fault == Fault::Busy;
                 return Err(if is_busy {
                     error.advise("the application keeps the table busy; try again later")
@@ -152,6 +162,19 @@ async fn run_all(session: &mut Session, statements: &[String]) -> Result<()> {
         session.run(statement).await.doing(|| "changing the schema".into())?;
     }
     Ok(())
+}
+
+/// With `insists`, a step that finds the table busy is tried again on this session, which keeps its locks.
+async fn run_step(session: &mut Session, step: &Step, insists: bool) -> Result<()> {
+    let began = Instant::now();
+    loop {
+        match run_all(session, std::slice::from_ref(&step.sql)).await {
+            Err(error) if insists && error.fault == Fault::Busy && began.elapsed() < LOOKING => {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+            result => return result,
+        }
+    }
 }
 
 /// False if it is no use trying again.

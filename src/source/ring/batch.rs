@@ -142,13 +142,19 @@ impl<'a> Turn<'a> {
         let mut rows: HashMap<Key, Row> = HashMap::new();
         for keys in wanted.chunks(table.dialect.keys_per_statement(&selection.key)) {
             let keyed = |row: Row| (Key(places.iter().map(|place| plain_number(&row[*place])).collect()), row);
-            rows.extend(session.select(&by_keys(keys)).await?.into_iter().map(keyed));
+            rows.extend(unless_unfit(session.select(&by_keys(keys)).await)?.into_iter().flatten().map(keyed));
         }
         for (done, item) in items.iter().enumerate() {
             let key = std::slice::from_ref(&item.key);
             // The database may know the row by another spelling of its key.
             if item.event != Event::Delete && !rows.contains_key(&item.key) {
-                rows.extend(session.select(&by_keys(key)).await?.pop().map(|row| (item.key.clone(), row)));
+                let Some(mut found) = unless_unfit(session.select(&by_keys(key)).await)? else {
+                    let cause =
+                        format!("the key of {} was retyped while changes waited under their old keys", table.name);
+                    self.note_gap("retyped", &cause);
+                    continue;
+                };
+                rows.extend(found.pop().map(|row| (item.key.clone(), row)));
             }
             let flow = match rows.get(&item.key).filter(|_| item.event != Event::Delete) {
                 Some(row) => sink.push(item, &row[..selection.sent.len()], None)?,
@@ -290,6 +296,14 @@ impl<'a> Turn<'a> {
         self.note_gap("overrun", &lost);
         let position = self.buffer.start(&mut self.source.ring_session().await?, false).await?;
         Ok(Position { resync: (choice == Overrun::Resync).then_some(None), ..position })
+    }
+}
+
+/// None if the database refuses a key, as its column is of another type by now.
+fn unless_unfit(found: Result<Vec<Row>>) -> Result<Option<Vec<Row>>> {
+    match found {
+        Err(error) if error.fault == Fault::Rejected => Ok(None),
+        found => found.map(Some),
     }
 }
 

@@ -193,7 +193,7 @@ impl Ring {
             trigger.fingerprint().is_some_and(|made| made.places.len() != selection.key.len())
                 || trigger.named_columns().iter().any(is_former_key)
         });
-        if has_other_key {
+        if has_other_key && diagnosis.is_verified() {
             let message = format!("{} has another key than its database triggers write to the ring", table.name);
             diagnosis.findings.push(Finding::error(message).missing_changes().drift());
         }

@@ -73,7 +73,13 @@ impl<'a> Captured<'a> {
     }
 
     fn around(&self) -> Surroundings<'_> {
-        Surroundings { source: self.source, ddl: self.ddl, shadow: &self.rows.selection.table, wanted: &self.wanted }
+        Surroundings {
+            source: self.source,
+            ddl: self.ddl,
+            shadow: &self.rows.selection.table,
+            wanted: &self.wanted,
+            table_number: self.watched.as_ref().and_then(|table| table.number),
+        }
     }
 
     fn layout_in<'r>(&self, row: &'r Row) -> &'r Value {
@@ -288,9 +294,16 @@ async fn wanted(
             })
         })
         .collect();
+    let misread = match watched.filter(|_| ddl.follows_renames()) {
+        Some(table) => {
+            ddl.reused_names(&source.context.owner(table).among(&ddl.triggers(session, Some(table)).await?), table)
+        }
+        None => Vec::new(),
+    };
     let wanted = all.into_iter().enumerate().map(|(place, name)| Wanted {
         column: watched.and_then(|table| table.columns.iter().find(|column| column.name == name)).cloned(),
         is_key: places.contains(&place),
+        is_misread: misread.contains(&name),
         name,
     });
     Ok((wanted.collect(), count, places))

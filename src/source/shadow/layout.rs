@@ -50,6 +50,8 @@ pub struct Wanted {
     /// None if the table no longer has it.
     pub column: Option<Column>,
     pub is_key: bool,
+    /// The database triggers keep another column's values under its name.
+    pub is_misread: bool,
 }
 
 /// Where one wanted value is in a change.
@@ -57,7 +59,7 @@ pub struct Wanted {
 enum Place {
     /// The change was captured without the column.
     Missing,
-    /// In a copy that may have rounded it.
+    /// In a copy that may have rounded it, or may hold another column.
     Doubtful,
     /// Its place in the row's text.
     Field(usize),
@@ -92,12 +94,22 @@ pub struct Surroundings<'a> {
     pub ddl: &'a dyn Ddl,
     pub shadow: &'a Table,
     pub wanted: &'a [Wanted],
+    /// The number of the watched table.
+    pub table_number: Option<i64>,
 }
 
 impl Mapping {
     /// `present` has the names that the layout's table gives its numbered columns now, if they were asked for.
     pub fn new(layout: &Layout, around: &Surroundings<'_>, present: Option<&[(i64, String)]>) -> Self {
-        let Surroundings { source, ddl, shadow, wanted } = *around;
+        let Surroundings { source, ddl, shadow, wanted, table_number } = *around;
+        let numbered = |wanted: &Wanted| Some((wanted.column.as_ref()?.number?, wanted.name.clone()));
+        let numbers: Vec<(i64, String)> = match (layout, present) {
+            (_, Some(present)) => present.to_vec(),
+            (Layout::Fields { table, .. }, None) if Some(*table) == table_number => {
+                wanted.iter().filter_map(numbered).collect()
+            }
+            _ => Vec::new(),
+        };
         let copies_of = |name: &str| {
             let place = |name: String| {
                 named(shadow, &name).and_then(|copy| shadow.columns.iter().position(|column| column == copy))
@@ -106,23 +118,27 @@ impl Mapping {
         };
         let place = |wanted: &Wanted| match layout {
             Layout::Fields { fields, .. } => {
-                let is_named = |name: &String| fields.iter().any(|field| field.2 == *name);
-                let number = present
-                    .unwrap_or_default()
-                    .iter()
-                    .find(|(_, name)| *name == wanted.name)
-                    .map(|(number, _)| *number);
-                // Under its own name, or else as the same column under the one that it had.
-                let is_it = |field: &(i64, u32, String)| {
-                    if is_named(&wanted.name) { field.2 == wanted.name } else { Some(field.0) == number }
-                };
-                fields.iter().position(is_it).map_or(Place::Missing, Place::Field)
+                // The same column under whichever name, or else one that was dropped to make way for it.
+                let is_same =
+                    |field: &(i64, u32, String)| numbers.iter().any(|now| now.0 == field.0 && now.1 == wanted.name);
+                let was_replaced =
+                    |field: &(i64, u32, String)| field.2 == wanted.name && numbers.iter().all(|now| now.0 != field.0);
+                let found = fields.iter().position(is_same).or_else(|| fields.iter().position(was_replaced));
+                found.map_or(Place::Missing, Place::Field)
             }
             Layout::Copies { copies } => {
                 let listed = copies
                     .iter()
                     .position(|names| names.first().is_some_and(|name| name.eq_ignore_ascii_case(&wanted.name)));
+                // A time reads the same in the trigger, whether or not it has a zone.
+                let has_other_zone = |copy: usize| {
+                    let kinds = wanted.column.as_ref().map(|column| [column.kind, shadow.columns[copy].kind]);
+                    matches!(kinds, Some([Kind::Epoch, Kind::Temporal] | [Kind::Temporal, Kind::Epoch]))
+                };
                 match listed.map(|listed| (listed, copies_of(copies[listed].last().map_or("", String::as_str)))) {
+                    Some((_, [Some(new), _])) if !wanted.is_key && (wanted.is_misread || has_other_zone(new)) => {
+                        Place::Doubtful
+                    }
                     Some((listed, [Some(new), Some(old)])) => Place::Copy(listed, [new, old]),
                     _ => Place::Missing,
                 }

@@ -2,7 +2,7 @@
 
 use super::Status;
 use super::install::{INDEX, INDEX_ON_OWN_COLUMN};
-use crate::db::ddl::{Enabled, Found, Role};
+use crate::db::ddl::{Found, Role};
 use crate::db::{Automatic, Column, Table};
 use crate::ledger::Diagnosed;
 use crate::model::{Finding, Result};
@@ -60,9 +60,7 @@ impl Status {
 
 /// Names one of the user's database triggers if it acts on rowcall's writes of `status`.
 fn acting(inspection: &Inspection<'_>, other: &Found, status: &Column) -> Option<Finding> {
-    let is_listed =
-        other.update_of.as_ref().is_none_or(|names| names.iter().any(|name| name.eq_ignore_ascii_case(&status.name)));
-    if other.role().is_some() || !other.is_on_update || !is_listed || other.enabled == Enabled::No {
+    if !other.fires_for(status) {
         return None;
     }
     let (ddl, triggers) = (inspection.ddl, &inspection.site.triggers);

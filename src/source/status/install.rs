@@ -37,6 +37,14 @@ impl Status {
         let (column, owner) = (self.column_of(table), self.owner(table));
         let is_new = !table.columns.contains(&column);
         if is_new {
+            if let Some(copier) =
+                ddl.triggers(session, Some(table)).await?.iter().find(|other| other.copies_whole_rows())
+            {
+                return Err(Error::setup(format!(
+                    "the database trigger {} copies whole rows of {}, so with one more column the application's writes may fail; use `source = shadow`, or add the column {} yourself, there and wherever the rows go, and run `install` again",
+                    copier.name, table.name, column.name
+                )));
+            }
             let is_wide = self
                 .settings
                 .values

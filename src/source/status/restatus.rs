@@ -37,9 +37,11 @@ impl<'a> Restatus<'a> {
         let guard = self.guard(&status);
         let mut total = 0;
         for keys in keys.chunks(dialect.keys_per_statement(self.key)) {
-            let changed = session
-                .change(&Change { table: self.table, action: &action, rows: Rows::Keys(self.key, keys), guard: &guard })
-                .await?;
+            let change = Change { table: self.table, action: &action, rows: Rows::Keys(self.key, keys), guard: &guard };
+            let mut changed = session.change(&change).await?;
+            if self.table.may_rewrite && self.table.is_lockable && changed < keys.len() as u64 {
+                changed += Self::insist(session, &change, self.key).await?;
+            }
             if self.table.may_rewrite {
                 self.read_back(
                     session,
@@ -51,6 +53,20 @@ impl<'a> Restatus<'a> {
             total += changed;
         }
         Ok(total)
+    }
+
+    /// Changes the rows that were left though no one has them locked any more. A database trigger can
+    /// drop a write without an error, and its row would then wait for ever.
+    async fn insist(session: &mut Session, change: &Change<'_>, key: &[Column]) -> Result<u64> {
+        let left = session.lock_keys(change, key).await?;
+        if left.is_empty() {
+            return Ok(0);
+        }
+        let changed = session.change(&Change { rows: Rows::Keys(key, &left), ..*change }).await?;
+        if changed == 0 {
+            return Err(Error::new(Fault::Rejected, "a database trigger or a policy drops the write of its status"));
+        }
+        Ok(changed)
     }
 
     /// For a table with no key.

@@ -1,13 +1,13 @@
 //! `install` and `uninstall` do all or nothing.
 
-use super::{SOURCES, configure, for_each, install};
+use super::{SOURCES, configure, for_each, install, under_load};
 use crate::connections::new_user;
-use crate::rig::{Engine, Rig, until};
+use crate::rig::{App, Engine, Rig, numbered, until};
 use crate::sources::shadow::schema;
 
 cases!(native: a_refused_install_leaves_nothing, uninstall_follows_a_renamed_table, a_long_name_gets_a_shadow, keys_of_install_are_refused_where_they_do_nothing);
 cases!(servers: a_write_during_uninstall_has_it_refused_with_all_in_place);
-cases!(mysql: triggers_refused_under_a_binary_log_leave_nothing_and_a_ring_has_keys);
+cases!(mysql: triggers_refused_under_a_binary_log_leave_nothing_and_a_ring_has_keys, no_write_falls_between_two_triggers_while_the_catalog_is_read);
 
 fn a_refused_install_leaves_nothing(mut rig: Rig) {
     for_each(&mut rig, &SOURCES, |rig, source| {
@@ -105,4 +105,17 @@ fn keys_of_install_are_refused_where_they_do_nothing(rig: Rig) {
         configure(&rig, source, settings);
         rig.rowcall(&["list-triggers"]).exits(2).says(told);
     }
+}
+
+/// A reader of the catalog holds a lock that LOCK TABLES lets through, and that CREATE TRIGGER meets.
+fn no_write_falls_between_two_triggers_while_the_catalog_is_read(mut rig: Rig) {
+    for_each(&mut rig, &["shadow"], |rig, source| {
+        install(rig, source, "");
+        let insert = |app: &mut App, id| drop(app.sql(&format!("INSERT INTO orders (id) VALUES ({id})")));
+        let read = |app: &mut App, _| (0..20).for_each(|_| drop(app.sql("SHOW CREATE TABLE orders")));
+        let reinstall = || (0..6).for_each(|_| drop(rig.rowcall(&["install", "t"]).exits(0)));
+        let written = under_load(rig, insert, || drop(under_load(rig, read, reinstall))).len();
+        rig.once().exits(0);
+        assert_eq!(rig.sorted_ids(), numbered(written as i64));
+    });
 }

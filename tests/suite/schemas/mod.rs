@@ -5,8 +5,10 @@ mod cursors;
 mod installing;
 mod losses;
 mod migrations;
+mod other_triggers;
 mod own_writes;
 mod random;
+mod renames;
 mod upgrades;
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
