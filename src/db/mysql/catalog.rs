@@ -89,7 +89,8 @@ pub fn column(table: &str, name: &str, declared: &str, charset: &str) -> Column 
     let cast = |to: &str| ("CAST(".to_owned(), format!(" AS {to})"));
     let none = Default::default();
     (column.kind, column.read, column.cast) = match base {
-        _ if bits.is_some() => (Kind::Integer, plain, cast("UNSIGNED")),
+        // MySQL takes a parameter that is cast at once for a signed integer, and cuts it to that.
+        _ if bits.is_some() => (Kind::Integer, plain, ("CAST(CONCAT(".into(), ") AS UNSIGNED)".into())),
         "year" => (Kind::Integer, format!("{plain} + 0"), none),
         // Adding 0 drops a ZEROFILL's padding. Without the cast, a key would be compared as a float.
         "decimal" => (Kind::Decimal, format!("{plain} + 0"), cast(&format!("DECIMAL({size})"))),

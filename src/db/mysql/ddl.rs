@@ -16,6 +16,9 @@ SELECT TRIGGER_NAME, ACTION_STATEMENT, EVENT_OBJECT_SCHEMA, EVENT_OBJECT_TABLE, 
        EVENT_MANIPULATION = 'UPDATE', NULLIF('', ''), DEFINER
 FROM information_schema.TRIGGERS";
 
+/// A trigger keeps the SQL mode that it was made in, and must copy whatever a row holds.
+const ALLOW_ZERO_DATES: &str = "SET sql_mode = REPLACE(REPLACE(@@sql_mode, 'NO_ZERO_DATE', ''), 'NO_ZERO_IN_DATE', '')";
+
 #[async_trait]
 impl Ddl for Mysql {
     fn type_of(&self, kind: Type) -> &'static str {
@@ -138,7 +141,7 @@ impl Ddl for Mysql {
         let locks: Vec<String> = tables.iter().map(|table| format!("{} WRITE", table.reference)).collect();
         let schema = self.quote(first.schema.as_deref().unwrap_or_default());
         Exclusion {
-            open: vec![format!("USE {schema}"), format!("LOCK TABLES {}", locks.join(", "))],
+            open: vec![format!("USE {schema}"), ALLOW_ZERO_DATES.into(), format!("LOCK TABLES {}", locks.join(", "))],
             close: vec!["UNLOCK TABLES".into()],
         }
     }

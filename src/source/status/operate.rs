@@ -171,6 +171,9 @@ impl Backfill {
             .session
             .keys(&Select::new(table, key, sql!(self.paged, after)).order(order_of(key)).limit(limit))
             .await?;
+        if at.is_some() && keys.last() == at.as_ref() {
+            return Err(Error::setup(format!("paging {} by its key makes no progress; set `key-columns`", table.name)));
+        }
         self.stage = if keys.len() == limit { Stage::Paging(keys.last().cloned()) } else { Stage::Unpaged };
         if !keys.is_empty() {
             self.mark(Some(&keys)).await?;
