@@ -24,7 +24,7 @@ const SQLITE: &[KeyType] = &[
 ];
 
 const POSTGRES: &[KeyType] = &[
-    ("text COLLATE \"und-x-icu\"", WORDS),
+    ("text COLLATE linguistic", WORDS),
     ("char(9)", WORDS),
     ("colour", &["'red'", "'green'", "'blue'"]),
     ("numeric", &["'NaN'", "1.50", "-2", "1e30"]),
@@ -91,6 +91,11 @@ fn rows_with_random_keys_each_arrive_once(mut rig: Rig) {
     for (encoding, types) in [("UTF8", POSTGRES), ("EUC_JP", POSTGRES_EUC_JP), ("SQL_ASCII", POSTGRES_SQL_ASCII)] {
         use_encoding(&mut rig, encoding);
         rig.sql("CREATE TYPE colour AS ENUM ('red', 'green', 'blue')");
+        // Not every build has ICU.
+        rig.sql(
+            r#"DO $$ BEGIN CREATE COLLATION linguistic FROM "und-x-icu";
+               EXCEPTION WHEN undefined_object THEN CREATE COLLATION linguistic FROM "C"; END $$"#,
+        );
         types.iter().for_each(|first| each_arrives_once(&rig, *first, types, &mut rng));
     }
 }

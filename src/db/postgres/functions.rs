@@ -11,8 +11,8 @@ use crate::model::Event;
 const OWN_RIGHTS: &str = " SECURITY DEFINER SET search_path FROM CURRENT\n  SET DateStyle = ISO SET IntervalStyle FROM CURRENT SET TimeZone FROM CURRENT SET extra_float_digits = 3 SET bytea_output = hex";
 
 /// The columns of the table that fired. A transaction's snapshot can be older than a DROP COLUMN,
-/// which the privilege function sees all the same.
-const COLUMNS: &str = "FROM pg_catalog.pg_attribute\n  WHERE attrelid = TG_RELID AND attnum > 0 AND NOT attisdropped AND has_column_privilege(TG_RELID, attnum, 'SELECT') IS NOT NULL";
+/// which `pg_describe_object` sees all the same.
+const COLUMNS: &str = "FROM pg_catalog.pg_attribute\n  WHERE attrelid = TG_RELID AND attnum > 0 AND NOT attisdropped\n  AND (current_setting('transaction_isolation') = 'read committed' OR strpos(pg_describe_object('pg_catalog.pg_class'::regclass, attrelid, attnum), '.pg.dropped.') = 0)";
 const PRIMARY_KEY: &str = "(SELECT conkey FROM pg_catalog.pg_constraint WHERE conrelid = TG_RELID AND contype = 'p')";
 
 pub struct Function {
