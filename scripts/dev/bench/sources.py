@@ -72,10 +72,13 @@ def writes(db: Database, rounds: int) -> None:
     inserts = (f"INSERT INTO orders VALUES ({n}, 'a customer', 'a note', 1, now(), 0);" for n in range(5000))
     updates = (f"UPDATE orders SET total = 2 WHERE id = {n};" for n in range(5000))
     script = "\n".join(["SET synchronous_commit = off;", *inserts, *updates])
-    for name in ("no triggers", "status", "shadow", "ring"):
-        times = []
-        for _ in range(rounds):
-            prepare(db, SOURCES.get(name, {}) | {"events": "insert, update"}, name in SOURCES)
-            time.sleep(0.2)
-            times.append(measure(db.client(), db.work, script).seconds)
-        print(f"{name:12}{median(times) * 100:5.0f} microseconds a write", flush=True)
+
+    def seconds(name: str) -> float:
+        prepare(db, SOURCES.get(name, {}) | {"events": "insert, update"}, name in SOURCES)
+        return measure(db.client(), db.work, script).seconds
+
+    names = ("no triggers", "status", "shadow", "ring")
+    results = [{name: seconds(name) for name in names} for _ in range(rounds)]
+    for name in names:
+        added = median(result[name] / result["no triggers"] - 1 for result in results)
+        print(f"{name:12}{median(result[name] for result in results) * 100:5.0f} microseconds a write, {added:+.0%}")

@@ -1,7 +1,7 @@
 use async_trait::async_trait;
 
 use super::dialect::Postgres;
-use super::functions::{Function, function};
+use super::functions::{Function, function, layout_function, layout_functions};
 use super::plpgsql::{dollar_quoted, indented, when};
 use super::record;
 use crate::config::Account;
@@ -111,7 +111,7 @@ impl Ddl for Postgres {
     }
 
     fn create_triggers(&self, capture: &Capture<'_>, site: &Site) -> Result<Vec<Step>> {
-        let (fingerprint, mut steps) = (Fingerprint::of(self, capture, site), Vec::new());
+        let (fingerprint, mut steps) = (Fingerprint::of(self, capture, site), layout_functions(capture));
         for role in self.roles(capture, site) {
             let name = role.name(&capture.stem);
             steps.extend(create_function(
@@ -145,13 +145,16 @@ impl Ddl for Postgres {
     fn drop_triggers(&self, found: &[Found]) -> Vec<Step> {
         let function = |trigger: &Found| {
             let (stem, role) = trigger.role()?;
-            Some(Table::new(&Self, trigger.schema.as_deref(), &role.name(&stem)).reference)
+            let schema = trigger.schema.as_deref();
+            let layout = layout_function(schema, &stem);
+            let layouts = trigger
+                .definition
+                .contains(&format!("{stem}_layout"))
+                .then(|| format!("{layout}(regclass), {layout}(oid)"));
+            Some([format!("{}()", Table::new(&Self, schema, &role.name(&stem)).reference)].into_iter().chain(layouts))
         };
-        let functions: std::collections::BTreeSet<String> = found.iter().filter_map(function).collect();
-        functions
-            .iter()
-            .map(|function| Step::lasting(format!("DROP FUNCTION IF EXISTS {function}() CASCADE")))
-            .collect()
+        let functions: std::collections::BTreeSet<String> = found.iter().filter_map(function).flatten().collect();
+        functions.iter().map(|function| Step::lasting(format!("DROP FUNCTION IF EXISTS {function} CASCADE"))).collect()
     }
 
     fn notifier(&self, table: &Table, stem: &str) -> Vec<Step> {

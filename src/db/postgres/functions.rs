@@ -1,8 +1,8 @@
 //! The functions behind `install`'s triggers. None fails because a column or a table has changed.
 
 use super::dialect::Postgres;
-use super::plpgsql::{NOTE_MISS, assignments, attempts, when};
-use crate::db::ddl::{Capture, Copying, Ddl, Marking, Role, Slotting, Work};
+use super::plpgsql::{NOTE_MISS, assignments, attempts, dollar_quoted, indented, when};
+use crate::db::ddl::{Capture, Copying, Ddl, Marking, Role, Slotting, Step, Work};
 use crate::db::{Automatic, Column, Dialect, Shape, Table};
 use crate::model::Event;
 
@@ -13,6 +13,8 @@ const OWN_RIGHTS: &str = " SECURITY DEFINER SET search_path FROM CURRENT\n  SET 
 /// The columns of the table that fired. A transaction's snapshot can be older than a DROP COLUMN,
 /// which `pg_describe_object` sees all the same.
 const COLUMNS: &str = "FROM pg_catalog.pg_attribute\n  WHERE attrelid = TG_RELID AND attnum > 0 AND NOT attisdropped\n  AND (current_setting('transaction_isolation') = 'read committed' OR strpos(pg_describe_object('pg_catalog.pg_class'::regclass, attrelid, attnum), '.pg.dropped.') = 0)";
+const FIELD: &str = "'[' || attnum || ',' || atttypid || ',' || to_json(attname::text) || ']'";
+const NONE_IS_VIRTUAL: &str = "HAVING NOT bool_or(attgenerated = 'v')";
 const PRIMARY_KEY: &str = "(SELECT conkey FROM pg_catalog.pg_constraint WHERE conrelid = TG_RELID AND contype = 'p')";
 
 pub struct Function {
@@ -29,11 +31,11 @@ pub fn function(capture: &Capture<'_>, role: Role) -> Function {
         (Work::Slot(slotting), Role::Row(event)) => slot(capture, slotting, event),
         (Work::Copy(copying), _) => {
             let insert = copying.insert(&copying.shadow.reference, Copying::TRUNCATED, []);
-            writing(String::new(), Vec::new(), &[copying.shadow], None, format!("{insert};"))
+            writing(String::new(), Vec::new(), &[copying.shadow], Vec::new(), format!("{insert};"))
         }
         (Work::Slot(slotting), _) => {
             let fill = statements(slotting.fill(slotting.references(), Slotting::TRUNCATED, &[], None));
-            writing(String::new(), Vec::new(), &[slotting.head, slotting.slots], None, fill)
+            writing(String::new(), Vec::new(), &[slotting.head, slotting.slots], Vec::new(), fill)
         }
     }
 }
@@ -98,20 +100,37 @@ fn data_differs(table: &Table, marking: &Marking) -> String {
     attempts(&[compare], "differs := true;")
 }
 
-/// A function that ends in `write`. The lock on `tables` finds one that is gone or is being dropped,
-/// without writing within an EXCEPTION block.
-fn writing(
-    variables: String,
-    mut body: Vec<String>,
-    tables: &[&Table],
-    read: Option<String>,
-    write: String,
-) -> Function {
+/// A function that ends in `write`, after the first of `reads` that raises no error. The lock on `tables`
+/// finds one that is gone or is being dropped, without writing within an EXCEPTION block.
+fn writing(variables: String, mut body: Vec<String>, tables: &[&Table], reads: Vec<String>, write: String) -> Function {
     let tables: Vec<&str> = tables.iter().map(|table| table.reference.as_str()).collect();
     let lock = format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE;", tables.join(", "));
-    let prepare = [lock].into_iter().chain(read).collect::<Vec<_>>().join("\n");
-    body.extend([attempts(&[prepare], NOTE_MISS), write, "RETURN NULL;".into()]);
+    let mut tries: Vec<String> = reads.iter().map(|read| format!("{lock}\n{read}")).collect();
+    tries.extend(reads.is_empty().then_some(lock));
+    body.extend([attempts(&tries, NOTE_MISS), write, "RETURN NULL;".into()]);
     Function { options: OWN_RIGHTS, variables: format!("rowcall_wanted boolean; {variables}"), body }
+}
+
+pub fn layout_function(schema: Option<&str>, stem: &str) -> String {
+    Table::new(&Postgres, schema, &format!("{stem}_layout")).reference
+}
+
+/// Reading the catalog would double the cost of each write. So the planner does it, by folding a call of
+/// an immutable function, and again whenever the table changes. The volatile one gives it a fresh snapshot.
+pub fn layout_functions(capture: &Capture<'_>) -> Vec<Step> {
+    if !matches!(&capture.work, Work::Copy(copying) if copying.is_every_column) {
+        return Vec::new();
+    }
+    let name = layout_function(capture.table.schema.as_deref(), &capture.stem);
+    let fields =
+        format!("SELECT string_agg({FIELD}, ',')\n  {}\n  {NONE_IS_VIRTUAL}", COLUMNS.replace("TG_RELID", "$1"));
+    let create = |(argument, volatility, query): (&str, &str, String)| {
+        let source = dollar_quoted("rowcall", &query);
+        Step::harmless(format!(
+            "CREATE OR REPLACE FUNCTION {name}({argument}) RETURNS text LANGUAGE sql {volatility} AS {source}"
+        ))
+    };
+    [("oid", "VOLATILE", fields), ("regclass", "IMMUTABLE", format!("SELECT {name}($1::oid)"))].map(create).into()
 }
 
 fn only_if(table: &Table, condition: Option<String>) -> Vec<String> {
@@ -135,12 +154,13 @@ fn copy(capture: &Capture<'_>, copying: &Copying<'_>, event: Event) -> Function 
         values.push((name, variable));
     }
     let insert = copying.insert(&copying.shadow.reference, event.spellings()[0], values);
-    writing(variables, body, &[copying.shadow], Some(row_texts(table, copying, event)), format!("{insert};"))
+    writing(variables, body, &[copying.shadow], row_texts(capture, copying, event), format!("{insert};"))
 }
 
-/// Sets `rowcall_rows` to the new and the old row as text, and `rowcall_fields` to the number, type
+/// Tries at setting `rowcall_rows` to the new and the old row as text, and `rowcall_fields` to the number, type
 /// and name of each value in them. A delete has its one row once.
-fn row_texts(table: &Table, copying: &Copying<'_>, event: Event) -> String {
+fn row_texts(capture: &Capture<'_>, copying: &Copying<'_>, event: Event) -> Vec<String> {
+    let table = capture.table;
     let rows = &Copying::rows(event)[..if event == Event::Update { 2 } else { 1 }];
     let array = |text: &dyn Fn(&str) -> String| {
         format!("ARRAY[{}]", rows.iter().map(|row| text(row)).collect::<Vec<_>>().join(", "))
@@ -151,27 +171,31 @@ fn row_texts(table: &Table, copying: &Copying<'_>, event: Event) -> String {
     } else {
         format!(" AND (attname IN ({}) OR attnum = ANY ({PRIMARY_KEY}::int2[]))", names.join(", "))
     };
-    let field = "'[' || attnum || ',' || atttypid || ',' || to_json(attname::text) || ']'";
     // A virtual column has no value in a trigger's row, so its expression is worked out here.
     let value = "CASE WHEN attgenerated = 'v' THEN (SELECT '(' || pg_get_expr(adbin, adrelid) || ')::' || format_type(atttypid, atttypmod)
       FROM pg_catalog.pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) ELSE quote_ident(attname) END";
     let from_list =
         array(&|row| format!("(SELECT ROW(%1$s)::text FROM (SELECT (${}).*) r)", if row == "NEW" { 1 } else { 2 }));
     let by_catalog = format!(
-        "SELECT string_agg({field}, ','), string_agg({value}, ', ' ORDER BY attnum) INTO rowcall_fields, rowcall_list
+        "SELECT string_agg({FIELD}, ','), string_agg({value}, ', ' ORDER BY attnum) INTO rowcall_fields, rowcall_list
   {COLUMNS}{chosen};
 EXECUTE format('SELECT {from_list}', rowcall_list) INTO rowcall_rows USING NEW, OLD;"
     );
     if copying.is_every_column {
-        return format!(
-            "SELECT string_agg({field}, ',') INTO rowcall_fields\n  {COLUMNS}\n  HAVING NOT bool_or(attgenerated = 'v');\nrowcall_rows := {};\n{}",
-            array(&|row| format!("{row}::text")),
-            when("rowcall_fields IS NULL", &by_catalog)
+        let read = format!("SELECT string_agg({FIELD}, ',') INTO rowcall_fields\n  {COLUMNS}\n  {NONE_IS_VIRTUAL};");
+        let own = format!("{}::regclass", Postgres.literal(&table.reference));
+        let planned = format!(
+            "IF TG_RELID = {own} AND current_setting('transaction_isolation') = 'read committed' THEN\n  rowcall_fields := {}({own});\nELSE\n{}\nEND IF;",
+            layout_function(table.schema.as_deref(), &capture.stem),
+            indented(&read)
         );
+        let rows = array(&|row| format!("{row}::text"));
+        let whole = format!("{planned}\nrowcall_rows := {rows};\n{}", when("rowcall_fields IS NULL", &by_catalog));
+        return vec![whole, by_catalog];
     } else if table.shape != Shape::Plain || copying.columns.iter().any(|column| column.automatic == Automatic::Virtual)
     {
         // A partition or a child numbers its columns in its own way.
-        return by_catalog;
+        return vec![by_catalog];
     }
     let field = |column: &Column| {
         let name = Postgres.literal(&serde_json::json!(column.name).to_string());
@@ -187,10 +211,7 @@ EXECUTE format('SELECT {from_list}', rowcall_list) INTO rowcall_rows USING NEW, 
         format!("ROW({})::text", values.join(", "))
     };
     let fields: Vec<_> = copying.columns.iter().map(field).collect();
-    attempts(
-        &[format!("rowcall_rows := {};\nrowcall_fields := {};", array(&row), fields.join("\n  || ',' || "))],
-        &by_catalog,
-    )
+    vec![format!("rowcall_rows := {};\nrowcall_fields := {};", array(&row), fields.join("\n  || ',' || ")), by_catalog]
 }
 
 /// An update that changes the key also deletes the old one.
@@ -231,5 +252,5 @@ EXECUTE 'SELECT ARRAY[' || rowcall_list || '], ARRAY[' || replace(rowcall_list, 
         (event == Event::Update).then(|| when("rowcall_new IS DISTINCT FROM rowcall_old", &fill(Event::Delete)) + "\n");
     let variables = "rowcall_new text[]; rowcall_old text[]; rowcall_list text;".into();
     let write = old_key.unwrap_or_default() + &fill(event);
-    writing(variables, body, &[slotting.head, slotting.slots], Some(attempts(&tries, &last)), write)
+    writing(variables, body, &[slotting.head, slotting.slots], [tries, vec![last]].concat(), write)
 }
