@@ -39,23 +39,25 @@ def rowcall(settings: dict[str, str], rows: int = ROWS) -> Contender:
     return contend
 
 
-def bare_sql(db: Database) -> Run:
-    """Claim, read out and settle, in batches of 10,000."""
-    waiting = "status = 1 ORDER BY id LIMIT 10000"
-    read = "SELECT * FROM orders WHERE status = 1000 ORDER BY id"
-    claim, read = {
-        "postgres": (
-            f"id IN (SELECT id FROM orders WHERE {waiting} FOR NO KEY UPDATE SKIP LOCKED)",
-            f"COPY ({read}) TO STDOUT",
-        ),
-        "mysql": (waiting, read),
-        "sqlite": (f"id IN (SELECT id FROM orders WHERE {waiting})", read),
-    }[db.kind]
-    batch = (
-        f"UPDATE orders SET status = 1000 WHERE {claim};\n{read};\nUPDATE orders SET status = 0 WHERE status = 1000;\n"
-    )
+def tight_batch(kind: str, last: int) -> str:
+    """Claims, reads out and settles the 10,000 waiting rows after the key `last`."""
+    waiting = f"status = 1 AND id > {last} ORDER BY id LIMIT 10000"
+    if kind == "postgres":
+        locked = f"SELECT ctid FROM orders WHERE {waiting} FOR NO KEY UPDATE SKIP LOCKED"
+        return f"""UPDATE orders SET status = 1000 WHERE ctid = ANY (ARRAY({locked}));
+                   COPY (SELECT * FROM orders WHERE status = 1000 ORDER BY id) TO STDOUT;
+                   UPDATE orders SET status = 0 WHERE status = 1000;"""
+    # Here the table is kept in the order of its key, so walking that is faster than the index on the status.
+    table = "orders FORCE INDEX (PRIMARY)" if kind == "mysql" else "orders NOT INDEXED"
+    batch = f"id > {last} AND id <= {last + 10_000}"
+    return f"""UPDATE {table} SET status = 1000 WHERE status = 1 AND {batch};
+               SELECT * FROM {table} WHERE status = 1000 AND {batch} ORDER BY id;
+               UPDATE {table} SET status = 0 WHERE status = 1000 AND {batch};"""
+
+
+def tight_sql(db: Database) -> Run:
     db.load(ROWS)
-    run = measure(db.client(), db.work, batch * (ROWS // 10_000))
+    run = measure(db.client(), db.work, "\n".join(tight_batch(db.kind, last) for last in range(0, ROWS, 10_000)))
     assert db.count("status <> 0") == 0
     return run
 
@@ -107,10 +109,10 @@ def drain(db: Database, rounds: int) -> None:
     optimistic = {"claim": "optimistic"}
     delivers_each_key(db, {})
     delivers_each_key(db, optimistic)
-    contenders = {"rowcall": rowcall({}), "bare SQL": bare_sql, "rowcall, optimistic": rowcall(optimistic)}
+    contenders = {"rowcall": rowcall({}), "tight SQL": tight_sql, "rowcall, optimistic": rowcall(optimistic)}
     if db.kind == "postgres":
         contenders |= {"graphile-worker": graphile, "Python poller": python_poller}
-    race(db, rounds, contenders, [name for name in ("bare SQL", "graphile-worker") if name in contenders])
+    race(db, rounds, contenders, [name for name in ("tight SQL", "graphile-worker") if name in contenders])
 
 
 def drivers(db: Database, rounds: int) -> None:
