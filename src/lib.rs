@@ -6,15 +6,15 @@
 mod cli;
 mod config;
 mod db;
+mod destination;
+mod engine;
 mod failpoint;
 mod ledger;
 mod locale;
 mod model;
 mod operate;
 mod payload;
-mod scheduler;
 mod source;
-mod target;
 mod web;
 
 pub use cli::main;

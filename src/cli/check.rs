@@ -15,7 +15,7 @@ use crate::ledger::{Diagnosed, Ledger};
 use crate::model::{Finding, Result, Severity, did_you_mean};
 use crate::operate::ShownGap;
 use crate::source::{Context, Source, diagnosis};
-use crate::{operate, source, target};
+use crate::{destination, operate, source};
 
 /// Try the configuration, connections, tables, rights and scripts; change nothing
 #[derive(clap::Args)]
@@ -110,7 +110,8 @@ async fn check_trigger(
     if !trigger.enabled {
         return vec![Line { subject, finding: Finding::note("disabled, and so not tried") }];
     }
-    let mut findings: Vec<Finding> = target::of(trigger, config).check().err().map(Finding::from).into_iter().collect();
+    let mut findings: Vec<Finding> =
+        destination::of(trigger, config).check().err().map(Finding::from).into_iter().collect();
     if reachable {
         let source = source::of(trigger, config, databases, ledger);
         findings.extend(diagnose(&*source).await.unwrap_or_else(|error| vec![error.into()]));

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{Done, output, usage};
 use crate::config::{Config, SourceSettings, Start};
-use crate::scheduler::{self, Process, Runner};
+use crate::engine::{self, Process, Runner};
 
 /// Show or move the position of a cursor or a ring
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     }
     if let Some(value) = &args.set {
         let runner = Runner::new(config.clone(), &Process::new(config), true);
-        scheduler::reposition(&runner, trigger, Some(&Start::parse(value.trim()))).await?;
+        engine::reposition(&runner, trigger, Some(&Start::parse(value.trim()))).await?;
     }
     let position = super::open_to_read(config, trigger).0.position().await?;
     if args.json {

@@ -9,8 +9,8 @@ use diesel_async::SimpleAsyncConnection;
 use super::{Done, Failure, output, usage};
 use crate::config::Config;
 use crate::db::{Database, sql, sqlite};
+use crate::engine::{self, Process, Runner};
 use crate::model::{Doing, Result};
-use crate::scheduler::{self, Process, Runner};
 
 const MARK: &str = "# Written by `rowcall demo`";
 
@@ -66,7 +66,7 @@ pub async fn execute(args: &Args) -> Done {
     let mut xml = String::new();
     super::preview::next_payload(&config, &trigger).await?.payload.file.read_to_string(&mut xml)?;
     output::print(format!("The script gets this on standard input:\n\n{xml}"))?;
-    if !scheduler::run_once(Runner::new(config.clone(), &Process::new(&config), true), vec![trigger]).await {
+    if !engine::run_once(Runner::new(config.clone(), &Process::new(&config), true), vec![trigger]).await {
         return Err(Failure::Reported);
     }
     output::print(format!(

@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use super::{Done, Failure, output, run};
 use crate::config::Config;
+use crate::engine::{self, Process, Runner};
 use crate::model::Error;
 use crate::operate::Overview;
-use crate::scheduler::{self, Process, Runner};
 
 /// Poll now, whatever delay or error holds the trigger; with no runner up, fire once from here
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
         return output::print(format!("Asked the runners to poll {name} now."));
     }
     let runner = Runner::new(config.clone(), &process, true);
-    let work = async { if scheduler::poll_once(&runner, &trigger).await? { Ok(()) } else { Err(Failure::Reported) } };
+    let work = async { if engine::poll_once(&runner, &trigger).await? { Ok(()) } else { Err(Failure::Reported) } };
     run::until_stopped(&process, config.shutdown_timeout, work).await?;
     output::print(format!(
         "No runner is up, so {name} was polled from here: {} rows delivered.",

@@ -56,7 +56,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     }
     // A trigger that was removed still has its history.
     if let Some(name) = &args.subject
-        && ledger.standing(name).await?.0.created_at == 0
+        && ledger.trigger_state(name).await?.0.created_at == 0
     {
         config.trigger(name).map_err(usage)?;
     }

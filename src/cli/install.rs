@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use super::{Done, output};
 use crate::config::{Config, SourceSettings};
+use crate::engine::{self, Process, Runner};
 use crate::model::Severity;
 use crate::operate::ShownGap;
-use crate::scheduler::{self, Process, Runner};
 use crate::source::{self, Plan, diagnosis};
 
 /// Create what a trigger needs in the database; safe to run again
@@ -28,7 +28,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let diagnosed = if plan.is_empty() { None } else { Some(diagnosis::install(&*source, &plan).await?) };
     // A ring's writers start now, and so must its reader.
     if matches!(trigger.source, SourceSettings::Ring(_)) {
-        scheduler::reposition(&runner, trigger, None).await?;
+        engine::reposition(&runner, trigger, None).await?;
     }
     report(
         &plan,

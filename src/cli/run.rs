@@ -9,8 +9,8 @@ use tokio::task::JoinSet;
 
 use super::{Done, Failure, load, usage};
 use crate::config::{Config, Trigger};
+use crate::engine::{self, Process, Runner};
 use crate::model::Fault;
-use crate::scheduler::{self, Process, Runner};
 use crate::web::{self, Current};
 
 /// After scripts were told to end, how long settling may take.
@@ -39,8 +39,7 @@ pub async fn execute(path: &Path, args: Args) -> Done {
         if args.once {
             process.ledger.now().await?;
             let drained =
-                with_progress(&process, scheduler::run_once(Runner::new(config.clone(), &process, true), triggers))
-                    .await;
+                with_progress(&process, engine::run_once(Runner::new(config.clone(), &process, true), triggers)).await;
             return if drained { Ok(()) } else { Err(Failure::Reported) };
         }
         serve(path, &args.triggers, (Runner::new(config.clone(), &process, false), triggers), &mut hangups).await
@@ -87,7 +86,7 @@ async fn serve(path: &Path, names: &[String], start: Current, hangups: &mut Sign
     while let Some((runner, triggers)) = next.take() {
         current.send_replace((runner.clone(), triggers.clone()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), triggers = triggers.len(), ledger = %first.ledger, "running");
-        running.spawn(scheduler::run(runner.clone(), triggers));
+        running.spawn(engine::run(runner.clone(), triggers));
         while next.is_none() && process.shutdown.run_until_cancelled(hangups.recv()).await.is_some() {
             next = reload(path, names, first)
                 .map(|(config, triggers)| (Runner::new(config, process, false), triggers))

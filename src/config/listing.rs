@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{SourceSettings, TargetSettings, Trigger};
+use super::{DestinationSettings, SourceSettings, Trigger};
 use crate::model::Identifier;
 
 impl Trigger {
     pub fn settings(&self) -> Value {
         let table = self.table();
-        let (script, http) = match &self.target {
-            TargetSettings::Script(script) => (Some(script), None),
-            TargetSettings::Http(http) => (None, Some(http)),
+        let (script, http) = match &self.destination {
+            DestinationSettings::Script(script) => (Some(script), None),
+            DestinationSettings::Http(http) => (None, Some(http)),
         };
         let mut all = json!({
             "name": self.name,

@@ -3,6 +3,7 @@
 mod bridge;
 mod capture;
 mod connection;
+mod destination;
 mod endpoint;
 mod files;
 mod interpolate;
@@ -12,7 +13,6 @@ mod section;
 mod sharing;
 mod sources;
 mod status;
-mod target;
 mod trigger;
 mod web;
 
@@ -26,13 +26,13 @@ use serde::{Deserialize, Serialize};
 pub use bridge::{Api, Bridge, DialectName};
 pub use capture::{Account, CaptureSettings, OnDrift};
 pub use connection::Connection;
+pub use destination::{DestinationSettings, HttpSettings, ScriptSettings};
 pub use endpoint::{Endpoint, Server, Tls, TlsMode};
 pub use problem::Problems;
 pub use sources::{
     CursorSettings, Overrun, QuerySettings, QueueSettings, RingSettings, ShadowSettings, SourceSettings, Start,
 };
 pub use status::{ClaimMode, StatusSettings, StatusValues};
-pub use target::{HttpSettings, ScriptSettings, TargetSettings};
 pub use trigger::{Delivery, EndOption, Format, TableSettings, Trigger, Wake};
 
 pub use web::WebSettings;

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::section::{Section, Uses};
 use super::sources::{self, SourceKind};
-use super::{CaptureSettings, ClaimMode, Config, Endpoint, LogLevel, SourceSettings, StatusSettings, TargetSettings};
+use super::{
+    CaptureSettings, ClaimMode, Config, DestinationSettings, Endpoint, LogLevel, SourceSettings, StatusSettings,
+};
 use crate::model::{Event, Identifier, TableName};
 
 /// The keys that only some triggers use.
@@ -104,7 +106,7 @@ pub struct Trigger {
     pub connection: String,
     pub source: SourceSettings,
     pub capture: CaptureSettings,
-    pub target: TargetSettings,
+    pub destination: DestinationSettings,
     pub format: Format,
     /// The root element of the `field` format.
     pub xml_root: String,
@@ -145,7 +147,7 @@ impl Trigger {
         let source = SourceSettings::read(kind, name, section, config.pool, connections);
         let park = kind != SourceKind::Status && section.flag("park").unwrap_or(false);
         let capture = CaptureSettings::read(section, source.as_ref());
-        let target = TargetSettings::read(section);
+        let destination = DestinationSettings::read(section);
         let takes_all = source.as_ref().is_some_and(SourceSettings::is_fed_by_others);
         let mut events =
             section.words("events").unwrap_or(if takes_all { Event::ALL.into() } else { vec![Event::Insert] });
@@ -174,7 +176,7 @@ impl Trigger {
             place: section.place("events").into(),
             connection: connection?,
             source: source?,
-            target: target?,
+            destination: destination?,
             capture,
             park,
             format,
@@ -227,7 +229,7 @@ impl Trigger {
                 "nothing in these rows tells their event, so this names the one event of all; give one",
             );
         }
-        if self.inline_limit.is_some() && matches!(self.target, TargetSettings::Http(_)) {
+        if self.inline_limit.is_some() && matches!(self.destination, DestinationSettings::Http(_)) {
             section.reject("inline-limit", "an endpoint cannot read rowcall's files; remove the line");
         }
         let endpoint = config.connections.get(&self.connection).map(|connection| &connection.endpoint);

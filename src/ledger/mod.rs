@@ -13,8 +13,8 @@ mod position;
 mod record;
 mod runners;
 mod schema;
-mod standing;
 mod suspect;
+mod trigger;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -25,10 +25,10 @@ pub use gap::Gap;
 pub use history::{Firing, HistoryFilter};
 pub use lease::{Lapsed, Lease, LeaseRow, Refusal, Request};
 pub use position::Advance;
-pub use record::{Conclusion, Pace};
+pub use record::{Backoff, Conclusion};
 pub use runners::RunnerRow;
-pub use standing::{STOPPED, Standing};
 pub use suspect::Suspect;
+pub use trigger::{STOPPED, TriggerState};
 
 use crate::config::{Config, Endpoint};
 use crate::db::pool::Pool;

@@ -12,13 +12,13 @@ use crate::model::{Items, Key, Outcome, Result, Settlement};
 
 /// When the trigger may fire next.
 #[derive(Debug, Clone, Copy)]
-pub struct Pace {
+pub struct Backoff {
     /// Failed firings in a row.
     pub failures: i32,
     pub delay: Duration,
 }
 
-impl Pace {
+impl Backoff {
     pub const CLEAR: Self = Self { failures: 0, delay: Duration::ZERO };
 }
 
@@ -30,7 +30,7 @@ pub struct Conclusion {
     pub error: Option<String>,
     /// The rows whose keys the history keeps.
     pub keys: Items,
-    pub pace: Option<Pace>,
+    pub pace: Option<Backoff>,
     /// The rows were given up for good, whatever the outcome.
     pub done: bool,
     /// Since when rows have been waiting, if that is news.
@@ -58,7 +58,7 @@ impl Lease {
 }
 
 impl Ledger {
-    pub async fn set_pace(&self, trigger: &str, pace: Pace) -> Result<()> {
+    pub async fn set_pace(&self, trigger: &str, pace: Backoff) -> Result<()> {
         note(&mut self.link().await?, trigger, &Conclusion { pace: Some(pace), ..Conclusion::default() }).await
     }
 }

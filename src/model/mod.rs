@@ -18,6 +18,6 @@ pub use ids::{ExecutionTriple, IdPool};
 pub use isolation::Isolation;
 pub use items::{Item, Items};
 pub use name::{Identifier, TableName};
-pub use outcome::{Ending, Outcome, Settlement, Verdict};
+pub use outcome::{Answer, Outcome, Settlement, Verdict};
 pub use suggest::did_you_mean;
 pub use value::{Key, OneWayText, Row, Value, digest};

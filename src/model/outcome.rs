@@ -57,7 +57,7 @@ impl fmt::Display for Outcome {
 
 /// An outcome with what a person needs to understand it.
 #[derive(Debug, Clone)]
-pub struct Ending {
+pub struct Answer {
     pub outcome: Outcome,
     /// Why it was no success, such as "exit 3".
     pub reason: String,
@@ -67,7 +67,7 @@ pub struct Ending {
     pub retry_after: Option<std::time::Duration>,
 }
 
-impl Ending {
+impl Answer {
     pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
         Self { outcome, reason: reason.into(), output: String::new(), retry_after: None }
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{ShownGap, time};
 use crate::config::{Config, Trigger};
 use crate::db::Databases;
-use crate::ledger::{Diagnosed, Gap, LeaseRow, Ledger, STOPPED, Standing};
+use crate::ledger::{Diagnosed, Gap, LeaseRow, Ledger, STOPPED, TriggerState};
 use crate::model::Result;
 use crate::source::{self, Backlog, Diagnosis};
 
@@ -76,7 +76,7 @@ pub struct Overview {
     pub runners: Vec<String>,
     pub pool_in_use: usize,
     pub pool_triples: i64,
-    standings: HashMap<String, Standing>,
+    states: HashMap<String, TriggerState>,
     leases: HashMap<String, Vec<LeaseRow>>,
     attended: HashSet<String>,
     /// By trigger, and whether they are parked.
@@ -101,12 +101,7 @@ impl Overview {
         all.into_iter().for_each(|lease| leases.entry(lease.trigger_name.clone()).or_default().push(lease));
         Ok(Self {
             now: ledger.now().await?,
-            standings: ledger
-                .standings()
-                .await?
-                .into_iter()
-                .map(|standing| (standing.name.clone(), standing))
-                .collect(),
+            states: ledger.trigger_states().await?.into_iter().map(|state| (state.name.clone(), state)).collect(),
             suspects: ledger
                 .suspect_counts()
                 .await?
@@ -135,8 +130,8 @@ impl Overview {
     }
 
     pub fn report(&self, trigger: &Trigger, counted: Option<&Result<Backlog>>) -> Report {
-        let (name, unknown) = (&trigger.name, Standing::default());
-        let standing = self.standings.get(name).unwrap_or(&unknown);
+        let (name, unknown) = (&trigger.name, TriggerState::default());
+        let state = self.states.get(name).unwrap_or(&unknown);
         let live = || {
             self.leases
                 .get(name)
@@ -145,19 +140,19 @@ impl Overview {
                 .filter(|lease| lease.slot.is_some() && !lease.handed_over && lease.expires_at > self.now)
         };
         // With no runner to clear it, only an error that stopped the trigger still counts.
-        let trouble = standing.trouble.clone().filter(|trouble| self.is_attended(name) || trouble.starts_with(STOPPED));
-        let trouble = trouble.map(|trouble| (trouble, standing.trouble_since));
+        let trouble = state.trouble.clone().filter(|trouble| self.is_attended(name) || trouble.starts_with(STOPPED));
+        let trouble = trouble.map(|trouble| (trouble, state.trouble_since));
         // A diagnosis knows the cause and the mend, where a firing may have met only the effect.
         let diagnosed = self.diagnoses.get(name).filter(|_| trigger.enabled);
         let trouble = diagnosed.and_then(|found| Some((found.problem.clone()?, found.problem_since))).or(trouble);
-        let trouble = trouble.or_else(|| Some((counted?.as_ref().err()?.to_string(), standing.trouble_since)));
-        let state = match () {
+        let trouble = trouble.or_else(|| Some((counted?.as_ref().err()?.to_string(), state.trouble_since)));
+        let shown = match () {
             () if !trigger.enabled => State::Disabled,
             () if trouble.is_some() => State::Broken,
             () if live().next().is_some() => State::Running,
-            () if standing.paused => State::Paused,
+            () if state.paused => State::Paused,
             () if !self.is_attended(name) => State::NoRunner,
-            () if standing.failures > 0 && standing.retry_at > self.now => State::BackingOff,
+            () if state.failures > 0 && state.retry_at > self.now => State::BackingOff,
             () => State::Idle,
         };
         let [retrying, parked] =
@@ -169,19 +164,19 @@ impl Overview {
             None => backlog.waiting + retrying,
         });
         let stands = waiting.is_none_or(|waiting| waiting + backlog.map_or(0, |backlog| backlog.claimed) > 0);
-        let (error, error_at) = trouble
-            .map_or((standing.last_error.clone(), standing.last_error_at), |(trouble, since)| (Some(trouble), since));
+        let (error, error_at) =
+            trouble.map_or((state.last_error.clone(), state.last_error_at), |(trouble, since)| (Some(trouble), since));
         Report {
             name: name.clone(),
-            paused: standing.paused,
+            paused: state.paused,
             claimed: backlog.map(|backlog| backlog.claimed),
             parked: backlog.and_then(|backlog| backlog.parked).unwrap_or(parked),
-            backlog_seconds: standing.waiting_since.filter(|_| stands).map(|since| (self.now - since).max(0) / 1000),
-            failures_in_a_row: standing.failures,
-            retry_at: Some(standing.retry_at).filter(|at| *at > self.now && standing.failures > 0),
-            last_firing_at: standing.last_firing_at,
-            last_outcome: standing.last_outcome.clone(),
-            last_success_at: standing.last_success_at,
+            backlog_seconds: state.waiting_since.filter(|_| stands).map(|since| (self.now - since).max(0) / 1000),
+            failures_in_a_row: state.failures,
+            retry_at: Some(state.retry_at).filter(|at| *at > self.now && state.failures > 0),
+            last_firing_at: state.last_firing_at,
+            last_outcome: state.last_outcome.clone(),
+            last_success_at: state.last_success_at,
             pool_in_use: self.pool_in_use,
             pool_triples: self.pool_triples,
             warnings: diagnosed.iter().flat_map(|found| found.warnings.lines()).map(String::from).collect(),
@@ -191,7 +186,7 @@ impl Overview {
                 .filter(|gap| gap.trigger_name == *name)
                 .map(|gap| ShownGap::new(gap, trigger))
                 .collect(),
-            state,
+            state: shown,
             waiting,
             retrying,
             error,
@@ -207,7 +202,7 @@ impl Overview {
         counted: Option<&Result<Backlog>>,
     ) -> Result<()> {
         let Report { waiting: Some(waiting), claimed, .. } = self.report(trigger, counted) else { return Ok(()) };
-        let known = &mut self.standings.entry(trigger.name.clone()).or_default().waiting_since;
+        let known = &mut self.states.entry(trigger.name.clone()).or_default().waiting_since;
         let since = (waiting + claimed.unwrap_or(0) > 0).then_some(known.unwrap_or(self.now));
         if std::mem::replace(known, since) != since {
             ledger.set_waiting_since(&trigger.name, since).await

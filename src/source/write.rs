@@ -37,7 +37,7 @@ impl From<u64> for Applied {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub struct Written {
     pub changed: u64,
     pub locked: Vec<Item>,
     pub refused: Vec<(Item, Error)>,
@@ -45,7 +45,7 @@ pub struct Report {
     pub passed: usize,
 }
 
-impl Report {
+impl Written {
     pub fn is_full(&self) -> bool {
         self.refused.len() >= if self.changed == 0 { MAX_REFUSED_IN_VAIN } else { MAX_REFUSED }
     }
@@ -58,23 +58,23 @@ pub async fn transact(
     lease: &Lease,
     step: &dyn Step,
     items: &[Item],
-    report: &mut Report,
+    written: &mut Written,
 ) -> Result<()> {
     let mut pending = vec![items];
-    while let Some(items) = pending.pop().filter(|_| !report.is_full()) {
-        let passed = report.passed;
-        match fenced(session, lease, step, items, || report.passed = passed + items.len()).await {
+    while let Some(items) = pending.pop().filter(|_| !written.is_full()) {
+        let passed = written.passed;
+        match fenced(session, lease, step, items, || written.passed = passed + items.len()).await {
             Ok(applied) => {
-                report.changed += applied.changed;
-                report.locked.extend(applied.locked);
+                written.changed += applied.changed;
+                written.locked.extend(applied.locked);
             }
             Err(error) if error.fault != Fault::Rejected || items.is_empty() => return Err(error),
             Err(error) if items.len() == 1 => {
-                report.refused.push((items[0].clone(), error));
-                report.passed = passed + 1;
+                written.refused.push((items[0].clone(), error));
+                written.passed = passed + 1;
             }
             Err(_) => {
-                report.passed = passed;
+                written.passed = passed;
                 let (left, right) = items.split_at(items.len() / 2);
                 pending.extend([right, left]);
             }

@@ -18,8 +18,12 @@ pub async fn ready(State(web): Shared) -> (StatusCode, &'static str) {
     // A trigger with a long interval would be slow to notice that its database is gone.
     let pings = connections.into_iter().map(|name| within(PATIENCE, runner.databases[name].ping()));
     let broken = async {
-        let troubled =
-            web.ledger.standings().await?.into_iter().filter_map(|standing| standing.trouble.map(|_| standing.name));
+        let troubled = web
+            .ledger
+            .trigger_states()
+            .await?
+            .into_iter()
+            .filter_map(|standing| standing.trouble.map(|_| standing.name));
         let diagnosed =
             web.ledger.findings().await?.into_iter().filter_map(|found| found.problem.map(|_| found.trigger_name));
         Ok(troubled.chain(diagnosed).any(|name| names.contains(&name)))

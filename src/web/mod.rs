@@ -23,10 +23,10 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use crate::config::{Trigger, WebSettings};
+use crate::engine::Runner;
 use crate::ledger::Ledger;
 use crate::model::{Doing, Error, Result};
 use crate::operate::{Overview, Report};
-use crate::scheduler::Runner;
 
 const MAX_BODY_BYTES: usize = 16 << 10;
 

@@ -1,6 +1,6 @@
 //! A driver's errors, classed, with no password or row value left in their text.
 
-use super::{Manners, Transport};
+use super::{Quirks, Transport};
 use crate::config::Bridge;
 use crate::db::error::{advised, fault_of_state};
 use crate::model::{Error, Fault};
@@ -38,8 +38,8 @@ impl Failure {
         self.error(settings, fault)
     }
 
-    pub fn of_statement(self, settings: &Bridge, manners: Manners) -> Error {
-        let fault = self.fault.or(manners.fault_of(self.code, &self.message)).unwrap_or(match self.state.as_str() {
+    pub fn of_statement(self, settings: &Bridge, quirks: Quirks) -> Error {
+        let fault = self.fault.or(quirks.fault_of(self.code, &self.message)).unwrap_or(match self.state.as_str() {
             // A time limit, a lock's time limit, or a deadlock.
             "HYT00" | "57014" | "57033" | "XCL52" => Fault::Busy,
             state if state.starts_with("40") => Fault::Busy,

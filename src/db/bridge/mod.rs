@@ -5,10 +5,10 @@
 mod class;
 mod failure;
 mod jdbc;
-mod manners;
 #[cfg(feature = "odbc")]
 mod odbc;
 mod parameter;
+mod quirks;
 mod transport;
 mod worker;
 
@@ -26,15 +26,15 @@ use super::{Column, Dialect, Driver, Limits, Sql, pages, plain};
 use crate::config::{Api, Bridge};
 use crate::model::{Isolation, Result, Row};
 use failure::Failure;
-use manners::Manners;
 use parameter::Parameter;
+use quirks::Quirks;
 use transport::{Statement, Transport};
 use worker::Worker;
 
 pub struct Connection {
     worker: Worker,
     settings: Arc<Bridge>,
-    manners: Manners,
+    quirks: Quirks,
     in_transaction: bool,
 }
 
@@ -59,10 +59,10 @@ impl Connection {
             Ok((worker.call(|transport| transport.product()).await?, worker))
         };
         let (product, worker) = opening.await.map_err(|failure: Failure| failure.of_connecting(&settings))?;
-        let manners = Manners::of(settings.dialect, &product, limits);
-        let mut connection = Self { worker, settings, manners, in_transaction: false };
+        let quirks = Quirks::of(settings.dialect, &product, limits);
+        let mut connection = Self { worker, settings, quirks, in_transaction: false };
         // An older release, or an engine that only imitates this one, may lack any of them.
-        for statement in manners.settings() {
+        for statement in quirks.settings() {
             connection.run(&statement).await.ok();
         }
         Ok(connection)
@@ -73,9 +73,9 @@ impl Connection {
     where
         W: FnOnce(&mut dyn Transport) -> Result<T, Failure> + Send + 'static,
     {
-        let (settings, manners) = (self.settings.clone(), self.manners);
+        let (settings, quirks) = (self.settings.clone(), self.quirks);
         let done = self.worker.call(|transport| work(transport).map_err(|failure| failure.or_cut_off(transport)));
-        async move { done.await.map_err(|failure| failure.of_statement(&settings, manners)) }
+        async move { done.await.map_err(|failure| failure.of_statement(&settings, quirks)) }
     }
 
     fn statement(&self, sql: &Sql) -> Statement {
@@ -84,15 +84,13 @@ impl Connection {
             text,
             parameters: sql.binds().iter().map(Parameter::of).collect(),
             most: sql.most(),
-            seconds: self.manners.seconds(self.in_transaction),
-            needs_transaction: self.manners.streams_only_in_transactions()
-                && !self.in_transaction
-                && !sql.is_reusable(),
+            seconds: self.quirks.seconds(self.in_transaction),
+            needs_transaction: self.quirks.streams_only_in_transactions() && !self.in_transaction && !sql.is_reusable(),
         }
     }
 
     async fn run_all(&mut self, script: &str) -> Result<()> {
-        let statements = self.manners.split(script);
+        let statements = self.quirks.split(script);
         self.call(move |transport| statements.iter().try_for_each(|statement| transport.run(statement))).await
     }
 }
@@ -100,7 +98,7 @@ impl Connection {
 #[async_trait]
 impl Driver for Connection {
     fn dialect(&self) -> &'static dyn Dialect {
-        self.manners.dialect()
+        self.quirks.dialect()
     }
 
     async fn query<'a>(&'a mut self, sql: Sql) -> Result<RowStream<'a>> {
@@ -130,7 +128,7 @@ impl Driver for Connection {
     async fn result_columns(&mut self, query: &str) -> Result<Vec<Column>> {
         let query = query.to_owned();
         let described = self.call(move |transport| transport.describe(&query)).await?;
-        Ok(described.iter().map(|found| plain::column(self.dialect(), self.manners.vendor(), RESULT, found)).collect())
+        Ok(described.iter().map(|found| plain::column(self.dialect(), self.quirks.vendor(), RESULT, found)).collect())
     }
 
     async fn look_up(&mut self, lookup: Lookup) -> Result<Vec<Row>> {
@@ -139,16 +137,16 @@ impl Driver for Connection {
 
     async fn begin(&mut self, isolation: Option<Isolation>) -> Result<()> {
         self.in_transaction = true;
-        if let Some(script) = self.manners.begin(isolation) {
+        if let Some(script) = self.quirks.begin(isolation) {
             return self.run_all(&script).await;
         }
-        let as_sql = self.manners.vendor().isolating;
+        let as_sql = self.quirks.vendor().isolating;
         self.call(move |transport| transport.begin(isolation, as_sql)).await
     }
 
     async fn end(&mut self, commit: bool) -> Result<()> {
         self.in_transaction = false;
-        match self.manners.end(commit) {
+        match self.quirks.end(commit) {
             Some(script) => self.run_all(&script).await,
             None => self.call(move |transport| transport.end(commit)).await,
         }

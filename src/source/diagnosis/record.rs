@@ -42,7 +42,7 @@ async fn record(
         return Ok(Vec::new());
     }
     let (now, known) = (ledger.now().await?, ledger.gaps(Some(name)).await?);
-    let waiting_since = ledger.standing(name).await?.0.waiting_since.unwrap_or(now);
+    let waiting_since = ledger.trigger_state(name).await?.0.waiting_since.unwrap_or(now);
     let latest =
         Diagnosed { verified_at: verified_at.or(before.verified_at).map(|at| at.min(waiting_since)), ..before.clone() };
     let gaps = diagnosis.new_gaps(&latest, &known, now);

@@ -12,7 +12,7 @@ use crate::ledger::Lease;
 use crate::model::{Doing, Error, Event, ExecutionTriple, Fault, Item, Items, Key, Result, Row, Value};
 use crate::payload::Layout;
 use crate::source::selection::Projection;
-use crate::source::write::{Report, fenced, transact};
+use crate::source::write::{Written, fenced, transact};
 use crate::source::{Batch, Passing, Pick, Sink, Terms};
 
 /// Rows read to learn how large they are, before a trigger's first full batch.
@@ -74,22 +74,22 @@ impl<'a> Claim<'a> {
         lease: &Lease,
         pick: &Pick<'_>,
         wanted: usize,
-        report: &mut Report,
+        written: &mut Written,
     ) -> Result<bool> {
         let marking = self.marking(lease.triple.ids());
         let (mut passed_over, mut resume) = (HashSet::new(), pick.resume);
         loop {
-            let room = (wanted - report.changed as usize).min(Items::PART);
+            let room = (wanted - written.changed as usize).min(Items::PART);
             let (page, more) =
                 self.candidates(session, &Pick { limit: Some(room), resume, ..*pick }, &passed_over).await?;
-            let before = report.changed;
+            let before = written.changed;
             if !page.is_empty() {
-                transact(session, lease, &marking, &page, report).await?;
+                transact(session, lease, &marking, &page, written).await?;
             }
-            if !more || report.changed >= wanted as u64 || report.is_full() {
+            if !more || written.changed >= wanted as u64 || written.is_full() {
                 return Ok(more);
             }
-            if report.changed - before < page.len() as u64 {
+            if written.changed - before < page.len() as u64 {
                 passed_over.extend(self.still_waiting(session, &page).await?);
             }
             resume = true;
@@ -157,17 +157,17 @@ impl<'a> Claim<'a> {
         session: &mut Session,
         lease: &Lease,
         wanted: usize,
-        report: &mut Report,
+        written: &mut Written,
     ) -> Result<bool> {
         let Watched { selection, column, waiting } = &self.watched;
         let (marking, order) = (self.marking(lease.triple.ids()), selection.order());
         loop {
-            let room = (wanted - report.changed as usize).min(Items::PART);
+            let room = (wanted - written.changed as usize).min(Items::PART);
             let changed = fenced(session, lease, &First(&marking, room, order.as_deref()), &[], || ()).await?.changed;
-            report.changed += changed;
+            written.changed += changed;
             if changed < room as u64 {
                 return Ok(false);
-            } else if report.changed >= wanted as u64 {
+            } else if written.changed >= wanted as u64 {
                 return session.exists(&selection.table, waiting.clone(), Some(column)).await;
             }
         }
@@ -248,24 +248,24 @@ impl Batch for Claim<'_> {
             ));
         }
         self.triple = Some(lease.triple);
-        let mut report = Report::default();
+        let mut written = Written::default();
         let more = match pick.only {
             Some(only) => {
-                transact(session, lease, &self.marking(lease.triple.ids()), only, &mut report).await.map(|()| false)
+                transact(session, lease, &self.marking(lease.triple.ids()), only, &mut written).await.map(|()| false)
             }
-            None if self.has_key() => self.claim_next(session, lease, pick, wanted, &mut report).await,
-            None => self.claim_keyless(session, lease, wanted, &mut report).await,
+            None if self.has_key() => self.claim_next(session, lease, pick, wanted, &mut written).await,
+            None => self.claim_keyless(session, lease, wanted, &mut written).await,
         };
         self.more = more.doing(|| format!("claiming rows of {}", selection.table.name))?;
-        self.claimed = report.changed;
-        Ok(report.refused)
+        self.claimed = written.changed;
+        Ok(written.refused)
     }
 
     async fn park_unclaimed(&self, lease: &Lease, item: &Item) -> Result<bool> {
         let Some(failed) = self.source.settings.values.failed else { return Ok(false) };
-        let (session, mut report) = (&mut self.source.context.database.session().await?, Report::default());
-        transact(session, lease, &self.marking([failed; 3]), std::slice::from_ref(item), &mut report).await?;
-        Ok(report.changed > 0)
+        let (session, mut written) = (&mut self.source.context.database.session().await?, Written::default());
+        transact(session, lease, &self.marking([failed; 3]), std::slice::from_ref(item), &mut written).await?;
+        Ok(written.changed > 0)
     }
 
     async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {

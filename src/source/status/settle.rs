@@ -13,7 +13,7 @@ use crate::ledger::Lease;
 use crate::model::{Event, ExecutionTriple, Identifier, Item, Items, Key, Result, Settlement, TableName, Verdict};
 use crate::source::selection::names_of;
 use crate::source::state::table_of;
-use crate::source::write::{Report, fenced, transact};
+use crate::source::write::{Written, fenced, transact};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Terms {
@@ -57,20 +57,20 @@ impl Terms {
         if key.is_empty() {
             return settle_keyless(session, lease, forward, &back, settlement).await;
         }
-        let mut report = Report::default();
+        let mut written = Written::default();
         if let Some(forward) = &forward {
             for part in settlement.items.parts() {
-                transact(session, lease, forward, &part?, &mut report).await?;
+                transact(session, lease, forward, &part?, &mut written).await?;
             }
         }
         let delivered = if forward.is_some() { &settlement.items } else { &Items::default() };
-        let (mut left, finished) = put_back_others(session, lease, &back, delivered, &mut report).await?;
+        let (mut left, finished) = put_back_others(session, lease, &back, delivered, &mut written).await?;
         // Refused rows go last, so that they do not keep the others from their turn.
-        let refused: HashSet<&Key> = report.refused.iter().map(|(item, _)| &item.key).collect();
+        let refused: HashSet<&Key> = written.refused.iter().map(|(item, _)| &item.key).collect();
         left.sort_by_key(|item| refused.contains(&item.key));
         settlement.items = Items::default();
         settlement.items.extend_part(left);
-        report
+        written
             .refused
             .into_iter()
             .next()
@@ -85,7 +85,7 @@ async fn put_back_others(
     lease: &Lease,
     back: &Restatus<'_>,
     delivered: &Items,
-    report: &mut Report,
+    written: &mut Written,
 ) -> Result<(Vec<Item>, bool)> {
     let (mut stuck, mut tried, mut left) = (HashSet::<Key>::new(), HashSet::new(), Vec::new());
     loop {
@@ -106,7 +106,7 @@ async fn put_back_others(
         }
         page.retain(|item| !stuck.contains(&item.key));
         if !page.is_empty() {
-            transact(session, lease, back, &page, report).await?;
+            transact(session, lease, back, &page, written).await?;
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::source::pick::take_one;
 use crate::source::selection::Projection;
 use crate::source::state::table_of;
 use crate::source::status::Restatus;
-use crate::source::write::{Applied, Report, Step, transact};
+use crate::source::write::{Applied, Step, Written, transact};
 
 /// Rows that take a statement each are settled this many to a transaction.
 const TWINS_AT_ONCE: usize = 200;
@@ -121,21 +121,21 @@ impl Settler<'_> {
         part: &mut Vec<Item>,
         repeatable: bool,
     ) -> Result<()> {
-        let (mut report, mut outcome) = (Report::default(), Ok(()));
+        let (mut written, mut outcome) = (Written::default(), Ok(()));
         for items in part.chunks(if *self.known_by == KnownBy::Twins { TWINS_AT_ONCE } else { Items::PART }) {
             if outcome.is_ok() {
-                outcome = transact(session, lease, self, items, &mut report).await;
+                outcome = transact(session, lease, self, items, &mut written).await;
             }
         }
         if outcome.is_err() && repeatable {
             return outcome;
         }
-        let refusal = report.refused.first().map(|(item, error)| match self.known_by {
+        let refusal = written.refused.first().map(|(item, error)| match self.known_by {
             KnownBy::Twins => error.clone(),
             _ => error.clone().advise(format!("the row is {}", item.key)),
         });
-        part.drain(..report.passed);
-        part.extend(report.locked.into_iter().chain(report.refused.into_iter().map(|(item, _)| item)));
+        part.drain(..written.passed);
+        part.extend(written.locked.into_iter().chain(written.refused.into_iter().map(|(item, _)| item)));
         outcome.and(refusal.map_or(Ok(()), Err))
     }
 

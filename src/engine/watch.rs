@@ -12,16 +12,16 @@ use super::Runner;
 use super::health::Health;
 use super::pass::{Next, pass};
 use crate::config::Trigger;
+use crate::destination::{self, Destination};
 use crate::ledger::Ledger;
 use crate::model::{Error, Fault, Item};
 use crate::source::{self, Source};
-use crate::target::{self, Target};
 
 pub struct Watch {
     pub runner: Arc<Runner>,
     pub trigger: Arc<Trigger>,
     pub source: Box<dyn Source>,
-    pub target: Box<dyn Target>,
+    pub destination: Box<dyn Destination>,
     /// Asks for a poll now.
     pub wake: Notify,
     /// Like `wake`, but from a person, so that it also revives a trigger that an error stopped.
@@ -49,7 +49,7 @@ impl Watch {
     pub fn new(runner: &Arc<Runner>, trigger: &Arc<Trigger>) -> Arc<Self> {
         Arc::new(Self {
             source: source::of(trigger, &runner.config, &runner.databases, runner.ledger()),
-            target: target::of(trigger, &runner.config),
+            destination: destination::of(trigger, &runner.config),
             runner: runner.clone(),
             trigger: trigger.clone(),
             wake: Notify::new(),

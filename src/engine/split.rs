@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::fire::{Ask, Fired, Hold, Report, Role, fire};
 use super::judge::Judge;
 use super::watch::Watch;
-use crate::ledger::{Pace, Refusal, Suspect, millis};
+use crate::ledger::{Backoff, Refusal, Suspect, millis};
 use crate::model::{Item, Outcome, Result};
 use crate::source::Passing;
 
@@ -20,18 +20,18 @@ const PROBES_BEYOND: usize = 2;
 const MAX_DOUBTED: usize = 10_000;
 
 /// Does what a failed batch calls for, and returns the trigger's pace after that.
-pub async fn follow_up(watch: &Watch, failed: &Report) -> Result<Pace> {
+pub async fn follow_up(watch: &Watch, failed: &Report) -> Result<Backoff> {
     let due = failed.outcome == Outcome::BadData || failed.pace.failures >= PATIENCE;
     if !failed.outcome.may_blame_rows() || !due || failed.rows == 1 && failed.passing == Passing::Never {
         return Ok(failed.pace);
     }
     let mut split = Split { watch, passing: failed.passing, proven: false, in_a_row: 0, retry_after: Duration::ZERO };
     let pace = match split.all(failed).await? {
-        End::Resolved => Pace::CLEAR,
-        End::SetAside => Pace { failures: failed.pace.failures, delay: Duration::ZERO },
-        End::Stopped => Pace::after_failure(watch, failed.pace.failures),
+        End::Resolved => Backoff::CLEAR,
+        End::SetAside => Backoff { failures: failed.pace.failures, delay: Duration::ZERO },
+        End::Stopped => Backoff::after_failure(watch, failed.pace.failures),
     };
-    watch.ledger().set_pace(watch.name(), Pace { delay: pace.delay.max(split.retry_after), ..pace }).await?;
+    watch.ledger().set_pace(watch.name(), Backoff { delay: pace.delay.max(split.retry_after), ..pace }).await?;
     Ok(pace)
 }
 
@@ -165,7 +165,7 @@ impl Split<'_> {
     async fn set_aside(&self, items: &[Item], batch: &Report) -> Result<End> {
         let (ledger, trigger) = (self.watch.ledger(), &self.watch.trigger);
         let ((standing, now), suspects) =
-            (ledger.standing(&trigger.name).await?, ledger.suspects(&trigger.name).await?);
+            (ledger.trigger_state(&trigger.name).await?, ledger.suspects(&trigger.name).await?);
         let judge = Judge {
             trigger,
             role: Role::Retry,

@@ -12,10 +12,10 @@ use reqwest::{Client, Request, Response};
 use sha2::{Digest, Sha256};
 
 use super::output::printable;
-use super::{Parcel, Target, aws, expiry};
+use super::{Destination, Parcel, aws, expiry};
 use crate::config::{Format, HttpSettings, Tls, TlsMode, Trigger};
 use crate::db::{tls, with_causes};
-use crate::model::{Ending, Error, Outcome, Result};
+use crate::model::{Answer, Error, Outcome, Result};
 
 /// No more of an answer is read.
 const MAX_ANSWER_BYTES: usize = 4096;
@@ -90,17 +90,17 @@ impl Http {
         request.build().map_err(|error| Error::setup(with_causes(&error.without_url())))
     }
 
-    async fn send(&self, parcel: &Parcel<'_>) -> Ending {
+    async fn send(&self, parcel: &Parcel<'_>) -> Answer {
         let prepared = tokio::task::block_in_place(|| Ok::<_, Error>((self.client()?, self.request(parcel)?)));
         let sent = match prepared {
             Ok((client, request)) => client.execute(request).await,
-            Err(error) => return Ending::new(Outcome::NotStarted, error.to_string()),
+            Err(error) => return Answer::new(Outcome::NotStarted, error.to_string()),
         };
         match sent {
             Ok(response) => answered(response).await,
             Err(error) => {
                 let outcome = if error.is_connect() { Outcome::TryLater } else { Outcome::Failed };
-                Ending::new(outcome, format!("{}: {}", self.settings.origin, with_causes(&error.without_url())))
+                Answer::new(outcome, format!("{}: {}", self.settings.origin, with_causes(&error.without_url())))
             }
         }
     }
@@ -119,10 +119,10 @@ fn in_ascii(name: &str, value: &str) -> String {
     value.encode_utf16().map(escaped).collect()
 }
 
-async fn answered(mut response: Response) -> Ending {
+async fn answered(mut response: Response) -> Answer {
     let status = response.status();
     let outcome = match status.as_u16() {
-        200..300 => return Ending::new(Outcome::Success, ""),
+        200..300 => return Answer::new(Outcome::Success, ""),
         400 | 413 | 422 => Outcome::BadData,
         300..400 | 401 | 403 | 404 | 429 | 503 => Outcome::TryLater,
         _ => Outcome::Failed,
@@ -138,7 +138,7 @@ async fn answered(mut response: Response) -> Ending {
     tokio::time::timeout(Duration::from_millis(500), reading).await.ok();
     body.truncate(MAX_ANSWER_BYTES);
     let advice = if status.is_redirection() { " (never followed; give the new address in `http.url`)" } else { "" };
-    Ending { output: printable(&body), retry_after, ..Ending::new(outcome, format!("HTTP {status}{advice}")) }
+    Answer { output: printable(&body), retry_after, ..Answer::new(outcome, format!("HTTP {status}{advice}")) }
 }
 
 /// Seconds, or a date.
@@ -151,18 +151,18 @@ fn delay(text: &str) -> Option<Duration> {
 }
 
 #[async_trait]
-impl Target for Http {
+impl Destination for Http {
     fn check(&self) -> Result<()> {
         self.client()?;
         self.settings.aws.as_ref().map_or(Ok(()), |_| aws::credentials().map(drop))
     }
 
-    async fn deliver(&self, parcel: Parcel<'_>) -> Ending {
+    async fn deliver(&self, parcel: Parcel<'_>) -> Answer {
         tokio::select! {
             ending = Box::pin(self.send(&parcel)) => ending,
-            () = parcel.abort.cancelled() => Ending::new(Outcome::Interrupted, "stopped by rowcall"),
+            () = parcel.abort.cancelled() => Answer::new(Outcome::Interrupted, "stopped by rowcall"),
             () = expiry(self.trigger.timeout) => {
-                Ending::new(Outcome::TimedOut, format!("no answer within {} s", self.trigger.timeout.unwrap_or_default().as_secs_f64()))
+                Answer::new(Outcome::TimedOut, format!("no answer within {} s", self.trigger.timeout.unwrap_or_default().as_secs_f64()))
             }
         }
     }

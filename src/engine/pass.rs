@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::fire::{Ask, Fired, Hold, Role, fire};
 use super::watch::Watch;
 use super::{orphans, split};
-use crate::ledger::{Pace, Refusal};
+use crate::ledger::{Backoff, Refusal};
 use crate::model::{Fault, Result};
 
 /// So that a crowd of suspects does not keep new rows waiting.
@@ -104,7 +104,7 @@ pub struct Retried {
 
 /// Fires suspects alone: those whose delay is over, or with `all_but` all the others, whatever their delay.
 pub async fn retry_suspects(watch: &Watch, all_but: Option<&[crate::model::Key]>) -> Result<Retried> {
-    let (standing, now) = watch.ledger().standing(watch.name()).await?;
+    let (standing, now) = watch.ledger().trigger_state(watch.name()).await?;
     watch.has_suspects.store(standing.has_suspects, Relaxed);
     if !standing.has_suspects {
         return Ok(Retried::default());
@@ -136,7 +136,7 @@ pub async fn retry_suspects(watch: &Watch, all_but: Option<&[crate::model::Key]>
     Ok(retried)
 }
 
-impl Pace {
+impl Backoff {
     pub(super) fn after_failure(watch: &Watch, failures: i32) -> Self {
         Self { failures, delay: watch.trigger.retry_delay(failures.unsigned_abs()) }
     }

@@ -14,9 +14,9 @@ use tokio::time::{sleep, timeout};
 use super::guard::Group;
 use super::output::Output;
 use super::program::Program;
-use super::{Parcel, Target, expiry};
+use super::{Destination, Parcel, expiry};
 use crate::config::{Config, ScriptSettings, Trigger};
-use crate::model::{Doing, Ending, Outcome, Result};
+use crate::model::{Answer, Doing, Outcome, Result};
 
 /// From TERM to KILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -57,17 +57,17 @@ impl Script {
             .doing(|| format!("starting {}{who}", program.path.display()))
     }
 
-    async fn wait(&self, group: &mut Group, parcel: &Parcel<'_>) -> Ending {
+    async fn wait(&self, group: &mut Group, parcel: &Parcel<'_>) -> Answer {
         let cut_short = tokio::select! {
             biased;
             status = group.leader.wait() => return match status {
                 Ok(status) => ending(status, parcel).await,
-                Err(error) => Ending::new(Outcome::Interrupted, format!("waiting for the script: {error}")),
+                Err(error) => Answer::new(Outcome::Interrupted, format!("waiting for the script: {error}")),
             },
-            () = parcel.abort.cancelled() => Ending::new(Outcome::Interrupted, "stopped by rowcall"),
+            () = parcel.abort.cancelled() => Answer::new(Outcome::Interrupted, "stopped by rowcall"),
             () = expiry(self.trigger.timeout) => {
                 let seconds = self.trigger.timeout.unwrap_or_default().as_secs_f64();
-                Ending::new(Outcome::TimedOut, format!("timed out after {seconds} s"))
+                Answer::new(Outcome::TimedOut, format!("timed out after {seconds} s"))
             }
         };
         group.signal(Some(Signal::SIGTERM));
@@ -85,12 +85,12 @@ impl Script {
     }
 }
 
-async fn ending(status: ExitStatus, parcel: &Parcel<'_>) -> Ending {
+async fn ending(status: ExitStatus, parcel: &Parcel<'_>) -> Answer {
     let signal = status.signal().and_then(|number| Signal::try_from(number).ok());
     let reason =
         signal.map_or_else(|| format!("exit {}", status.code().unwrap_or(-1)), |signal| format!("killed by {signal}"));
     let outcome = match status.code() {
-        Some(0) => return Ending::new(Outcome::Success, ""),
+        Some(0) => return Answer::new(Outcome::Success, ""),
         Some(65) => Outcome::BadData,
         Some(75) => Outcome::TryLater,
         // A stop that signals every process may reach the script first. A shell reports a signal as 128 + its number.
@@ -99,19 +99,19 @@ async fn ending(status: ExitStatus, parcel: &Parcel<'_>) -> Ending {
         }
         _ => Outcome::Failed,
     };
-    Ending::new(outcome, reason)
+    Answer::new(outcome, reason)
 }
 
 #[async_trait]
-impl Target for Script {
+impl Destination for Script {
     fn check(&self) -> Result<()> {
         Program::find(&self.settings).map(drop)
     }
 
-    async fn deliver(&self, parcel: Parcel<'_>) -> Ending {
+    async fn deliver(&self, parcel: Parcel<'_>) -> Answer {
         let mut group = match self.start(&parcel) {
             Ok(group) => group,
-            Err(error) => return Ending::new(Outcome::NotStarted, error.to_string()),
+            Err(error) => return Answer::new(Outcome::NotStarted, error.to_string()),
         };
         let output = Output::new(&self.trigger.name, parcel.firing);
         let (stdout, stderr) = (group.leader.stdout.take().expect("piped"), group.leader.stderr.take().expect("piped"));
@@ -127,6 +127,6 @@ impl Target for Script {
             _ = &mut following => waiting.await,
         };
         drop(following);
-        Ending { output: output.tail(), ..ending }
+        Answer { output: output.tail(), ..ending }
     }
 }

@@ -13,8 +13,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, TargetSettings, Trigger};
-use crate::model::{Ending, Result};
+use crate::config::{Config, DestinationSettings, Trigger};
+use crate::model::{Answer, Result};
 use crate::payload::Payload;
 
 /// One firing's payload, with its facts.
@@ -32,18 +32,18 @@ pub struct Parcel<'a> {
 }
 
 #[async_trait]
-pub trait Target: Send + Sync {
+pub trait Destination: Send + Sync {
     /// Finds what would keep a delivery from starting, without delivering.
     fn check(&self) -> Result<()>;
 
     /// Returns only when the receiver is no longer at work on the payload, as far as can be known.
-    async fn deliver(&self, parcel: Parcel<'_>) -> Ending;
+    async fn deliver(&self, parcel: Parcel<'_>) -> Answer;
 }
 
-pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>) -> Box<dyn Target> {
-    match &trigger.target {
-        TargetSettings::Script(settings) => Box::new(script::Script::new(trigger, settings, config)),
-        TargetSettings::Http(settings) => Box::new(http::Http::new(trigger, settings)),
+pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>) -> Box<dyn Destination> {
+    match &trigger.destination {
+        DestinationSettings::Script(settings) => Box::new(script::Script::new(trigger, settings, config)),
+        DestinationSettings::Http(settings) => Box::new(http::Http::new(trigger, settings)),
     }
 }
 

@@ -9,11 +9,11 @@ use super::judge::{Delivered, Judge};
 use super::settle::{self, Unsettled};
 use super::watch::Watch;
 use crate::config::Delivery;
+use crate::destination::Parcel;
 use crate::failpoint;
-use crate::ledger::{self, Conclusion, Lease, Standing, Suspect};
-use crate::model::{Ending, Error, Event, Fault, Item, Outcome, Result, Settlement, Verdict};
+use crate::ledger::{self, Conclusion, Lease, Suspect, TriggerState};
+use crate::model::{Answer, Error, Event, Fault, Item, Outcome, Result, Settlement, Verdict};
 use crate::source::{Batch, Filled, Pick, Sink, Skip, State};
-use crate::target::Parcel;
 
 pub struct Firing<'a> {
     watch: &'a Watch,
@@ -24,7 +24,7 @@ pub struct Firing<'a> {
     state: State,
     lease: Lease,
     /// What the ledger said once the lease was held, and its time then.
-    standing: Standing,
+    standing: TriggerState,
     now: i64,
     suspects: Vec<Suspect>,
     skip: Skip,
@@ -47,7 +47,7 @@ impl<'a> Firing<'a> {
             Err(refusal) => Err(Fired::Held(Hold::Refused(refusal))),
             Ok(lease) => Ok(Self {
                 id: uuid::Uuid::now_v7().to_string(),
-                standing: Standing::default(),
+                standing: TriggerState::default(),
                 now: 0,
                 suspects: Vec::new(),
                 skip: Skip::default(),
@@ -71,7 +71,7 @@ impl<'a> Firing<'a> {
     pub async fn claim(&mut self) -> Result<()> {
         // Read under the lease, as the runner before may have changed all this.
         let (ledger, name) = (self.watch.ledger(), self.watch.name());
-        (self.standing, self.now) = ledger.standing(name).await?;
+        (self.standing, self.now) = ledger.trigger_state(name).await?;
         if self.standing.has_suspects {
             self.suspects = ledger.suspects(name).await?;
         }
@@ -148,10 +148,10 @@ impl<'a> Firing<'a> {
         let on_loss = async {
             self.lease.lost.cancelled().await;
             abort.cancel();
-            std::future::pending::<Ending>().await
+            std::future::pending::<Answer>().await
         };
         let ending = tokio::select! {
-            ending = self.watch.target.deliver(parcel) => ending,
+            ending = self.watch.destination.deliver(parcel) => ending,
             never = on_loss => never,
         };
         Ok(Some(Delivered { ending, items, lone, counts, more, bytes, attempt, took: started.elapsed() }))
@@ -219,7 +219,7 @@ impl<'a> Firing<'a> {
             more: *more,
             rows: counts.total() as usize,
             passing: self.batch.passing(),
-            pace: conclusion.pace.unwrap_or(ledger::Pace::CLEAR),
+            pace: conclusion.pace.unwrap_or(ledger::Backoff::CLEAR),
             retry_after: ending.retry_after.unwrap_or_default(),
             summary: ending.summary(),
             items: delivered.items,

@@ -8,12 +8,12 @@ use super::endpoint::Secret;
 use super::section::{Section, path_in};
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum TargetSettings {
+pub enum DestinationSettings {
     Script(ScriptSettings),
     Http(HttpSettings),
 }
 
-impl TargetSettings {
+impl DestinationSettings {
     pub(super) fn read(section: &mut Section) -> Option<Self> {
         if section.has("http.url") {
             HttpSettings::read(section).map(Self::Http)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::firing::Firing;
 use super::watch::Watch;
 use crate::failpoint;
-use crate::ledger::{Pace, Refusal};
+use crate::ledger::{Backoff, Refusal};
 use crate::model::{Item, Items, Outcome, Result};
 use crate::source::{Passing, Pick, Sink, Skip};
 
@@ -70,7 +70,7 @@ pub struct Report {
     pub items: Items,
     pub rows: usize,
     pub passing: Passing,
-    pub pace: Pace,
+    pub pace: Backoff,
     pub retry_after: Duration,
     pub summary: String,
 }
@@ -113,7 +113,7 @@ pub async fn fire(watch: &Watch, ask: Ask<'_>) -> Result<Fired> {
 /// What stands between a poll that found something and a lease.
 async fn reason_not_to(watch: &Watch, role: Role) -> Result<Option<Fired>> {
     let (ledger, is_batch) = (watch.ledger(), matches!(role, Role::Batch { .. }));
-    let (standing, now) = ledger.standing(watch.name()).await?;
+    let (standing, now) = ledger.trigger_state(watch.name()).await?;
     watch.has_suspects.store(standing.has_suspects, Relaxed);
     if standing.created_at == 0 {
         ledger.enrol(watch.name()).await?;

@@ -13,7 +13,7 @@ pub const STOPPED: &str = "stopped: ";
 
 #[derive(Debug, Clone, Default, Queryable, Insertable)]
 #[diesel(table_name = super::schema::rowcall_trigger, treat_none_as_default_value = false)]
-pub struct Standing {
+pub struct TriggerState {
     pub name: String,
     /// 0 if the ledger has no row for the trigger yet.
     pub created_at: i64,
@@ -37,16 +37,19 @@ pub struct Standing {
 }
 
 impl Ledger {
-    /// The trigger's standing, and the time.
-    pub async fn standing(&self, trigger: &str) -> Result<(Standing, i64)> {
+    /// The trigger's state, and the time.
+    pub async fn trigger_state(&self, trigger: &str) -> Result<(TriggerState, i64)> {
         let mut link = self.link().await?;
-        let found = run!(link, |c| triggers::rowcall_trigger.find(trigger).load::<Standing>(c))?.pop();
-        Ok((found.unwrap_or_else(|| Standing { name: trigger.into(), ..Standing::default() }), link.now().await?))
+        let found = run!(link, |c| triggers::rowcall_trigger.find(trigger).load::<TriggerState>(c))?.pop();
+        Ok((
+            found.unwrap_or_else(|| TriggerState { name: trigger.into(), ..TriggerState::default() }),
+            link.now().await?,
+        ))
     }
 
-    pub async fn standings(&self) -> Result<Vec<Standing>> {
+    pub async fn trigger_states(&self) -> Result<Vec<TriggerState>> {
         let mut link = self.link().await?;
-        run!(link, |c| triggers::rowcall_trigger.load::<Standing>(c))
+        run!(link, |c| triggers::rowcall_trigger.load::<TriggerState>(c))
     }
 
     /// The triggers that have rows set aside.
@@ -63,7 +66,7 @@ impl Ledger {
     async fn enrolled(&self, trigger: &str) -> Result<Link> {
         let mut link = self.link().await?;
         if run!(link, |c| triggers::rowcall_trigger.find(trigger).count().get_result::<i64>(c))? == 0 {
-            let row = Standing { name: trigger.into(), created_at: link.now().await?, ..Standing::default() };
+            let row = TriggerState { name: trigger.into(), created_at: link.now().await?, ..TriggerState::default() };
             inserted(run!(link, |c| diesel::insert_into(triggers::rowcall_trigger).values(&row).execute(c)))?;
         }
         Ok(link)
@@ -106,16 +109,16 @@ impl Ledger {
 
     /// Notes what keeps the trigger from working, or that nothing does any more.
     pub async fn set_trouble(&self, trigger: &str, trouble: Option<&Error>) -> Result<()> {
-        let (standing, now) = self.standing(trigger).await?;
+        let (state, now) = self.trigger_state(trigger).await?;
         let trouble =
             trouble.map(|error| storable(&format!("{}{error}", if error.fault == Fault::Halt { STOPPED } else { "" })));
-        if standing.trouble == trouble {
+        if state.trouble == trouble {
             return Ok(());
         }
         let mut link = self.enrolled(trigger).await?;
         let noted = (
             triggers::trouble.eq(&trouble),
-            triggers::trouble_since.eq(trouble.as_ref().map(|_| standing.trouble_since.unwrap_or(now))),
+            triggers::trouble_since.eq(trouble.as_ref().map(|_| state.trouble_since.unwrap_or(now))),
             trouble.as_ref().map(|error| (triggers::last_error.eq(error), triggers::last_error_at.eq(now))),
         );
         run!(link, |c| diesel::update(triggers::rowcall_trigger.find(trigger)).set(noted).execute(c)).map(drop)

@@ -20,13 +20,13 @@ const PRODUCTS: [(&str, DialectName); 9] = [
 ];
 
 #[derive(Clone, Copy)]
-pub struct Manners {
+pub struct Quirks {
     name: DialectName,
     has_backticks: bool,
     limits: Limits,
 }
 
-impl Manners {
+impl Quirks {
     pub fn of(chosen: Option<DialectName>, product: &Product, limits: Limits) -> Self {
         let name = product.name.to_lowercase();
         let known = PRODUCTS.into_iter().find(|(part, _)| name.contains(part)).map(|(_, dialect)| dialect);

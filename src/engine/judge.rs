@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use super::fire::Role;
 use crate::config::{Delivery, EndOption, Trigger};
-use crate::ledger::{Conclusion, Pace, Standing, Suspect, millis};
-use crate::model::{Counts, Ending, Item, Items, Key, Outcome, Result, Verdict};
+use crate::ledger::{Backoff, Conclusion, Suspect, TriggerState, millis};
+use crate::model::{Answer, Counts, Item, Items, Key, Outcome, Result, Verdict};
 use crate::source::Passing;
 
 /// No more rows than this are set aside while their failure could as well be an outage.
 const MAX_UNPROVEN: usize = 16;
 
 pub struct Delivered {
-    pub ending: Ending,
+    pub ending: Answer,
     pub items: Items,
     /// The row, if it went alone.
     pub lone: Option<Item>,
@@ -27,7 +27,7 @@ pub struct Delivered {
 pub struct Judge<'a> {
     pub trigger: &'a Trigger,
     pub role: Role,
-    pub standing: &'a Standing,
+    pub standing: &'a TriggerState,
     pub now: i64,
     pub suspects: &'a [Suspect],
     pub passing: Passing,
@@ -64,14 +64,15 @@ impl<'a> Judge<'a> {
         let failures = self.standing.failures;
         conclusion.pace = match self.role {
             // Keeps other firings away from the rest of the batch.
-            Role::Part { .. } => {
-                Some(Pace { failures, delay: trigger.interval.clamp(Duration::from_secs(1), Duration::from_secs(5)) })
-            }
-            _ if conclusion.done => Some(Pace::CLEAR),
+            Role::Part { .. } => Some(Backoff {
+                failures,
+                delay: trigger.interval.clamp(Duration::from_secs(1), Duration::from_secs(5)),
+            }),
+            _ if conclusion.done => Some(Backoff::CLEAR),
             _ if to_blame.is_some() || outcome == Outcome::Interrupted => None,
             _ => {
                 let delay = trigger.retry_delay(failures.unsigned_abs() + 1);
-                Some(Pace {
+                Some(Backoff {
                     failures: failures.saturating_add(1),
                     delay: delay.max(ending.retry_after.unwrap_or_default()),
                 })
