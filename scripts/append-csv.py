@@ -6,7 +6,7 @@
 
 NULL and a value that is absent are empty cells, and binary is base64. A text that a spreadsheet
 would run as a formula gets a leading apostrophe. After a crash the same rows can come twice, and
-are then appended twice.
+are then appended twice. It also runs with `worker = true`.
 """
 
 import csv
@@ -16,6 +16,7 @@ import json
 import os
 import re
 import sys
+from typing import IO
 from xml.etree import ElementTree
 
 NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?(e-?[0-9]+)?")
@@ -26,11 +27,9 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if is_formula and not NUMBER.fullmatch(cell) else cell
 
 
-def main() -> None:
-    if len(sys.argv) != 2:
-        sys.exit("give the CSV file's path in the trigger's `args`")
-    header = [as_text(name) for name in json.loads(os.environ["ROWCALL_COLUMNS"])]
-    rows = ElementTree.parse(sys.stdin.buffer).getroot().findall("row")
+def append(payload: IO[bytes], columns: list[str]) -> None:
+    header = [as_text(name) for name in columns]
+    rows = ElementTree.parse(payload).getroot().findall("row")
     # Without a status column, the event is an attribute of the row.
     has_events = any("event" in row.attrib for row in rows)
     header += ["event"] * has_events
@@ -53,6 +52,18 @@ def main() -> None:
         file.flush()
         # Exit 0 settles the rows, so they must be on the disk by then.
         os.fsync(file.fileno())
+
+
+def main() -> None:
+    if len(sys.argv) != 2:
+        sys.exit("give the CSV file's path in the trigger's `args`")
+    if "ROWCALL_WORKER" not in os.environ:
+        append(sys.stdin.buffer, json.loads(os.environ["ROWCALL_COLUMNS"]))
+        return
+    with open(3, "w") as answers:
+        for firing in map(json.loads, sys.stdin.buffer):
+            append(io.BytesIO(sys.stdin.buffer.read(firing["payload_bytes"])), firing["columns"])
+            print(json.dumps({"firing_id": firing["firing_id"], "exit": 0}), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -33,18 +33,32 @@ mod armed {
         }
     }
 
+    #[cfg(not(test))]
     pub fn broken(name: &str) -> bool {
         std::env::var("ROWCALL_BREAK").is_ok_and(|broken| broken == name)
     }
 }
 
+#[cfg(all(feature = "failpoints", not(test)))]
+pub use armed::broken;
 #[cfg(feature = "failpoints")]
-pub use armed::{broken, reach};
+pub use armed::reach;
 
 #[cfg(not(feature = "failpoints"))]
 pub fn reach(_name: &str) {}
 
-#[cfg(not(feature = "failpoints"))]
+#[cfg(not(any(feature = "failpoints", test)))]
 pub fn broken(_name: &str) -> bool {
     false
+}
+
+#[cfg(test)]
+thread_local! {
+    /// The safeguard that a simulation on this thread has switched off.
+    pub static BROKEN: std::cell::Cell<&'static str> = const { std::cell::Cell::new("") };
+}
+
+#[cfg(test)]
+pub fn broken(name: &str) -> bool {
+    BROKEN.get() == name
 }

@@ -13,8 +13,8 @@ mod ledger;
 mod locale;
 mod model;
 mod operate;
-mod payload;
 mod source;
+mod spool;
 mod web;
 
 pub use cli::main;

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{Done, output, usage};
 use crate::config::{Config, SourceSettings, Start};
-use crate::engine::{self, Process, Runner};
+use crate::engine::{self, Process, Runner, Stay};
 
 /// Show or move the position of a cursor or a ring
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
         return Err(usage(format!("{} has no position, as its source is {}", trigger.name, trigger.source.name())));
     }
     if let Some(value) = &args.set {
-        let runner = Runner::new(config.clone(), &Process::new(config), true);
+        let runner = Runner::new(config.clone(), &Process::new(config), Stay::UntilDrained);
         engine::reposition(&runner, trigger, Some(&Start::parse(value.trim()))).await?;
     }
     let position = super::open_to_read(config, trigger).0.position().await?;

@@ -9,7 +9,7 @@ use diesel_async::SimpleAsyncConnection;
 use super::{Done, Failure, output, usage};
 use crate::config::Config;
 use crate::db::{Database, sql, sqlite};
-use crate::engine::{self, Process, Runner};
+use crate::engine::{self, Process, Runner, Stay};
 use crate::model::{Doing, Result};
 
 const MARK: &str = "# Written by `rowcall demo`";
@@ -64,9 +64,9 @@ pub async fn execute(args: &Args) -> Done {
         rows(&config).await?
     ))?;
     let mut xml = String::new();
-    super::preview::next_payload(&config, &trigger).await?.payload.file.read_to_string(&mut xml)?;
+    super::preview::next_payload(&config, &trigger).await?.file.read_to_string(&mut xml)?;
     output::print(format!("The script gets this on standard input:\n\n{xml}"))?;
-    if !engine::run_once(Runner::new(config.clone(), &Process::new(&config), true), vec![trigger]).await {
+    if !engine::run_once(Runner::new(config.clone(), &Process::new(&config), Stay::UntilDrained), vec![trigger]).await {
         return Err(Failure::Reported);
     }
     output::print(format!(

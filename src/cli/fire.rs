@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{Done, Failure, output, run};
 use crate::config::Config;
-use crate::engine::{self, Process, Runner};
+use crate::engine::{self, Process, Runner, Stay};
 use crate::model::Error;
 use crate::operate::Overview;
 
@@ -24,7 +24,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
         process.ledger.call(name).await?;
         return output::print(format!("Asked the runners to poll {name} now."));
     }
-    let runner = Runner::new(config.clone(), &process, true);
+    let runner = Runner::new(config.clone(), &process, Stay::ForOneBatch);
     let work = async { if engine::poll_once(&runner, &trigger).await? { Ok(()) } else { Err(Failure::Reported) } };
     run::until_stopped(&process, config.shutdown_timeout, work).await?;
     output::print(format!(

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{Done, output};
 use crate::config::{Config, SourceSettings};
-use crate::engine::{self, Process, Runner};
+use crate::engine::{self, Process, Runner, Stay};
 use crate::model::Severity;
 use crate::operate::ShownGap;
 use crate::source::{self, Plan, diagnosis};
@@ -22,7 +22,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     if args.print {
         return print(&super::open_to_read(config, trigger).0.install().await?);
     }
-    let runner = Runner::new(config.clone(), &Process::new(config), true);
+    let runner = Runner::new(config.clone(), &Process::new(config), Stay::UntilDrained);
     let source = source::of(trigger, config, &runner.databases, &runner.process.ledger);
     let plan = source.install().await?;
     let diagnosed = if plan.is_empty() { None } else { Some(diagnosis::install(&*source, &plan).await?) };

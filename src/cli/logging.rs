@@ -1,12 +1,15 @@
-//! The log, on standard error. An event with a `trigger` field goes by that trigger's level.
+//! The log, on standard error. An event with a `trigger` field, or within a trigger's span, goes by
+//! that trigger's level. Spans are kept only while some level is `debug` or finer.
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, RwLock};
 
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
+use tracing::span::{Attributes, Id};
 use tracing::{Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::config::{Config, LogFormat, LogLevel};
@@ -18,6 +21,7 @@ static LEVELS: LazyLock<RwLock<(LevelFilter, HashMap<String, LevelFilter>)>> =
 pub fn start(config: &Config) {
     let own = config.triggers.values().filter_map(|trigger| Some((trigger.name.clone(), filter(trigger.log_level?))));
     *LEVELS.write().expect("no panic under the lock") = (filter(config.log_level), own.collect());
+    tracing::callsite::rebuild_interest_cache();
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(|| super::progress::Above)
         .with_target(false)
@@ -42,29 +46,39 @@ fn filter(level: LogLevel) -> LevelFilter {
 
 struct Levels;
 
-impl<S: Subscriber> Layer<S> for Levels {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Levels {
     /// The libraries' own events could hold row values.
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
-        metadata.target().starts_with("rowcall")
+        let (general, own) = &*LEVELS.read().expect("no panic under the lock");
+        metadata.target().starts_with("rowcall") && own.values().chain([general]).any(|level| metadata.level() <= level)
     }
 
-    fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let mut visitor = LevelOfTrigger { levels: &LEVELS.read().expect("no panic under the lock").1, level: None };
+        attributes.record(&mut visitor);
+        if let Some((span, level)) = context.span(id).zip(visitor.level) {
+            span.extensions_mut().insert(level);
+        }
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, context: Context<'_, S>) -> bool {
         let levels = LEVELS.read().expect("no panic under the lock");
-        let mut visitor = LevelOfTrigger { levels: &levels.1, level: levels.0 };
+        let mut visitor = LevelOfTrigger { levels: &levels.1, level: None };
         event.record(&mut visitor);
-        *event.metadata().level() <= visitor.level
+        let of_span = || context.event_scope(event)?.find_map(|span| span.extensions().get::<LevelFilter>().copied());
+        *event.metadata().level() <= visitor.level.or_else(of_span).unwrap_or(levels.0)
     }
 }
 
 struct LevelOfTrigger<'a> {
     levels: &'a HashMap<String, LevelFilter>,
-    level: LevelFilter,
+    level: Option<LevelFilter>,
 }
 
 impl Visit for LevelOfTrigger<'_> {
     fn record_str(&mut self, field: &Field, value: &str) {
         if let Some(level) = self.levels.get(value).filter(|_| field.name() == "trigger") {
-            self.level = *level;
+            self.level = Some(*level);
         }
     }
 

@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod adopt;
 mod backfill;
 mod check;
 mod cursor;
@@ -78,6 +79,7 @@ enum Command {
     Resume(pause::Args),
     Fire(fire::Args),
     Requeue(requeue::Args),
+    Adopt(adopt::Args),
     Dismiss(dismiss::Args),
     Cursor(cursor::Args),
     Demo(demo::Args),
@@ -137,6 +139,7 @@ async fn dispatch(path: &Path, command: Command) -> Done {
         Command::Resume(args) => pause::execute(&*load(path)?, &args, false).await,
         Command::Fire(args) => fire::execute(&load(path)?, &args).await,
         Command::Requeue(args) => requeue::execute(&load(path)?, &args).await,
+        Command::Adopt(args) => adopt::execute(&load(path)?, &args).await,
         Command::Dismiss(args) => dismiss::execute(&load(path)?, &args).await,
         Command::Generate(args) => generate::execute(&args),
         Command::Demo(args) => demo::execute(&args).await,

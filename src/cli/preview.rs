@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use super::{Done, output};
 use crate::config::{Config, Trigger};
+use crate::destination::payload::{Payload, schema};
 use crate::model::Result;
-use crate::source::{Filled, Pick, Sink, Skip};
+use crate::source::{self, Want};
 
 /// Print the next payload; change nothing
 #[derive(clap::Args)]
@@ -19,23 +20,23 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let trigger = super::trigger(config, &args.trigger)?;
     if args.schema {
         let layout = super::open_to_read(config, trigger).0.open().await?.layout();
-        return output::print(crate::payload::schema(trigger, &layout));
+        return output::print(schema(trigger, &layout));
     }
-    let mut filled = next_payload(config, trigger).await?;
-    if filled.counts.total() == 0 {
+    let mut payload = next_payload(config, trigger).await?;
+    if payload.rows == 0 {
         output::tell("No rows are waiting.");
     }
-    output::written(std::io::copy(&mut filled.payload.file, &mut std::io::stdout()).map(drop))
+    output::written(std::io::copy(&mut payload.file, &mut std::io::stdout()).map(drop))
 }
 
-pub async fn next_payload(config: &Arc<Config>, trigger: &Arc<Trigger>) -> Result<Filled> {
+pub async fn next_payload(config: &Arc<Config>, trigger: &Arc<Trigger>) -> Result<Payload> {
     let (source, ledger) = super::open_to_read(config, trigger);
-    let mut batch = source.open().await?;
-    let mut skip = Skip::of_suspects(trigger, &ledger.suspects(&trigger.name).await?);
-    if !batch.terms().marks_rows() {
-        skip.add_unsettled(&ledger, &trigger.name).await?;
-    }
-    let mut sink = Sink::new(trigger, &batch.layout(), trigger.max_rows)?;
-    batch.read(&Pick::next(trigger.max_rows, &skip), &mut sink).await?;
-    sink.finish()
+    let want = Want {
+        limit: if trigger.each_row { Some(1) } else { trigger.max_rows },
+        has_set_aside: ledger.trigger_state(&trigger.name).await?.0.has_set_aside,
+        ..Want::default()
+    };
+    let spool = source::fill(&*source, &mut *source.open().await?, None, want).await?.spool;
+    let fit = spool.labels()?.iter().enumerate().filter(|(_, label)| label.unfit.is_none());
+    Payload::write(trigger, &spool, &fit.map(|(place, _)| place).collect())
 }

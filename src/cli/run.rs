@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use super::{Done, Failure, load, usage};
 use crate::config::{Config, Trigger};
-use crate::engine::{self, Process, Runner};
+use crate::engine::{self, Process, Runner, Stay};
 use crate::model::Fault;
 use crate::web::{self, Current};
 
@@ -38,11 +38,20 @@ pub async fn execute(path: &Path, args: Args) -> Done {
     let work = async {
         if args.once {
             process.ledger.now().await?;
-            let drained =
-                with_progress(&process, engine::run_once(Runner::new(config.clone(), &process, true), triggers)).await;
+            let drained = with_progress(
+                &process,
+                engine::run_once(Runner::new(config.clone(), &process, Stay::UntilDrained), triggers),
+            )
+            .await;
             return if drained { Ok(()) } else { Err(Failure::Reported) };
         }
-        serve(path, &args.triggers, (Runner::new(config.clone(), &process, false), triggers), &mut hangups).await
+        serve(
+            path,
+            &args.triggers,
+            (Runner::new(config.clone(), &process, Stay::UntilStopped(None)), triggers),
+            &mut hangups,
+        )
+        .await
     };
     until_stopped(&process, config.shutdown_timeout, work).await
 }
@@ -88,8 +97,11 @@ async fn serve(path: &Path, names: &[String], start: Current, hangups: &mut Sign
         tracing::info!(version = env!("CARGO_PKG_VERSION"), triggers = triggers.len(), ledger = %first.ledger, "running");
         running.spawn(engine::run(runner.clone(), triggers));
         while next.is_none() && process.shutdown.run_until_cancelled(hangups.recv()).await.is_some() {
-            next = reload(path, names, first)
-                .map(|(config, triggers)| (Runner::new(config, process, false), triggers))
+            next = reload(path, names, first, process)
+                .await
+                .map(|(config, triggers)| {
+                    (Runner::new(config, process, Stay::UntilStopped(Some(runner.config.clone()))), triggers)
+                })
                 .inspect_err(|why| {
                     tracing::error!("the configuration was not reloaded, and the old settings stay:\n{why}")
                 })
@@ -103,7 +115,12 @@ async fn serve(path: &Path, names: &[String], start: Current, hangups: &mut Sign
     Ok(())
 }
 
-fn reload(path: &Path, names: &[String], first: &Config) -> Result<(Arc<Config>, Vec<Arc<Trigger>>), String> {
+async fn reload(
+    path: &Path,
+    names: &[String],
+    first: &Config,
+    process: &Process,
+) -> Result<(Arc<Config>, Vec<Arc<Trigger>>), String> {
     let config = Config::load(path).map_err(|problems| problems.to_string())?;
     if let Some(key) = first.change_that_needs_restart(&config) {
         return Err(format!("`{key}` has changed, which needs a restart"));
@@ -112,6 +129,7 @@ fn reload(path: &Path, names: &[String], first: &Config) -> Result<(Arc<Config>,
         Failure::Usage(message) => message,
         _ => String::new(),
     })?;
+    process.ledger.reconfigure(&config).await.map_err(|error| error.to_string())?;
     super::logging::start(&config);
     tracing::info!("reloaded the configuration");
     Ok((Arc::new(config), triggers))

@@ -59,10 +59,10 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
         // Someone who may only read the ledger still gets the rest.
         overview.note_backlog(&ledger, trigger, counted.as_ref()).await.ok();
         let report = overview.report(trigger, counted.as_ref());
-        let mut suspects =
-            if report.parked + report.retrying > 0 { ledger.suspects(&trigger.name).await? } else { Vec::new() };
-        suspects.truncate(if args.json || !args.triggers.is_empty() { LISTED } else { GLIMPSE });
-        entries.push(Entry { report, failing_rows: suspects.into_iter().map(FailingRow::from).collect() });
+        let listed = if args.json || !args.triggers.is_empty() { LISTED } else { GLIMPSE };
+        let failing =
+            if report.parked + report.retrying > 0 { ledger.failing(&trigger.name, listed).await? } else { Vec::new() };
+        entries.push(Entry { report, failing_rows: failing.into_iter().map(FailingRow::from).collect() });
     }
     if args.json { output::json(&entries) } else { print(config, &overview, &entries) }?;
     if entries.iter().any(|entry| entry.report.state == State::Broken) { Err(Failure::Reported) } else { Ok(()) }
@@ -164,6 +164,9 @@ fn explain(Entry { report, failing_rows }: &Entry, now: i64) -> Done {
     output::table(&["KEY", "EVENT", "STATE", "ATTEMPTS", "FIRST FAILED", "ERROR"], rows)
         .lines()
         .try_for_each(|line| output::print(format!("  {line}")))?;
+    if report.held > 0 {
+        output::print(format!("  {} later changes wait behind these, to stay in order.", report.held))?;
+    }
     let more = (report.parked + report.retrying).saturating_sub(failing_rows.len() as u64);
     let more = if more > 0 { format!("And {more} more. ") } else { String::new() };
     output::print(format!("  {more}Once the cause is mended, `rowcall requeue {name}` sends them again."))

@@ -1,6 +1,7 @@
 //! Who gets a trigger's payload.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use url::Url;
 
@@ -21,6 +22,14 @@ impl DestinationSettings {
             ScriptSettings::read(section).map(Self::Script)
         }
     }
+
+    /// A script ends by itself. One that stays up, or an endpoint, could stay silent for ever.
+    pub(super) fn default_timeout(&self) -> Option<Duration> {
+        match self {
+            Self::Script(script) => script.is_worker.then_some(Duration::from_secs(300)),
+            Self::Http(_) => Some(Duration::from_secs(60)),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -31,6 +40,7 @@ pub struct ScriptSettings {
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
     pub run_as: Option<String>,
+    pub is_worker: bool,
 }
 
 impl ScriptSettings {
@@ -53,8 +63,9 @@ impl ScriptSettings {
             }
         }
         let run_as = section.value("run-as");
+        let is_worker = section.flag("worker").unwrap_or(false);
         let (name, path) = script?;
-        Some(Self { name, path, args: args.unwrap_or_default(), env, run_as })
+        Some(Self { name, path, args: args.unwrap_or_default(), env, run_as, is_worker })
     }
 }
 
@@ -68,6 +79,8 @@ pub struct HttpSettings {
     pub ca_file: Option<PathBuf>,
     /// The region and the service to sign for.
     pub aws: Option<(String, String)>,
+    /// Whether a 2xx answer names the rows that it refuses.
+    pub has_report: bool,
 }
 
 impl HttpSettings {
@@ -95,6 +108,7 @@ impl HttpSettings {
         }
         let (ca_file, region) = (section.path("http.ca-file"), section.value::<String>("http.aws-region"));
         let service = region.as_ref().and_then(|_| section.value("http.aws-service"));
+        let has_report = section.flag("http.report").unwrap_or(false);
         let url = url?;
         let by_host =
             if url.host_str().is_some_and(|host| host.contains(".execute-api.")) { "execute-api" } else { "lambda" };
@@ -103,6 +117,7 @@ impl HttpSettings {
             url: Secret::new(url),
             headers: headers.into_iter().map(|(name, value)| (name, Secret::new(value))).collect(),
             ca_file,
+            has_report,
             aws: region.map(|region| (region, service.unwrap_or(by_host.into()))),
         })
     }

@@ -52,8 +52,18 @@ impl Trigger {
             "owner": self.owner,
             "description": self.description,
         });
-        if let (Value::Object(all), Value::Object(own)) = (&mut all, self.source_settings()) {
-            all.extend(own);
+        let sending = json!({
+            "worker": script.map(|script| script.is_worker),
+            "http_report": http.map(|http| http.has_report),
+            "each_row": self.each_row,
+            "order_key": Some(names(&self.order_key)).filter(|names| !names.is_empty()),
+            "max_rate": self.max_rate,
+            "max_row_bytes": self.max_row_bytes,
+        });
+        for further in [sending, self.source_settings()] {
+            if let (Value::Object(all), Value::Object(further)) = (&mut all, further) {
+                all.extend(further);
+            }
         }
         all
     }

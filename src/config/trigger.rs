@@ -21,8 +21,8 @@ pub const KEYS: &Uses = &[
         "watch-columns", "on-drift", "install.definer", "install.replicated",
     ]),
     ("`format = field`", &["xml.root"]),
-    ("a trigger without `http.url`", &["script", "args", "run-as", "env.NAME"]),
-    ("a trigger with `http.url`", &["http.url", "http.header.NAME", "http.ca-file", "http.aws-region"]),
+    ("a trigger without `http.url`", &["script", "args", "run-as", "env.NAME", "worker"]),
+    ("a trigger with `http.url`", &["http.url", "http.header.NAME", "http.ca-file", "http.aws-region", "http.report"]),
     ("a trigger with `http.aws-region`", &["http.aws-service"]),
     ("`source = status`", &[
         "status-column", "claim", "status.unmodified", "status.waiting-insert", "status.waiting-update",
@@ -121,6 +121,12 @@ pub struct Trigger {
     /// `None` takes all that wait.
     pub max_rows: Option<usize>,
     pub max_bytes: Option<u64>,
+    pub max_row_bytes: u64,
+    pub each_row: bool,
+    /// Empty if it is not set.
+    pub order_key: Vec<Identifier>,
+    /// Rows a second.
+    pub max_rate: Option<f64>,
     pub timeout: Option<Duration>,
     pub concurrency: u16,
     /// Sets bad rows aside in the ledger, for a source with no status to park them in.
@@ -134,6 +140,8 @@ pub struct Trigger {
 }
 
 impl Trigger {
+    pub const DEFAULT_MAX_ROW_BYTES: u64 = 1 << 30;
+
     /// `connections` also names those that had mistakes of their own.
     pub(super) fn read(name: &str, section: &mut Section, config: &Config, connections: &[String]) -> Option<Self> {
         let example = connections.first().map_or("shop", String::as_str);
@@ -163,7 +171,15 @@ impl Trigger {
         let delivery = section.word("delivery").unwrap_or(Delivery::AtLeastOnce);
         let store_in_memory = section.flag("store-in-memory").unwrap_or(true);
         let max_bytes = section.bytes("max-bytes").or(max_rows.map(|_| 64 << 20));
-        let timeout = section.seconds("timeout", 0.001).or(section.has("http.url").then_some(Duration::from_secs(60)));
+        let max_row_bytes = section.bytes("max-row-bytes").unwrap_or(Self::DEFAULT_MAX_ROW_BYTES);
+        let each_row = section.flag("each-row").unwrap_or(false);
+        let order_key = section.names("order-key").unwrap_or_default();
+        let max_rate = section.shown("max-rate", |text| {
+            let rate = text.parse().ok().filter(|rate| (0.001..=1e9).contains(rate));
+            rate.ok_or("give rows a second as a plain number, such as 5 or 0.5, from 0.001 up")
+        });
+        let timeout =
+            section.seconds("timeout", 0.001).or(destination.as_ref().and_then(DestinationSettings::default_timeout));
         let concurrency = section.number("concurrency", 1..=1000).unwrap_or(1);
         let parks = park || section.has("status.failed");
         let max_attempts = parks.then(|| section.number("max-attempts", 1..=1_000_000)).flatten().unwrap_or(5);
@@ -190,6 +206,10 @@ impl Trigger {
             store_in_memory,
             max_rows,
             max_bytes,
+            max_row_bytes,
+            each_row,
+            order_key,
+            max_rate,
             timeout,
             concurrency,
             max_attempts,
@@ -217,10 +237,10 @@ impl Trigger {
                 ),
             );
         }
-        if self.concurrency > 1 && self.status().is_none_or(|status| status.claim == ClaimMode::Optimistic) {
+        if self.slots() > 1 && self.status().is_none_or(|status| status.claim == ClaimMode::Optimistic) {
             section.reject(
                 "concurrency",
-                "only rows claimed by execution ID can go to several scripts at once; set it to 1",
+                "these rows go to several scripts at once only by `order-key`, the columns in which rows that must stay in order agree; set that, or set this to 1",
             );
         }
         if self.events.len() > 1 && !self.source.tells_events() {
@@ -237,6 +257,9 @@ impl Trigger {
         if let SourceSettings::Query(query) = &self.source {
             if self.park && !query.independent {
                 section.reject("park", "`query.after` would run past a parked row; set `query.independent = true` if rows may pass each other");
+            }
+            if !self.order_key.is_empty() && !query.independent {
+                section.reject("order-key", "`query.after` would run past a row that waits; set `query.independent = true` if rows may pass each other");
             }
             if query.isolation.is_some() && matches!(endpoint, Some(Endpoint::Sqlite(_))) {
                 section.reject("query.isolation", "SQLite is always serializable; remove the line");
@@ -271,6 +294,12 @@ impl Trigger {
     /// Whether a row that keeps failing is set aside in the end.
     pub fn parks(&self) -> bool {
         self.park || self.status().is_some_and(|status| status.values.failed.is_some())
+    }
+
+    /// How many batches may be under way at once, across all runners. With `order-key` it is one
+    /// batch whose lanes go side by side.
+    pub fn slots(&self) -> u16 {
+        if self.order_key.is_empty() { self.concurrency } else { 1 }
     }
 
     /// The wait after `failures` in a row: the interval, doubled for each further one.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::gather::{self, Gathered};
 use super::pool::{Connect, Pool};
-use super::{Driver, Session, bridge, mysql, postgres, sqlite};
+use super::{Driver, Origin, Session, bridge, mysql, postgres, sqlite};
 use crate::config::{Config, Connection, Endpoint};
 use crate::model::{Doing, Result};
 
@@ -30,17 +30,22 @@ impl Limits {
     }
 }
 
+/// Forgotten at each new connection, which may lead to another server.
+type KnownOrigin = Arc<Mutex<Option<Origin>>>;
+
 pub(super) struct Connector {
     settings: Arc<Connection>,
     limits: Limits,
     postgres: postgres::Connector,
     threads: bridge::Threads,
+    origin: KnownOrigin,
 }
 
 impl Connect for Connector {
     type Connection = Box<dyn Driver>;
 
     async fn connect(&self) -> Result<Box<dyn Driver>> {
+        self.origin.lock().expect("no panic under the lock").take();
         Ok(match &self.settings.endpoint {
             Endpoint::Sqlite(path) => Box::new(sqlite::Connection::open(path, self.limits).await?),
             Endpoint::Postgres(server) => {
@@ -67,6 +72,7 @@ pub struct Database {
     pub settings: Arc<Connection>,
     limits: Limits,
     pool: Pool<Connector>,
+    origin: KnownOrigin,
     /// None where every poll goes alone.
     pub(super) gathered: Option<Mutex<Gathered>>,
 }
@@ -91,8 +97,10 @@ impl Database {
             limits,
             postgres: Default::default(),
             threads: bridge::Threads::new(settings.pool_size),
+            origin: KnownOrigin::default(),
         };
         Self {
+            origin: connector.origin.clone(),
             settings: settings.clone(),
             limits,
             pool: Pool::new(connector, settings.pool_size, limits.silence),
@@ -110,6 +118,22 @@ impl Database {
         let Connection { name, endpoint, .. } = &*self.settings;
         let pooled = self.pool.get().await.doing(|| format!("connecting to {name} ({endpoint})"))?;
         Ok(Session::new(pooled, self.limits))
+    }
+
+    pub async fn origin(&self) -> Result<Origin> {
+        let mut session = self.session().await?;
+        if let Some(origin) = self.origin.lock().expect("no panic under the lock").clone() {
+            return Ok(origin);
+        }
+        let endpoint = self.settings.endpoint.to_string();
+        let name = match &self.settings.endpoint {
+            Endpoint::Sqlite(path) => path.canonicalize()?.display().to_string(),
+            _ => endpoint.clone(),
+        };
+        let origin =
+            session.dialect().origin(&mut session, Origin { endpoint, names: vec![name], ..Origin::default() });
+        let origin = origin.await.doing(|| "asking which database this is".into())?;
+        Ok(self.origin.lock().expect("no panic under the lock").insert(origin).clone())
     }
 
     /// Listens on a connection of its own. Only PostgreSQL can.

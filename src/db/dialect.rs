@@ -6,59 +6,11 @@ use super::ddl::Ddl;
 use super::keys::one_of;
 use super::lexer::Lexis;
 use super::sample::Sample;
-use super::{Change, Column, Copies, Rows, Session, Shape, Sql, Table, sql};
+use super::{Change, Column, Copies, Origin, Rows, Select, Session, Sql, Table, sql};
 use crate::model::{Finding, Identifier, Key, Result, TableName, Value};
 
 /// What a read calls the result of the user's own query.
 pub(super) const RESULT: &str = "rowcall_result";
-
-/// A read of one table.
-pub struct Select<'a> {
-    pub table: &'a Table,
-    pub columns: &'a [Column],
-    pub filter: Sql,
-    pub order: Option<String>,
-    pub limit: Option<usize>,
-    reusable: bool,
-    recurs: bool,
-}
-
-impl<'a> Select<'a> {
-    pub fn new(table: &'a Table, columns: &'a [Column], filter: Sql) -> Self {
-        Self { table, columns, filter, order: None, limit: None, reusable: false, recurs: false }
-    }
-
-    pub fn order(self, order: Option<String>) -> Self {
-        Self { order, ..self }
-    }
-
-    pub fn limit(self, limit: impl Into<Option<usize>>) -> Self {
-        Self { limit: limit.into(), ..self }
-    }
-
-    pub fn reusable(self) -> Self {
-        Self { reusable: true, ..self }
-    }
-
-    /// For a read that every firing makes, and whose best plan does not hang on its integers.
-    pub fn recurring(self, recurs: bool) -> Self {
-        Self { recurs: recurs && self.table.shape == Shape::Plain, ..self }
-    }
-
-    pub fn to_sql(&self) -> Sql {
-        let as_written = || sql!(self.table.reference).at_most(self.limit);
-        let sql = self.table.from(self.limit).map_or_else(as_written, |from| self.to_sql_from(&from));
-        if self.reusable { sql.reusable() } else { sql.recurring(self.recurs) }
-    }
-
-    pub(super) fn to_sql_from(&self, from: &str) -> Sql {
-        // Under its own name, a column read as text would take the place of the real one in ORDER BY.
-        let list = self.columns.iter().enumerate().map(|(place, column)| sql!(column.read, " AS rowcall_", place));
-        let list = if self.columns.is_empty() { sql!("1") } else { Sql::join(list, ", ") };
-        let order = self.order.as_ref().map(|order| sql!(" ORDER BY ", order));
-        self.table.dialect.limited(sql!(list, " FROM ", from, " WHERE ", self.filter, order), self.limit)
-    }
-}
 
 /// One database's catalog and SQL. The defaults are the plainest SQL.
 #[async_trait]
@@ -201,6 +153,11 @@ pub trait Dialect: Debug + Send + Sync {
         format!("{} + 0", column.reference)
     }
 
+    /// The length in bytes of a column that can be very long, if the database can tell it.
+    fn length_of(&self, _column: &Column) -> Option<String> {
+        None
+    }
+
     /// An integer that changes whenever the row does, if the database keeps one.
     fn row_version(&self, _table: &Table) -> Option<Column> {
         None
@@ -243,6 +200,11 @@ pub trait Dialect: Debug + Send + Sync {
     /// What a trigger gives up on a table with no key, beyond what it does everywhere.
     fn keyless_drawback(&self) -> Option<&'static str> {
         None
+    }
+
+    /// Which database this is. `origin` knows it by its endpoint alone.
+    async fn origin(&self, _session: &mut Session, origin: Origin) -> Result<Origin> {
+        Ok(origin)
     }
 
     /// Rows that differ once a table, a database trigger or a right has changed. Empty where there are none such.

@@ -15,7 +15,7 @@ pub(super) fn one_of(dialect: &(impl Dialect + ?Sized), key: &[Column], keys: &[
 
 /// Many integer keys as a few ranges, if they have few gaps, as those of a backlog do. An index is
 /// then walked, and not searched for each.
-pub(super) fn ranges_of(key: &[Column], keys: &[Key]) -> Option<Sql> {
+pub fn ranges_of(key: &[Column], keys: &[Key]) -> Option<Sql> {
     let [column @ Column { kind: Kind::Integer, .. }] = key else { return None };
     let mut runs: Vec<(i64, i64)> = Vec::new();
     for key in keys {

@@ -7,6 +7,7 @@ use futures_util::{FutureExt, StreamExt};
 use super::bridge::Lookup;
 use super::database::Connector;
 use super::pool::{Pooled, within};
+use super::timed::Timed;
 use super::{Change, Column, Copies, Dialect, Limits, Select, Shape, Sql, Table, sql};
 use crate::model::{Error, Fault, Isolation, Key, Result, Row, TableName, Value, did_you_mean, digest};
 
@@ -74,7 +75,7 @@ impl Session {
     /// Hands each row to `take`. Breaking off leaves the session unusable, which is cheaper than
     /// receiving the rest.
     pub async fn each(&mut self, sql: Sql, mut take: impl FnMut(Row) -> Result<ControlFlow<()>> + Send) -> Result<()> {
-        let limit = self.limits.silence;
+        let (limit, _timed) = (self.limits.silence, Timed::of(|| sql.outline()));
         let driver = self.pooled.start();
         let mut broken_off = None;
         let read = async {
@@ -112,11 +113,11 @@ impl Session {
         select: &Select<'_>,
         mut take: impl FnMut(Row) -> Result<ControlFlow<()>> + Send,
     ) -> Result<()> {
-        self.each(select.to_sql(), |row| take(finished(select.columns, row))).await
+        self.each(select.to_sql(), |row| take(select.finished(row))).await
     }
 
     pub async fn select(&mut self, select: &Select<'_>) -> Result<Vec<Row>> {
-        self.rows_of(select.columns, select.to_sql()).await
+        self.rows_of(select, select.to_sql()).await
     }
 
     pub async fn keys(&mut self, select: &Select<'_>) -> Result<Vec<Key>> {
@@ -125,7 +126,7 @@ impl Session {
 
     /// Reads by key and locks, passing over rows that someone else has locked.
     pub async fn lock(&mut self, select: &Select<'_>, key: &[Column]) -> Result<Vec<Row>> {
-        self.rows_of(select.columns, self.dialect().locking(select, key)).await
+        self.rows_of(select, self.dialect().locking(select, key)).await
     }
 
     /// Like `lock`, a row at a time.
@@ -135,11 +136,11 @@ impl Session {
         key: &[Column],
         mut take: impl FnMut(Row) -> Result<ControlFlow<()>> + Send,
     ) -> Result<()> {
-        self.each(self.dialect().locking(select, key), |row| take(finished(select.columns, row))).await
+        self.each(self.dialect().locking(select, key), |row| take(select.finished(row))).await
     }
 
-    async fn rows_of(&mut self, columns: &[Column], sql: Sql) -> Result<Vec<Row>> {
-        Ok(self.rows(sql).await?.into_iter().map(|row| finished(columns, row)).collect())
+    async fn rows_of(&mut self, select: &Select<'_>, sql: Sql) -> Result<Vec<Row>> {
+        Ok(self.rows(sql).await?.into_iter().map(|row| select.finished(row)).collect())
     }
 
     /// Whether any row meets `filter`. Ordering by an indexed `column` keeps the planner on that
@@ -197,6 +198,7 @@ impl Session {
     }
 
     pub async fn execute(&mut self, sql: Sql) -> Result<u64> {
+        let _timed = Timed::of(|| sql.outline());
         let result = within(self.limits.silence, self.pooled.start().execute(sql)).await;
         self.pooled.done(result)
     }
@@ -263,6 +265,7 @@ impl Session {
     }
 
     pub async fn begin_at(&mut self, isolation: Option<Isolation>) -> Result<()> {
+        let _timed = Timed::of(|| "BEGIN".into());
         self.in_transaction = true;
         let result = within(self.limits.silence, self.pooled.start().begin(isolation)).await;
         self.pooled.done(result)
@@ -278,6 +281,7 @@ impl Session {
     }
 
     async fn end(&mut self, commit: bool) -> Result<()> {
+        let _timed = Timed::of(|| if commit { "COMMIT" } else { "ROLLBACK" }.into());
         let result = within(self.limits.silence, self.pooled.start().end(commit)).await;
         self.in_transaction = result.is_err();
         self.pooled.done(result)
@@ -308,9 +312,4 @@ impl Drop for Session {
             self.pooled.discard();
         }
     }
-}
-
-fn finished(columns: &[Column], mut row: Row) -> Row {
-    columns.iter().zip(&mut row).for_each(|(column, value)| column.finish(value));
-    row
 }

@@ -117,6 +117,19 @@ impl Sql {
         &self.text
     }
 
+    /// The start of the text, with `?` for every value.
+    pub(super) fn outline(&self) -> String {
+        let general = Self { recurs: true, ..self.clone() }.generalised();
+        let text: Vec<&str> = general.pieces().map(|(text, _)| text).collect();
+        text.join("?")
+            .split_whitespace()
+            .flat_map(|word| word.chars().chain([' ']))
+            .take(300)
+            .collect::<String>()
+            .trim_end()
+            .into()
+    }
+
     /// The text in pieces, each with the value that follows it.
     pub(super) fn pieces(&self) -> impl Iterator<Item = (&str, Option<&Value>)> {
         let starts = [0].into_iter().chain(self.binds.iter().map(|bind| bind.place));
@@ -152,7 +165,7 @@ impl Fragment for usize {
 impl Fragment for Value {
     fn append_to(&self, sql: &mut Sql) {
         match self {
-            Self::Null | Self::Absent => sql.text.push_str("NULL"),
+            Self::Null | Self::Absent | Self::TooLarge => sql.text.push_str("NULL"),
             Self::Integer(number) => {
                 let start = sql.text.len();
                 number.append_to(sql);

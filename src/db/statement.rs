@@ -21,6 +21,12 @@ pub struct Statement {
     keep: bool,
 }
 
+impl Statement {
+    pub fn once(sql: Sql) -> Self {
+        Self { sql, keep: false }
+    }
+}
+
 /// Decides which of a connection's statements stay prepared.
 #[derive(Default)]
 pub struct Preparer(HashSet<String>);
@@ -72,7 +78,7 @@ where
                     out.push_sql(" AS TEXT)");
                 }
                 Some(Value::Integer(number)) => out.push_bind_param::<BigInt, _>(number)?,
-                Some(Value::Null | Value::Absent) | None => {}
+                Some(Value::Null | Value::Absent | Value::TooLarge) | None => {}
             }
         }
         Ok(())

@@ -9,12 +9,17 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};
+use tokio::time::{sleep, timeout};
 
 use crate::failpoint;
+
+/// From TERM to KILL.
+pub const GRACE: Duration = Duration::from_secs(2);
 
 static GUARD: Mutex<Option<(std::process::Child, Arc<PipeWriter>)>> = Mutex::new(None);
 
@@ -41,7 +46,8 @@ pub struct Group {
 }
 
 impl Group {
-    /// `command` must have `firing` in its ROWCALL_FIRING_ID. `folder` is removed too if the runner dies.
+    /// `command` must have `firing` in its ROWCALL_FIRING_ID, or for a worker in its ROWCALL_WORKER.
+    /// `folder` is removed too if the runner dies.
     pub fn spawn(mut command: Command, firing: &str, folder: Option<&Path>) -> io::Result<Self> {
         let pipe = pipe()?;
         let folder = folder.map(|folder| folder.as_os_str().as_bytes()).unwrap_or_default();
@@ -59,8 +65,23 @@ impl Group {
         group
     }
 
+    /// Asks the whole group to end, and makes it.
+    pub async fn end(&mut self) {
+        self.signal(Some(Signal::SIGTERM));
+        let all_gone = async {
+            self.leader.wait().await.ok();
+            while self.signal(None) {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        if timeout(GRACE, all_gone).await.is_err() {
+            self.signal(Some(Signal::SIGKILL));
+            self.leader.wait().await.ok();
+        }
+    }
+
     /// False if no process of the group is left.
-    pub fn signal(&self, signal: Option<Signal>) -> bool {
+    fn signal(&self, signal: Option<Signal>) -> bool {
         killpg(self.id, signal).is_ok()
     }
 }

@@ -12,7 +12,8 @@ use reqwest::{Client, Request, Response};
 use sha2::{Digest, Sha256};
 
 use super::output::printable;
-use super::{Destination, Parcel, aws, expiry};
+use super::payload::Payload;
+use super::{Destination, Parcel, Sent, as_text, aws, expiry, report};
 use crate::config::{Format, HttpSettings, Tls, TlsMode, Trigger};
 use crate::db::{tls, with_causes};
 use crate::model::{Answer, Error, Outcome, Result};
@@ -56,8 +57,8 @@ impl Http {
         Ok(self.client.get_or_init(|| client))
     }
 
-    fn request(&self, parcel: &Parcel<'_>) -> Result<Request> {
-        let mut file = parcel.payload.file.try_clone()?;
+    fn request(&self, parcel: &Parcel<'_>, payload: &Payload) -> Result<Request> {
+        let mut file = payload.file.try_clone()?;
         let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
         while let count @ 1.. = file.read(&mut buffer)? {
             hasher.update(&buffer[..count]);
@@ -73,9 +74,9 @@ impl Http {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(kind));
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("rowcall/", env!("CARGO_PKG_VERSION"))));
         let facts = parcel
-            .facts
-            .iter()
-            .map(|(name, value)| (format!("rowcall-{}", name.replace('_', "-")), in_ascii(name, value)));
+            .facts(&self.trigger, payload)
+            .into_iter()
+            .map(|(name, value)| (format!("rowcall-{}", name.replace('_', "-")), in_ascii(name, &as_text(&value))));
         let own = self.settings.headers.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
         for (name, value) in facts.chain(own).chain([("idempotency-key".into(), key.to_string())]) {
             let unfit = || Error::setup(format!("the header {name} cannot be sent"));
@@ -84,19 +85,22 @@ impl Http {
         if let Some((region, service)) = &self.settings.aws {
             aws::sign(self.settings.url.expose(), &mut headers, digest, region, service)?;
         }
-        headers.insert(CONTENT_LENGTH, parcel.payload.bytes.into());
+        headers.insert(CONTENT_LENGTH, payload.bytes.into());
         let request =
             self.client()?.post(self.settings.url.expose()).headers(headers).body(tokio::fs::File::from_std(file));
         request.build().map_err(|error| Error::setup(with_causes(&error.without_url())))
     }
 
-    async fn send(&self, parcel: &Parcel<'_>) -> Answer {
-        let prepared = tokio::task::block_in_place(|| Ok::<_, Error>((self.client()?, self.request(parcel)?)));
+    async fn post(&self, parcel: &Parcel<'_>, payload: &Payload) -> Answer {
+        let prepared = tokio::task::block_in_place(|| Ok::<_, Error>((self.client()?, self.request(parcel, payload)?)));
         let sent = match prepared {
             Ok((client, request)) => client.execute(request).await,
             Err(error) => return Answer::new(Outcome::NotStarted, error.to_string()),
         };
         match sent {
+            Ok(response) if self.settings.has_report && response.status().is_success() => {
+                reported(response, payload.rows).await
+            }
             Ok(response) => answered(response).await,
             Err(error) => {
                 let outcome = if error.is_connect() { Outcome::TryLater } else { Outcome::Failed };
@@ -108,7 +112,7 @@ impl Http {
 
 /// A header holds only ASCII. The list of columns stays JSON; other text is percent-encoded.
 fn in_ascii(name: &str, value: &str) -> String {
-    if name != "COLUMNS" {
+    if name != "columns" {
         return utf8_percent_encode(value, ESCAPED).to_string();
     }
     let escaped = |unit: u16| {
@@ -117,6 +121,18 @@ fn in_ascii(name: &str, value: &str) -> String {
             .map_or_else(|| format!("\\u{unit:04x}"), String::from)
     };
     value.encode_utf16().map(escaped).collect()
+}
+
+async fn reported(mut response: Response, rows: usize) -> Answer {
+    let mut lines = Vec::new();
+    while lines.len() as u64 <= report::MAX_BYTES {
+        match response.chunk().await {
+            Ok(Some(chunk)) => lines.extend_from_slice(&chunk),
+            Ok(None) => break,
+            Err(error) => return report::not_understood(with_causes(&error.without_url())),
+        }
+    }
+    report::read(&lines, rows)
 }
 
 async fn answered(mut response: Response) -> Answer {
@@ -157,13 +173,15 @@ impl Destination for Http {
         self.settings.aws.as_ref().map_or(Ok(()), |_| aws::credentials().map(drop))
     }
 
-    async fn deliver(&self, parcel: Parcel<'_>) -> Answer {
-        tokio::select! {
-            ending = Box::pin(self.send(&parcel)) => ending,
+    async fn send(&self, parcel: &Parcel<'_>) -> Result<Sent> {
+        let payload = parcel.payload(&self.trigger).await?;
+        let answer = tokio::select! {
+            answer = Box::pin(self.post(parcel, &payload)) => answer,
             () = parcel.abort.cancelled() => Answer::new(Outcome::Interrupted, "stopped by rowcall"),
             () = expiry(self.trigger.timeout) => {
                 Answer::new(Outcome::TimedOut, format!("no answer within {} s", self.trigger.timeout.unwrap_or_default().as_secs_f64()))
             }
-        }
+        };
+        Ok(Sent::of(&payload, answer))
     }
 }

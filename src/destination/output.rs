@@ -1,34 +1,49 @@
 //! A script's output, into the log by line, within bounds.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Child;
 
 const MAX_LINES: usize = 1000;
 const MAX_LINE_BYTES: usize = 4096;
 /// The end of the output, which the history keeps.
 const TAIL_BYTES: usize = 4096;
 
-pub struct Output<'a> {
-    trigger: &'a str,
-    firing: &'a str,
+pub struct Output {
+    trigger: String,
     seen: Mutex<Seen>,
 }
 
 #[derive(Default)]
 struct Seen {
+    firing: String,
     lines: usize,
     tail: VecDeque<u8>,
 }
 
-impl<'a> Output<'a> {
-    pub fn new(trigger: &'a str, firing: &'a str) -> Self {
-        Self { trigger, firing, seen: Mutex::default() }
+impl Output {
+    pub fn new(trigger: &str, firing: &str) -> Self {
+        Self { trigger: trigger.into(), seen: Mutex::new(Seen { firing: firing.into(), ..Seen::default() }) }
+    }
+
+    /// What follows belongs to another firing.
+    pub fn begin(&self, firing: &str) {
+        *self.seen.lock().expect("no panic under the lock") = Seen { firing: firing.into(), ..Seen::default() };
+    }
+
+    /// Reads both of a script's streams to their ends.
+    pub fn follow(self: &Arc<Self>, script: &mut Child) -> impl Future<Output = ()> + use<> {
+        let (output, stdout, stderr) =
+            (self.clone(), script.stdout.take().expect("piped"), script.stderr.take().expect("piped"));
+        async move {
+            tokio::join!(output.read("stdout", stdout), output.read("stderr", stderr));
+        }
     }
 
     /// Reads `pipe` to its end, so that the script never waits to write.
-    pub async fn follow(&self, stream: &'static str, mut pipe: impl AsyncRead + Unpin) {
+    async fn read(&self, stream: &'static str, mut pipe: impl AsyncRead + Unpin) {
         let mut line = Line { output: self, stream, bytes: Vec::new(), cut: false };
         let mut buffer = Vec::with_capacity(16 << 10);
         while pipe.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {
@@ -44,7 +59,7 @@ impl<'a> Output<'a> {
 }
 
 struct Line<'a> {
-    output: &'a Output<'a>,
+    output: &'a Output,
     stream: &'static str,
     bytes: Vec<u8>,
     cut: bool,
@@ -62,12 +77,12 @@ impl Line<'_> {
     }
 
     fn end(&mut self) {
-        let Output { trigger, firing, seen } = self.output;
-        let mut seen = seen.lock().expect("no panic under the lock");
+        let mut seen = self.output.seen.lock().expect("no panic under the lock");
         seen.tail.extend(self.bytes.iter().chain(b"\n"));
         let excess = seen.tail.len().saturating_sub(TAIL_BYTES);
         seen.tail.drain(..excess);
         seen.lines += 1;
+        let (trigger, firing) = (self.output.trigger.as_str(), seen.firing.as_str());
         if seen.lines <= MAX_LINES {
             let cut = if self.cut { format!(" [cut at {MAX_LINE_BYTES} bytes]") } else { String::new() };
             tracing::info!(trigger, firing, stream = self.stream, "{}{cut}", printable(&self.bytes));

@@ -30,6 +30,12 @@ impl Program {
         }
         Ok(Self { path, user: settings.run_as.as_deref().map(user).transpose()?.flatten() })
     }
+
+    /// What was being done, for an error.
+    pub fn starting(&self) -> String {
+        let who = self.user.as_ref().map(|user| format!(" as {}", user.name)).unwrap_or_default();
+        format!("starting {}{who}", self.path.display())
+    }
 }
 
 fn user(name: &str) -> Result<Option<User>> {

@@ -1,5 +1,7 @@
 //! Runs a script with the payload on its standard input.
 
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
@@ -8,23 +10,23 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use nix::sys::signal::Signal;
+use nix::unistd::User;
 use tokio::process::Command;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::guard::Group;
 use super::output::Output;
+use super::payload::Payload;
 use super::program::Program;
-use super::{Destination, Parcel, expiry};
+use super::{Destination, Parcel, Sent, as_text, expiry, report};
 use crate::config::{Config, ScriptSettings, Trigger};
 use crate::model::{Answer, Doing, Outcome, Result};
 
-/// From TERM to KILL.
-const GRACE: Duration = Duration::from_secs(2);
 /// How long output is still read after the script's end, from what it left in the background.
-const LINGER: Duration = Duration::from_millis(200);
+pub const LINGER: Duration = Duration::from_millis(200);
 
 pub struct Script {
-    trigger: Arc<Trigger>,
+    pub trigger: Arc<Trigger>,
     settings: ScriptSettings,
     config: Arc<Config>,
 }
@@ -34,27 +36,33 @@ impl Script {
         Self { trigger: trigger.clone(), settings: settings.clone(), config: config.clone() }
     }
 
-    fn start(&self, parcel: &Parcel<'_>) -> Result<Group> {
+    /// With all but its input and its firing's variables.
+    pub fn command(&self) -> Result<(Command, Program)> {
         let program = Program::find(&self.settings)?;
         let mut command = Command::new(&program.path);
         command.args(&self.settings.args).current_dir(&self.config.folder);
-        command.stdin(parcel.payload.file.try_clone()?).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
         crate::locale::restore_for(&mut command);
         for variable in &self.config.secret_variables {
             command.env_remove(variable);
         }
         if let Some(user) = &program.user {
-            let (uid, gid) = (user.uid.as_raw(), user.gid.as_raw());
-            command.uid(uid).gid(gid).env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
-            // So that it can open /dev/stdin, and the files of long values.
-            std::os::unix::fs::fchown(&parcel.payload.file, Some(uid), Some(gid))?;
-            parcel.payload.annex.paths().try_for_each(|path| std::os::unix::fs::chown(path, Some(uid), Some(gid)))?;
+            command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+            command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
         }
         command.envs(self.settings.env.iter().cloned());
-        command.envs(parcel.facts.iter().map(|(name, value)| (format!("ROWCALL_{name}"), value)));
-        let who = program.user.as_ref().map(|user| format!(" as {}", user.name)).unwrap_or_default();
-        Group::spawn(command, parcel.firing, parcel.payload.annex.folder())
-            .doing(|| format!("starting {}{who}", program.path.display()))
+        Ok((command, program))
+    }
+
+    fn start(&self, parcel: &Parcel<'_>, payload: &Payload, report: Option<&String>) -> Result<Group> {
+        let (mut command, program) = self.command()?;
+        hand_over(payload, program.user.as_ref())?;
+        command.stdin(payload.file.try_clone()?).env_remove("ROWCALL_WORKER");
+        for (name, fact) in parcel.facts(&self.trigger, payload) {
+            command.env(format!("ROWCALL_{}", name.to_uppercase()), as_text(&fact));
+        }
+        command.env("ROWCALL_REPORT", report.map_or("", String::as_str));
+        Group::spawn(command, parcel.firing, payload.annex.folder()).doing(|| program.starting())
     }
 
     async fn wait(&self, group: &mut Group, parcel: &Parcel<'_>) -> Answer {
@@ -70,36 +78,65 @@ impl Script {
                 Answer::new(Outcome::TimedOut, format!("timed out after {seconds} s"))
             }
         };
-        group.signal(Some(Signal::SIGTERM));
-        let all_gone = async {
-            group.leader.wait().await.ok();
-            while group.signal(None) {
-                sleep(Duration::from_millis(10)).await;
-            }
-        };
-        if timeout(GRACE, all_gone).await.is_err() {
-            group.signal(Some(Signal::SIGKILL));
-            group.leader.wait().await.ok();
-        }
+        group.end().await;
         cut_short
+    }
+
+    async fn run(&self, mut group: Group, parcel: &Parcel<'_>) -> Answer {
+        let output = Arc::new(Output::new(&self.trigger.name, parcel.firing));
+        let mut following = Box::pin(output.follow(&mut group.leader).fuse());
+        let mut waiting = std::pin::pin!(self.wait(&mut group, parcel));
+        let answer = tokio::select! {
+            answer = &mut waiting => {
+                timeout(LINGER, &mut following).await.ok();
+                answer
+            }
+            () = &mut following => waiting.await,
+        };
+        drop(following);
+        Answer { output: output.tail(), ..answer }
     }
 }
 
-async fn ending(status: ExitStatus, parcel: &Parcel<'_>) -> Answer {
+/// So that the user of `run-as` can open /dev/stdin, and the files beside the payload.
+pub fn hand_over(payload: &Payload, user: Option<&User>) -> Result<()> {
+    let Some((uid, gid)) = user.map(|user| (Some(user.uid.as_raw()), Some(user.gid.as_raw()))) else { return Ok(()) };
+    std::os::unix::fs::fchown(&payload.file, uid, gid)?;
+    // The folder goes last, as its new owner could put other files in the place of these.
+    Ok(payload.annex.paths().rev().try_for_each(|path| std::os::unix::fs::chown(path, uid, gid))?)
+}
+
+pub fn outcome_of(exit: i32) -> Outcome {
+    match exit {
+        0 => Outcome::Success,
+        65 => Outcome::BadData,
+        75 => Outcome::TryLater,
+        _ => Outcome::Failed,
+    }
+}
+
+pub async fn ending(status: ExitStatus, parcel: &Parcel<'_>) -> Answer {
     let signal = status.signal().and_then(|number| Signal::try_from(number).ok());
     let reason =
         signal.map_or_else(|| format!("exit {}", status.code().unwrap_or(-1)), |signal| format!("killed by {signal}"));
     let outcome = match status.code() {
         Some(0) => return Answer::new(Outcome::Success, ""),
-        Some(65) => Outcome::BadData,
-        Some(75) => Outcome::TryLater,
         // A stop that signals every process may reach the script first. A shell reports a signal as 128 + its number.
         None | Some(130 | 143) if timeout(Duration::from_millis(100), parcel.shutdown.cancelled()).await.is_ok() => {
             Outcome::Interrupted
         }
-        _ => Outcome::Failed,
+        exit => exit.map_or(Outcome::Failed, outcome_of),
     };
     Answer::new(outcome, reason)
+}
+
+fn read_report(path: &str, rows: usize) -> Answer {
+    let (mut lines, mut options) = (Vec::new(), std::fs::File::options());
+    let file = options.read(true).custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK).open(path);
+    match file.and_then(|file| file.take(report::MAX_BYTES + 1).read_to_end(&mut lines)) {
+        Ok(_) => report::read(&lines, rows),
+        Err(error) => report::not_understood(format!("reading the file of ROWCALL_REPORT: {error}")),
+    }
 }
 
 #[async_trait]
@@ -108,25 +145,18 @@ impl Destination for Script {
         Program::find(&self.settings).map(drop)
     }
 
-    async fn deliver(&self, parcel: Parcel<'_>) -> Answer {
-        let mut group = match self.start(&parcel) {
-            Ok(group) => group,
-            Err(error) => return Answer::new(Outcome::NotStarted, error.to_string()),
+    async fn send(&self, parcel: &Parcel<'_>) -> Result<Sent> {
+        let mut payload = parcel.payload(&self.trigger).await?;
+        // A script that makes no report must run even where no file can be written.
+        let report = payload.annex.add(b"").ok();
+        let answer = match self.start(parcel, &payload, report.as_ref()) {
+            Ok(group) => self.run(group, parcel).await,
+            Err(error) => Answer::new(Outcome::NotStarted, error.to_string()),
         };
-        let output = Output::new(&self.trigger.name, parcel.firing);
-        let (stdout, stderr) = (group.leader.stdout.take().expect("piped"), group.leader.stderr.take().expect("piped"));
-        let mut following = Box::pin(
-            futures_util::future::join(output.follow("stdout", stdout), output.follow("stderr", stderr)).fuse(),
-        );
-        let mut waiting = std::pin::pin!(self.wait(&mut group, &parcel));
-        let ending = tokio::select! {
-            ending = &mut waiting => {
-                timeout(LINGER, &mut following).await.ok();
-                ending
-            }
-            _ = &mut following => waiting.await,
+        let answer = match report.filter(|_| answer.outcome == Outcome::Success) {
+            Some(path) => Answer { output: answer.output, ..read_report(&path, payload.rows) },
+            None => answer,
         };
-        drop(following);
-        Answer { output: output.tail(), ..ending }
+        Ok(Sent::of(&payload, answer))
     }
 }

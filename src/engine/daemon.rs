@@ -1,6 +1,6 @@
 //! `rowcall run`: the triggers, and the upkeep beside them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -40,7 +40,7 @@ pub async fn run(runner: Arc<Runner>, triggers: Vec<Arc<Trigger>>) {
     let upkeep = async {
         tokio::join!(
             tend(&runner, &watches),
-            look_for_suspects(&runner, &watches),
+            look_for_set_aside(&runner, &watches),
             announce(&runner, &own),
             prune(&runner),
             diagnose::all(&runner, &watches),
@@ -54,7 +54,7 @@ pub async fn run(runner: Arc<Runner>, triggers: Vec<Arc<Trigger>>) {
 
 /// Recovers lapsed leases, and passes on the calls of `rowcall fire`.
 async fn tend(runner: &Arc<Runner>, watches: &Arc<Watches>) {
-    let mut tender = Tender { runner, watches, called: None, reported: HashSet::new() };
+    let mut tender = Tender { runner, watches, called: None };
     let mut health = Health::of("recovery");
     loop {
         let wait = match tender.look().await {
@@ -64,7 +64,7 @@ async fn tend(runner: &Arc<Runner>, watches: &Arc<Watches>) {
                 sleep(runner.config.lease / 3).await;
                 continue;
             }
-            Ok((leases, now)) => tender.recover(&leases, now).await,
+            Ok((leases, now)) => tender.recover(&leases, now),
         };
         tokio::time::timeout(wait, runner.process.handed_over.notified()).await.ok();
     }
@@ -75,8 +75,6 @@ struct Tender<'a> {
     watches: &'a Arc<Watches>,
     /// The time of the last call that was passed on.
     called: Option<i64>,
-    /// The tokens of the leases that this runner has said it cannot settle.
-    reported: HashSet<String>,
 }
 
 impl Tender<'_> {
@@ -91,19 +89,12 @@ impl Tender<'_> {
     }
 
     /// Returns the time until the next lease may lapse.
-    async fn recover(&mut self, leases: &[LeaseRow], now: i64) -> Duration {
+    fn recover(&self, leases: &[LeaseRow], now: i64) -> Duration {
         let (ledger, mut wait) = (self.runner.ledger(), TICK);
         for row in leases.iter().filter(|row| !ledger.holds(row)) {
             let trigger = row.trigger_name.as_str();
             if row.expires_at > now {
                 wait = wait.min(Duration::from_millis(row.expires_at.abs_diff(now) + 1));
-            } else if let Err(error) = recover::resolve(self.runner, row) {
-                if self.reported.insert(row.token.clone()) {
-                    tracing::warn!(trigger, "a lease has lapsed; {error}");
-                }
-                if row.slot.is_some() && self.watches.contains_key(trigger) {
-                    ledger.free_slot(row).await.ok();
-                }
             } else {
                 // A task each, so that a database that is down holds up no other.
                 tokio::spawn(recover_and_wake(self.runner.clone(), self.watches.get(trigger).cloned(), row.clone()));
@@ -115,6 +106,15 @@ impl Tender<'_> {
 
 async fn recover_and_wake(runner: Arc<Runner>, watch: Option<Arc<Watch>>, row: LeaseRow) {
     let trigger = row.trigger_name.as_str();
+    if let Ok(Err(error)) = recover::resolve(&runner, &row).await {
+        if runner.process.unsettled.lock().expect("no panic under the lock").insert(row.token.clone()) {
+            tracing::warn!(trigger, "a lease has lapsed; {error}");
+        }
+        if row.slot.is_some() && watch.is_some() {
+            runner.ledger().free_slot(&row).await.ok();
+        }
+        return;
+    }
     match recover::recover(&runner, &row).await {
         // Its trigger has logged an outage already. Anything else would otherwise pass in silence.
         Err(error) if row.tries == 0 || error.fault != Fault::Outage && row.tries.unsigned_abs().is_power_of_two() => {
@@ -129,11 +129,11 @@ async fn recover_and_wake(runner: Arc<Runner>, watch: Option<Arc<Watch>>, row: L
 }
 
 /// Another runner may have set rows aside, and died.
-async fn look_for_suspects(runner: &Runner, watches: &Watches) {
+async fn look_for_set_aside(runner: &Runner, watches: &Watches) {
     loop {
         sleep(runner.config.lease).await;
-        for name in runner.ledger().with_suspects().await.unwrap_or_default() {
-            watches.get(&name).inspect(|watch| watch.has_suspects.store(true, Relaxed));
+        for name in runner.ledger().with_set_aside().await.unwrap_or_default() {
+            watches.get(&name).inspect(|watch| watch.has_set_aside.store(true, Relaxed));
         }
     }
 }

@@ -1,28 +1,37 @@
 //! When to fire, retry and recover.
 
+mod adopt;
+mod batch;
 mod daemon;
 mod diagnose;
-mod fire;
-mod firing;
+mod drain;
 mod health;
-mod judge;
+mod lanes;
 mod listen;
+mod log;
 mod once;
-mod orphans;
-mod pass;
+mod past;
+mod policy;
 mod position;
 mod recover;
+mod send;
 mod settle;
-mod split;
+#[cfg(test)]
+mod simulation;
+mod size;
+mod survey;
 mod tally;
+mod turn;
 mod watch;
 
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+pub use adopt::adopt;
 pub use daemon::run;
 pub use once::{poll_once, run_once};
 pub use position::reposition;
@@ -45,18 +54,25 @@ pub struct Process {
     scripts: Semaphore,
     /// Tells recovery that a lease was handed over.
     handed_over: Notify,
+    /// The tokens of the leases that it has said it cannot settle.
+    unsettled: Mutex<HashSet<String>>,
 }
 
 impl Process {
     pub fn new(config: &Config) -> Arc<Self> {
+        Self::with(config, Ledger::new(config))
+    }
+
+    fn with(config: &Config, ledger: Ledger) -> Arc<Self> {
         Arc::new(Self {
-            ledger: Ledger::new(config),
+            ledger,
             shutdown: CancellationToken::new(),
             force: CancellationToken::new(),
             tallies: Tallies::default(),
             is_stale: AtomicBool::new(false),
             scripts: Semaphore::new(config.max_scripts),
             handed_over: Notify::new(),
+            unsettled: Mutex::default(),
         })
     }
 }
@@ -70,12 +86,29 @@ pub struct Runner {
     pub stop: CancellationToken,
     /// Whether the process is about to end, so that nothing can be put off.
     once: bool,
+    /// The fresh batches after which it ends.
+    most_batches: usize,
+    /// The configuration that it has taken over from.
+    former: Option<Arc<Config>>,
+}
+
+/// How long a runner stays.
+pub enum Stay {
+    /// Until it is stopped. It may follow another, at a reload.
+    UntilStopped(Option<Arc<Config>>),
+    UntilDrained,
+    ForOneBatch,
 }
 
 impl Runner {
-    pub fn new(config: Arc<Config>, process: &Arc<Process>, once: bool) -> Arc<Self> {
+    pub fn new(config: Arc<Config>, process: &Arc<Process>, stay: Stay) -> Arc<Self> {
         let (databases, stop) = (Database::all(&config), process.shutdown.child_token());
-        Arc::new(Self { config, databases, process: process.clone(), stop, once })
+        let (once, most_batches, former) = match stay {
+            Stay::UntilStopped(former) => (false, usize::MAX, former),
+            Stay::UntilDrained => (true, usize::MAX, None),
+            Stay::ForOneBatch => (true, 1, None),
+        };
+        Arc::new(Self { config, databases, process: process.clone(), stop, once, most_batches, former })
     }
 
     fn ledger(&self) -> &Ledger {

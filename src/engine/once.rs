@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::diagnose::Examiner;
-use super::fire::{Fired, Hold};
-use super::pass::{next_batch, retry_suspects};
+use super::turn::Next;
 use super::watch::Watch;
-use super::{Runner, recover, split};
+use super::{Runner, recover};
 use crate::config::Trigger;
 use crate::ledger::{LeaseRow, Refusal};
-use crate::model::{Key, Result};
+use crate::model::Result;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// A table that never falls quiet is left after this many firings that each took all there was.
@@ -47,67 +47,58 @@ pub async fn run_once(runner: Arc<Runner>, triggers: Vec<Arc<Trigger>>) -> bool 
     recovered.is_ok() && !drained.contains(&false)
 }
 
-/// One poll of one trigger, for `rowcall fire` when no runner is up. False if it failed.
+/// One turn of one trigger, for `rowcall fire` when no runner is up. False if it failed.
 pub async fn poll_once(runner: &Arc<Runner>, trigger: &Arc<Trigger>) -> Result<bool> {
-    let watch = Watch::new(runner, trigger);
-    outwait(runner, |row| row.trigger_name == trigger.name, usize::MAX).await?;
-    let polled = drain(&watch, 1).await;
+    let polled = drain_all(&Watch::new(runner, trigger)).await;
     runner.ledger().set_trouble(&trigger.name, polled.as_ref().err()).await?;
-    Ok(polled? && !retry_suspects(&watch, None).await?.failed)
+    polled
 }
 
 async fn drain_all(watch: &Arc<Watch>) -> Result<bool> {
     let (runner, is_own) = (&watch.runner, |row: &LeaseRow| row.trigger_name == watch.name());
     outwait(runner, is_own, usize::MAX).await?;
-    let known = |suspects: Vec<crate::ledger::Suspect>| {
-        suspects.into_iter().map(|suspect| suspect.item.key).collect::<Vec<Key>>()
-    };
-    let before = known(watch.ledger().suspects(watch.name()).await?);
-    let workers = (0..watch.trigger.concurrency).map(|_| drain(watch, usize::MAX));
-    let mut succeeded =
-        !futures_util::future::join_all(workers).await.into_iter().collect::<Result<Vec<_>>>()?.contains(&false);
-    if succeeded && !before.is_empty() {
-        let mut fresh = known(watch.ledger().suspects(watch.name()).await?);
-        fresh.retain(|key| !before.contains(key));
-        let retried = retry_suspects(watch, Some(&fresh)).await?;
-        succeeded = !retried.failed && (!retried.more || drain(watch, usize::MAX).await?);
-    }
+    watch.ledger().hurry(watch.name(), false).await?;
+    watch.clone().run(Instant::now(), Instant::now()).await?;
     if !outwait(runner, |row| is_own(row) && row.handed_over, LAST_LOOKS).await? {
         tracing::warn!(
             trigger = watch.name(),
             "the application has locked some delivered rows; the next run settles them, without sending them again"
         );
     }
-    Ok(succeeded)
+    Ok(!watch.has_failed.load(Relaxed))
 }
 
-/// False at the first failure.
-async fn drain(watch: &Watch, mut firings: usize) -> Result<bool> {
-    let (mut resume, mut last_batches) = (false, 0);
-    while firings > 0 && last_batches < LAST_BATCHES {
-        resume = match next_batch(watch, resume).await? {
-            Fired::Ran(report) if report.succeeded => {
-                last_batches += usize::from(!report.more);
-                report.more
+/// Decides when a single run of a trigger is over.
+#[derive(Default)]
+pub struct Ender {
+    last_batches: usize,
+}
+
+impl Ender {
+    /// None ends it.
+    pub async fn instead_of(&mut self, watch: &Watch, next: Result<Next>) -> Result<Option<Next>> {
+        let (next, ledger) = (next?, watch.ledger());
+        self.last_batches += usize::from(next == Next::CaughtUp);
+        Ok(match next {
+            _ if watch.memory().fresh_batches >= watch.runner.most_batches => None,
+            Next::Now { .. } | Next::Paced(_) => Some(next),
+            Next::CaughtUp if self.last_batches < LAST_BATCHES => Some(Next::Now { resume: false }),
+            Next::Refused(Refusal::PoolExhausted) if holds_any(&watch.runner).await? => Some(Next::Paced(LOOK_EVERY)),
+            Next::Refused(Refusal::Busy) if ledger.holds_any(|name| name == watch.name()) => {
+                Some(Next::Paced(LOOK_EVERY))
             }
-            Fired::Ran(report) if report.flows => return Ok(false),
-            Fired::Ran(report) => return split::follow_up(watch, &report).await.map(|_| false),
-            Fired::Nothing { more: true } => false,
-            Fired::Held(Hold::Refused(Refusal::PoolExhausted)) if holds_any(&watch.runner).await? => {
-                sleep(LOOK_EVERY).await;
-                continue;
+            Next::Refused(Refusal::PoolExhausted) => {
+                watch.has_failed.store(true, Relaxed);
+                None
             }
-            Fired::Held(Hold::Refused(Refusal::PoolExhausted)) => return Ok(false),
-            Fired::Held(hold @ (Hold::Paused | Hold::Refused(_))) => {
-                let why = if hold == Hold::Paused { "it is paused" } else { "another runner is at work on it" };
+            Next::Paused | Next::Refused(_) => {
+                let why = if next == Next::Paused { "it is paused" } else { "another runner is at work on it" };
                 tracing::info!(trigger = watch.name(), "left alone: {why}");
-                break;
+                None
             }
-            Fired::Held(_) | Fired::Nothing { .. } => break,
-        };
-        firings -= 1;
+            Next::CaughtUp | Next::Idle | Next::Failing(_) => None,
+        })
     }
-    Ok(true)
 }
 
 /// Whether a triple may soon be free by this runner's own doing.
@@ -141,7 +132,7 @@ pub async fn outwait(runner: &Runner, wanted: impl Fn(&LeaseRow) -> bool, looks:
                 continue;
             } else if row.expires_at > now && !row.handed_over {
                 still.insert(row.first_id, row);
-            } else if let Err(error) = recover::resolve(runner, &row) {
+            } else if let Err(error) = recover::resolve(runner, &row).await? {
                 tracing::warn!(trigger = row.trigger_name, "a lease has lapsed; {error}");
                 ledger.free_slot(&row).await?;
             } else if !recover::recover(runner, &row).await? {

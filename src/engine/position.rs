@@ -1,15 +1,16 @@
-//! Sets a cursor's or a ring's position, under a lease like any firing.
+//! Sets a cursor's or a ring's position, under a lease like any batch.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Runner;
 use super::once::outwait;
-use super::settle::Unsettled;
+use super::settle::record_alone;
 use crate::config::{Start, Trigger};
-use crate::ledger::Conclusion;
-use crate::model::{Result, Settlement};
-use crate::source::{self, Source, State};
+use crate::ledger::Record;
+use crate::model::Result;
+use crate::source::subject::Subject;
+use crate::source::{self, Source};
 
 /// Moves to `start`, or with none takes the first position if there is none yet.
 pub async fn reposition(runner: &Runner, trigger: &Arc<Trigger>, start: Option<&Start>) -> Result<()> {
@@ -30,23 +31,12 @@ pub async fn try_placing(runner: &Runner, source: &dyn Source, start: Option<&St
     if source.first_position(start).await?.is_none() {
         return Ok(true);
     }
-    let source::Context { trigger, database, .. } = source.context();
-    let state = State::new(trigger, database, source.open().await?.terms());
-    let Ok(lease) = runner.ledger().lease(state.request(trigger), runner.config.pool, 1).await? else {
-        return Ok(false);
+    let place = async {
+        let subject = Subject::of(source, &*source.open().await?).await?;
+        subject.verify(source, start.is_none()).await?;
+        // Asked again, as another runner may have been first.
+        let advance = source.first_position(start).await?;
+        Ok(Record { advance, subject: Some(subject.row(&source.context().trigger)), ..Record::default() })
     };
-    // Asked again, as another runner may have been first.
-    let placed = async {
-        lease
-            .record(
-                &Settlement::default(),
-                &Conclusion { advance: source.first_position(start).await?, ..Conclusion::default() },
-            )
-            .await
-    };
-    let placed = placed.await;
-    let settled = Unsettled { lease, state: &state, settlement: Settlement::default(), tries: 0 }
-        .settle(runner, database, None)
-        .await;
-    placed.and(settled).map(|_| true)
+    record_alone(runner, source, place).await
 }

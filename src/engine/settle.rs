@@ -1,14 +1,16 @@
-//! Steps 6 and 7, for a firing and for recovery alike.
+//! Settling and releasing, for a batch and for recovery alike.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Runner;
 use super::health::Health;
 use crate::db::{Database, Table};
 use crate::failpoint;
-use crate::ledger::Lease;
+use crate::ledger::{Lease, Record, Slots};
 use crate::model::{Doing, Fault, Result, Settlement};
-use crate::source::State;
+use crate::source::{Source, State};
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const MAX_DELAY: Duration = Duration::from_secs(2);
@@ -28,9 +30,10 @@ impl Unsettled<'_> {
     /// down, are recorded and left to recovery: the script does not run for them again.
     pub async fn settle(self, runner: &Runner, database: &Database, table: Option<&Table>) -> Result<bool> {
         let Self { lease, state, mut settlement, tries } = self;
-        let trigger = lease.trigger.clone();
+        let (trigger, began) = (lease.trigger.clone(), Instant::now());
         let settled = state.terms.settle(database, table, &lease, &mut settlement).await.doing(|| "settling".into());
         failpoint::reach("settled");
+        tracing::debug!(execution_ids = %lease.triple, ms = super::log::ms(began), "settled");
         match &settled {
             Err(error) if error.fault == Fault::LeaseLost => return settled,
             // Only the catalog's fresh word counts. Should the table come back, its rows are orphans.
@@ -58,6 +61,24 @@ impl Unsettled<'_> {
         }
         insist(runner, &trigger, || lease.release()).await.map(|()| true)
     }
+}
+
+/// Records what `make` gives while no batch of the trigger is taken. False if one is.
+pub async fn record_alone(
+    runner: &Runner,
+    source: &dyn Source,
+    make: impl Future<Output = Result<Record>>,
+) -> Result<bool> {
+    let (context, reader) = (source.context(), source.open().await?);
+    let state = State::new(&context.trigger, &context.database, reader.terms(), reader.rules().identity).await?;
+    let request = state.request(&context.trigger);
+    let Ok(lease) = runner.ledger().lease(request, runner.config.pool, Slots::Among(context.trigger.slots())).await?
+    else {
+        return Ok(false);
+    };
+    let recorded = async { lease.record(&Settlement::default(), &make.await?).await }.await;
+    let unsettled = Unsettled { lease, state: &state, settlement: Settlement::default(), tries: 0 };
+    recorded.and(unsettled.settle(runner, &context.database, None).await).map(|_| true)
 }
 
 /// Tries a write to the ledger until the ledger answers, or the runner must end.

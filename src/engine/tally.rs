@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use prometheus::{HistogramVec, IntCounterVec, Registry, histogram_opts, opts};
 
-use crate::ledger::Firing;
-use crate::model::{Event, Outcome};
+use crate::model::{Answer, Event, Outcome, Places, Result};
+use crate::spool::Spool;
 
 pub struct Tallies {
     pub registry: Registry,
@@ -46,18 +46,28 @@ impl Default for Tallies {
 }
 
 impl Tallies {
-    pub(super) fn add(&self, firing: &Firing, took: Duration) {
-        let trigger = firing.trigger_name.as_str();
-        self.firings.with_label_values(&[trigger, &firing.outcome]).inc();
+    /// Counts a run of the script or a request, for the changes at `places`.
+    pub(super) fn add(
+        &self,
+        trigger: &str,
+        spool: &Spool,
+        places: &Places,
+        answer: &Answer,
+        took: Duration,
+    ) -> Result<()> {
+        self.firings.with_label_values(&[trigger, answer.outcome.name()]).inc();
         self.script_time.with_label_values(&[trigger]).observe(took.as_secs_f64());
-        if firing.outcome == Outcome::Success.name() {
-            for (event, rows) in
-                Event::ALL.into_iter().zip([firing.inserts, firing.updates, firing.deletes].map(i64::unsigned_abs))
-            {
-                self.rows.with_label_values(&[trigger, event.name()]).inc_by(rows);
-                self.delivered.fetch_add(rows, Relaxed);
+        if answer.outcome == Outcome::Success {
+            let is_taken = |row: &usize| answer.refused.binary_search_by_key(row, |refused| refused.row).is_err();
+            let counts = spool.counts_at(
+                &(1..).zip(places.iter()).filter(|(row, _)| is_taken(row)).map(|(_, place)| place).collect(),
+            )?;
+            for event in Event::ALL {
+                self.rows.with_label_values(&[trigger, event.name()]).inc_by(counts.of(event));
             }
+            self.delivered.fetch_add(counts.total(), Relaxed);
         }
+        Ok(())
     }
 
     pub fn delivered(&self) -> u64 {

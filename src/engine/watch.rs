@@ -7,14 +7,17 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
+use tracing::Instrument;
 
 use super::Runner;
 use super::health::Health;
-use super::pass::{Next, pass};
+use super::once::Ender;
+use super::turn::{Next, turn};
 use crate::config::Trigger;
+use crate::db::Database;
 use crate::destination::{self, Destination};
 use crate::ledger::Ledger;
-use crate::model::{Error, Fault, Item};
+use crate::model::{Error, Fault, Result};
 use crate::source::{self, Source};
 
 pub struct Watch {
@@ -27,36 +30,59 @@ pub struct Watch {
     /// Like `wake`, but from a person, so that it also revives a trigger that an error stopped.
     pub call: Notify,
     /// As last read, so that an idle trigger need not ask the ledger.
-    pub has_suspects: AtomicBool,
+    pub has_set_aside: AtomicBool,
+    /// Whether a change has failed, and has not gone through in its batch after all.
+    pub has_failed: AtomicBool,
     pub memory: Mutex<Memory>,
 }
 
-/// What a watch carries from one firing to the next. Losing it loses no row.
+/// What a watch carries from one batch to the next. Losing it loses no row.
 #[derive(Default)]
 pub struct Memory {
-    /// None asks for a survey at the next pass.
+    /// None asks for a survey at the next turn.
     pub surveyed: Option<Instant>,
     /// The last survey's warnings, which are not repeated.
     pub warnings: Vec<String>,
-    /// Rows beyond a failing batch that failed too, so that the next probe goes further.
-    pub doubted: Vec<Item>,
-    pub pool_exhausted: bool,
-    /// The start of the last pass that left nothing waiting.
+    /// The serial numbers of the last changes that were looked for in the source, and that were retried.
+    pub audited_through: i64,
+    pub retried_through: i64,
+    pub fresh_batches: usize,
+    /// Set while it is less than `max-rows`.
+    pub batch_size: Option<usize>,
+    /// Whether the destination took little time over the last batch.
+    pub is_quick: bool,
+    pub is_pool_exhausted: bool,
+    /// The start of the last turn that left nothing waiting.
     pub caught_up: Option<Instant>,
 }
 
 impl Watch {
     pub fn new(runner: &Arc<Runner>, trigger: &Arc<Trigger>) -> Arc<Self> {
+        let source = source::of(trigger, &runner.config, &runner.databases, runner.ledger());
+        Self::of(runner, source, destination::of(trigger, &runner.config))
+    }
+
+    pub fn of(runner: &Arc<Runner>, source: Box<dyn Source>, destination: Box<dyn Destination>) -> Arc<Self> {
         Arc::new(Self {
-            source: source::of(trigger, &runner.config, &runner.databases, runner.ledger()),
-            destination: destination::of(trigger, &runner.config),
             runner: runner.clone(),
-            trigger: trigger.clone(),
+            trigger: source.context().trigger.clone(),
+            source,
+            destination,
             wake: Notify::new(),
             call: Notify::new(),
-            has_suspects: AtomicBool::new(true),
+            has_set_aside: AtomicBool::new(true),
+            has_failed: AtomicBool::new(false),
             memory: Mutex::default(),
         })
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.source.context().database
+    }
+
+    /// Whether a reload has brought it, so that it may be another trigger under a new name.
+    pub fn is_new(&self) -> bool {
+        self.runner.former.as_ref().is_some_and(|former| !former.triggers.contains_key(self.name()))
     }
 
     pub fn name(&self) -> &str {
@@ -71,33 +97,44 @@ impl Watch {
         self.memory.lock().expect("no panic under the lock")
     }
 
-    /// Polls until the runner stops. `first` is when it begins, and `phase` is its own moment
-    /// within the interval, so that many triggers do not poll together.
-    pub async fn run(self: Arc<Self>, first: Instant, phase: Instant) {
+    /// Takes turns until the runner stops, or in a single run until it has no more to do. `first` is
+    /// when it begins, and `phase` is its own moment within the interval, so that many triggers do
+    /// not poll together. Only a single run ends with an error.
+    pub async fn run(self: Arc<Self>, first: Instant, phase: Instant) -> Result<()> {
         let (interval, mut health) = (self.trigger.interval, Health::of_trigger(self.name()));
         let (mut due, mut phase, mut resume, mut halted) = (first, Some(phase), false, false);
-        let mut passes = JoinSet::new();
+        let (mut turns, mut ender, mut ended) = (JoinSet::new(), Ender::default(), Ok(()));
         loop {
-            let free = passes.len() < self.trigger.concurrency.into() && !halted;
+            let free = turns.len() < self.trigger.slots().into() && !halted;
             tokio::select! {
                 biased;
                 () = self.runner.stop.cancelled() => break,
-                Some(joined) = passes.join_next() => {
-                    let result = joined.unwrap_or_else(|panic| Err(Error::outage(format!("a bug in rowcall: {panic}"))));
-                    halted |= result.as_ref().is_err_and(|error| error.fault == Fault::Halt);
-                    resume = matches!(result, Ok(Next::Now));
-                    due = match result {
-                        Ok(next) => {
-                            if !halted {
-                                Box::pin(health.mended(self.ledger())).await;
+                Some(joined) = turns.join_next() => {
+                    let mut result = joined.unwrap_or_else(|panic| Err(Error::outage(format!("a bug in rowcall: {panic}"))));
+                    if self.runner.once {
+                        match Box::pin(ender.instead_of(&self, result)).await.transpose() {
+                            Some(Ok(next)) => result = Ok(next),
+                            last => {
+                                ended = last.transpose().map(drop);
+                                break;
                             }
-                            next.due(due)
                         }
+                    }
+                    halted |= result.as_ref().is_err_and(|error| error.fault == Fault::Halt);
+                    resume = matches!(result, Ok(Next::Now { resume: true }));
+                    if result.is_ok() && !halted {
+                        Box::pin(health.mended(self.ledger())).await;
+                    }
+                    due = match result {
+                        Ok(Next::Now { .. }) => Instant::now(),
+                        Ok(Next::Failing(delay)) => Instant::now() + delay.min(interval),
+                        Ok(Next::Paced(delay)) => Instant::now() + delay,
+                        Ok(_) => due,
                         Err(error) => Instant::now() + Box::pin(health.failed(self.ledger(), &error)).await,
                     };
                 }
                 () = self.call.notified() => {
-                    self.has_suspects.store(true, Relaxed);
+                    self.has_set_aside.store(true, Relaxed);
                     (due, halted) = (Instant::now(), false);
                 }
                 () = self.wake.notified(), if free => due = Instant::now(),
@@ -107,16 +144,20 @@ impl Watch {
                     let regular = if now < due + interval / 10 { due } else { now } + interval;
                     let moments = phase.take().into_iter().flat_map(|phase| [phase, phase + interval]);
                     due = moments.filter(|moment| *moment > now + Duration::from_millis(50)).min().unwrap_or(regular);
-                    let watch = self.clone();
-                    passes.spawn(async move { pass(&watch, resume).await });
+                    let (watch, span) = (self.clone(), tracing::debug_span!("turn", trigger = self.name()));
+                    turns.spawn(async move { turn(&watch, resume).await }.instrument(span));
                 }
             }
         }
-        while let Some(joined) = passes.join_next().await {
-            if let Ok(Err(error)) = joined {
-                tracing::error!(trigger = self.name(), "{error}");
+        while let Some(joined) = turns.join_next().await {
+            match joined {
+                Ok(Err(error)) if self.runner.once => ended = ended.and(Err(error)),
+                Ok(Err(error)) => tracing::error!(trigger = self.name(), "{error}"),
+                _ => {}
             }
         }
+        self.destination.close().await;
+        ended
     }
 }
 

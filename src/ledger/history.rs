@@ -86,6 +86,11 @@ fn unpacked(data: &[u8]) -> Vec<u8> {
 }
 
 impl Ledger {
+    pub(super) async fn has_firing(&self, id: &str) -> Result<bool> {
+        let mut link = self.link().await?;
+        Ok(run!(link, |c| firings::rowcall_firing.find(id).count().get_result::<i64>(c))? > 0)
+    }
+
     /// Records a firing whose lease was lost.
     pub async fn add_firing(&self, firing: &Firing, items: &Items) -> Result<()> {
         add(&mut self.link().await?, firing, items).await

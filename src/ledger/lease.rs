@@ -9,22 +9,24 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::link::{Link, inserted, run};
 use super::schema::rowcall_lease::dsl as leases;
-use super::schema::rowcall_lease_keys::dsl as keys;
+use super::schema::rowcall_lease_part::dsl as parts;
 use super::{Ledger, millis};
-use crate::model::{Error, ExecutionTriple, Fault, IdPool, Items, Result, Settlement, Verdict};
+use crate::model::{Error, ExecutionTriple, Fault, IdPool, Items, Portion, Result, Settlement, Verdict};
 
 #[derive(Debug, Clone, Queryable, Insertable)]
 #[diesel(table_name = super::schema::rowcall_lease, treat_none_as_default_value = false)]
 pub struct LeaseRow {
     pub first_id: i64,
     pub trigger_name: String,
-    /// Which of the trigger's `concurrency` scripts this is. None once only settling is left.
+    /// Which of the trigger's batches under way this is. One that was read ahead has a negative slot,
+    /// which keeps other runners from them all. None once only settling is left.
     pub slot: Option<i32>,
     pub token: String,
     pub expires_at: i64,
     pub source: String,
     /// All that settling needs, as the source wrote it.
     pub state: String,
+    /// Of the first portion, which for a table with no key is the only one.
     pub verdict: String,
     pub row_count: i64,
     /// Its last holder left it in order, so its keys are exactly those yet to be settled.
@@ -38,6 +40,17 @@ pub struct Request<'a> {
     pub source: &'a str,
     pub state: String,
 }
+
+#[derive(Clone, Copy)]
+pub enum Slots<'a> {
+    /// One of so many that the trigger has.
+    Among(u16),
+    /// For the batch after this lease's.
+    After(&'a Lease),
+}
+
+/// A batch is read while one is sent and one is settled.
+const SLOTS_AHEAD: std::ops::Range<i32> = -3..0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refusal {
@@ -72,29 +85,51 @@ impl Ledger {
         run!(link, |c| leases::rowcall_lease.load::<LeaseRow>(c))
     }
 
+    pub async fn leases_of(&self, trigger: &str) -> Result<Vec<LeaseRow>> {
+        let mut link = self.link().await?;
+        run!(link, |c| leases::rowcall_lease.filter(leases::trigger_name.eq(trigger)).load::<LeaseRow>(c))
+    }
+
     pub fn holds(&self, lease: &LeaseRow) -> bool {
-        self.0.held.lock().expect("no panic under the lock").contains(&lease.token)
+        self.0.held.lock().expect("no panic under the lock").contains_key(&lease.token)
+    }
+
+    /// Whether this process holds a lease of a trigger whose name `is_wanted`.
+    pub fn holds_any(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        self.0.held.lock().expect("no panic under the lock").values().any(|trigger| is_wanted(trigger))
     }
 
     /// Leases a free triple and one of the trigger's slots. The table's two unique keys decide
     /// between runners that race.
-    pub async fn lease(&self, request: Request<'_>, pool: IdPool, slots: u16) -> Result<Result<Lease, Refusal>> {
+    pub async fn lease(&self, request: Request<'_>, pool: IdPool, slots: Slots<'_>) -> Result<Result<Lease, Refusal>> {
         let mut link = self.link().await?;
+        let is_ahead = |slot: &Option<i32>| slot.is_some_and(|slot| slot < 0);
         for _ in 0..20 {
             let all = leases::rowcall_lease.select((leases::first_id, leases::trigger_name, leases::slot));
             let all = run!(link, |c| all.load::<(i64, String, Option<i32>)>(c))?;
             let own: Vec<_> = all.iter().filter(|lease| lease.1 == request.trigger).map(|lease| lease.2).collect();
-            let Some(slot) = (0..slots.into()).find(|slot| !own.contains(&Some(*slot))) else {
-                return Ok(Err(Refusal::Busy));
+            let mut open = match slots {
+                Slots::Among(_) if own.iter().any(is_ahead) => 0..0,
+                Slots::Among(count) => 0..count.into(),
+                Slots::After(_) => SLOTS_AHEAD,
             };
+            let Some(slot) = open.find(|slot| !own.contains(&Some(*slot))) else { return Ok(Err(Refusal::Busy)) };
             let taken: Vec<_> = all.iter().map(|lease| ExecutionTriple::starting_at(lease.0)).collect();
             let Some(triple) = pool.pick_free(&taken, &mut fastrand::Rng::new()) else {
                 return Ok(Err(Refusal::PoolExhausted));
             };
-            if let Some(mut lease) = self.insert(&mut link, &request, triple, Some(slot)).await? {
-                lease.follows_unsettled = own.contains(&None);
-                return Ok(Ok(lease));
-            }
+            let Some(mut lease) = self.insert(&mut link, &request, triple, Some(slot)).await? else { continue };
+            // No key keeps a runner that reads ahead from one that starts, so each looks again.
+            let others = leases::rowcall_lease.filter(leases::trigger_name.eq(request.trigger));
+            let others = others.filter(leases::first_id.ne(triple.first())).select((leases::slot, leases::token));
+            let others = run!(link, |c| others.load::<(Option<i32>, String)>(c))?;
+            drop(link);
+            let has_its_turn = match slots {
+                Slots::Among(_) => !others.iter().any(|(slot, _)| is_ahead(slot)),
+                Slots::After(before) => others.iter().any(|(_, token)| *token == before.token),
+            };
+            lease.follows_unsettled = others.iter().any(|(slot, _)| slot.is_none());
+            return if has_its_turn { Ok(Ok(lease)) } else { lease.release().await.map(|()| Err(Refusal::Busy)) };
         }
         Ok(Err(Refusal::Busy))
     }
@@ -145,11 +180,17 @@ impl Ledger {
             return Ok(None);
         }
         let lease = self.hold(row, token.clone());
-        let parts =
-            keys::rowcall_lease_keys.filter(keys::first_id.eq(row.first_id)).order(keys::part).select(keys::data);
-        let items = Items::from_parts(run!(link, |c| parts.load::<Vec<u8>>(c))?);
-        let settlement =
-            Settlement { verdict: Verdict::named(&row.verdict), items, rows: row.row_count.unsigned_abs() };
+        let own = parts::rowcall_lease_part.filter(parts::first_id.eq(row.first_id)).order(parts::part);
+        let first =
+            Portion { verdict: Verdict::named(&row.verdict), rows: row.row_count.unsigned_abs(), ..Portion::default() };
+        let mut settlement = Settlement(vec![first]);
+        for (verdict, data) in run!(link, |c| own.select((parts::verdict, parts::data)).load::<(String, Vec<u8>)>(c))? {
+            let (verdict, items) = (Verdict::named(&verdict), Items::from_parts(vec![data]));
+            match settlement.0.last_mut().filter(|last| last.verdict == verdict) {
+                Some(last) => last.items.append(items),
+                None => settlement.0.push(Portion { verdict, items, rows: 0 }),
+            }
+        }
         Ok(Some(Lapsed { lease, settlement }))
     }
 
@@ -160,20 +201,21 @@ impl Ledger {
         run!(link, |c| diesel::update(unchanged).set(leases::slot.eq(None::<i32>)).execute(c)).map(drop)
     }
 
-    /// The rows that a trigger has delivered but not yet settled.
-    pub async fn unsettled(&self, trigger: &str) -> Result<Items> {
-        let mut link = self.link().await?;
-        let own = leases::rowcall_lease.filter(leases::trigger_name.eq(trigger)).select(leases::first_id);
-        let own = run!(link, |c| own.load::<i64>(c))?;
-        if own.is_empty() {
-            return Ok(Items::default());
+    /// The rows that a trigger has dealt with but not yet settled, with their leases' states.
+    pub async fn unsettled(&self, trigger: &str) -> Result<Vec<(String, Items)>> {
+        let Some(mut link) = self.link_from_format(super::set_aside::FORMAT).await? else { return Ok(Vec::new()) };
+        let own = leases::rowcall_lease.filter(leases::trigger_name.eq(trigger));
+        let own = own.filter(leases::verdict.ne(Verdict::Back.name())).select((leases::first_id, leases::state));
+        let mut all = Vec::new();
+        for (first_id, state) in run!(link, |c| own.load::<(i64, String)>(c))? {
+            let data = parts::rowcall_lease_part.filter(parts::first_id.eq(first_id)).select(parts::data);
+            all.push((state, Items::from_parts(run!(link, |c| data.load::<Vec<u8>>(c))?)));
         }
-        let parts = keys::rowcall_lease_keys.filter(keys::first_id.eq_any(&own)).select(keys::data);
-        Ok(Items::from_parts(run!(link, |c| parts.load::<Vec<u8>>(c))?))
+        Ok(all)
     }
 
     fn hold(&self, row: &LeaseRow, token: String) -> Lease {
-        self.0.held.lock().expect("no panic under the lock").insert(token.clone());
+        self.0.held.lock().expect("no panic under the lock").insert(token.clone(), row.trigger_name.clone());
         let lost = CancellationToken::new();
         let renewing = tokio::spawn(self.clone().keep_renewing(row.first_id, token.clone(), lost.clone()));
         Lease {
@@ -238,18 +280,28 @@ impl Lease {
     pub(super) async fn store(&self, link: &mut Link, settlement: &Settlement) -> Result<()> {
         let first_id = self.triple.first();
         let own = leases::rowcall_lease.find(first_id).filter(leases::token.eq(&self.token));
+        let (verdict, rows) = settlement.0.first().map_or((Verdict::Back, 0), |first| (first.verdict, first.rows));
         let recorded = (
-            leases::verdict.eq(settlement.verdict.name()),
-            leases::row_count.eq(settlement.rows as i64),
+            leases::verdict.eq(verdict.name()),
+            leases::row_count.eq(rows as i64),
             leases::expires_at.eq(link.now().await? + millis(self.ledger.0.lease)),
         );
         if run!(link, |c| diesel::update(own).set(recorded).execute(c))? == 0 {
             return Err(lease_lost());
         }
-        run!(link, |c| diesel::delete(keys::rowcall_lease_keys.filter(keys::first_id.eq(first_id))).execute(c))?;
-        for (part, data) in (0..).zip(settlement.items.raw_parts()) {
-            let row = (keys::first_id.eq(first_id), keys::part.eq::<i32>(part), keys::data.eq(data));
-            run!(link, |c| diesel::insert_into(keys::rowcall_lease_keys).values(row).execute(c))?;
+        run!(link, |c| diesel::delete(parts::rowcall_lease_part.filter(parts::first_id.eq(first_id))).execute(c))?;
+        let all = settlement
+            .0
+            .iter()
+            .flat_map(|portion| portion.items.raw_parts().iter().map(|data| (portion.verdict, data)));
+        for (part, (verdict, data)) in (0..).zip(Vec::from_iter(all)) {
+            let row = (
+                parts::first_id.eq(first_id),
+                parts::part.eq::<i32>(part),
+                parts::verdict.eq(verdict.name()),
+                parts::data.eq(data),
+            );
+            run!(link, |c| diesel::insert_into(parts::rowcall_lease_part).values(row).execute(c))?;
         }
         Ok(())
     }
@@ -269,13 +321,21 @@ impl Lease {
         link.commit().await
     }
 
+    /// Replaces all that settling needs, and leaves the lease to recovery.
+    pub async fn restate_and_lapse(&self, state: &str, handed_over: bool) -> Result<()> {
+        let mut link = self.ledger.link().await?;
+        let own = leases::rowcall_lease.find(self.triple.first()).filter(leases::token.eq(&self.token));
+        let lapsed = (leases::state.eq(state), leases::expires_at.eq(0), leases::handed_over.eq(handed_over));
+        run!(link, |c| diesel::update(own).set(lapsed).execute(c)).map(drop)
+    }
+
     /// Gives the triple back to the pool. No row may carry it any more.
     pub async fn release(&self) -> Result<()> {
         let mut link = self.ledger.transaction().await?;
         let first_id = self.triple.first();
         let own = leases::rowcall_lease.find(first_id).filter(leases::token.eq(&self.token));
         if run!(link, |c| diesel::delete(own).execute(c))? == 1 {
-            run!(link, |c| diesel::delete(keys::rowcall_lease_keys.filter(keys::first_id.eq(first_id))).execute(c))?;
+            run!(link, |c| diesel::delete(parts::rowcall_lease_part.filter(parts::first_id.eq(first_id))).execute(c))?;
         }
         link.commit().await
     }

@@ -1,5 +1,7 @@
 //! One connection to the ledger, on whichever database holds it.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use diesel::sql_types::BigInt;
@@ -9,8 +11,8 @@ use super::migrate;
 use crate::config::{Config, Endpoint};
 use crate::db::pool::{Connect, Pooled, within};
 use crate::db::sqlite::AsyncSqliteConnection;
-use crate::db::{Limits, mysql, postgres, sqlite};
-use crate::model::{Error, Fault, Result};
+use crate::db::{AnyRow, Limits, Sql, Statement, mysql, postgres, sqlite};
+use crate::model::{Error, Fault, Result, Row};
 
 #[expect(clippy::large_enum_variant, reason = "there are only a few, and they stay in their pool")]
 pub enum Backend {
@@ -44,7 +46,7 @@ pub(super) use {on, run};
 pub struct Connector {
     pub endpoint: Endpoint,
     pub limits: Limits,
-    pub synced: bool,
+    pub synced: Arc<AtomicBool>,
     pub creates: bool,
     pub postgres: postgres::Connector,
 }
@@ -55,7 +57,7 @@ impl Connector {
         Self {
             endpoint: config.ledger.clone(),
             limits: Limits { lock_wait: silence / 2, ..Limits::new(silence, config.lease) },
-            synced: config.relies_on_every_ledger_write(),
+            synced: Arc::new(config.relies_on_every_ledger_write().into()),
             creates: true,
             postgres: postgres::Connector::default(),
         }
@@ -97,7 +99,7 @@ impl Connect for Connector {
         };
         migrate::bring_up_to_date(&mut backend).await?;
         if let Backend::Sqlite(connection) = &mut backend {
-            let sync = if self.synced { "FULL" } else { "NORMAL" };
+            let sync = if self.synced.load(Relaxed) { "FULL" } else { "NORMAL" };
             let settings = format!("PRAGMA journal_mode = WAL; PRAGMA synchronous = {sync}");
             // Changing the journal mode does not wait for a runner that starts at the same moment.
             while let Err(error) = connection.batch_execute(&settings).await.map_err(Error::from) {
@@ -117,6 +119,18 @@ impl Connect for Connector {
         // A newer rowcall may have migrated the ledger meanwhile.
         migrate::version(backend).await.map(drop)
     }
+}
+
+#[cfg(not(test))]
+fn own_clock() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// The runtime's, which a simulation pauses.
+#[cfg(test)]
+fn own_clock() -> i64 {
+    static START: std::sync::LazyLock<std::time::Instant> = std::sync::LazyLock::new(std::time::Instant::now);
+    1_000_000 + super::millis(tokio::time::Instant::now().into_std().saturating_duration_since(*START))
 }
 
 /// An empty ledger in memory.
@@ -162,11 +176,23 @@ impl Link {
 
     pub async fn now(&mut self) -> Result<i64> {
         let clock = match self.pooled.connection() {
-            Backend::Sqlite(_) => return Ok(jiff::Timestamp::now().as_millisecond()),
+            Backend::Sqlite(_) => return Ok(own_clock()),
             Backend::Postgres(_) => "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS bigint)",
             Backend::Mysql(_) => "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
         };
         run!(self, |c| diesel::select(diesel::dsl::sql::<BigInt>(clock)).get_result::<i64>(c))
+    }
+
+    pub async fn execute(&mut self, sql: Sql) -> Result<usize> {
+        run!(self, |c| Statement::once(sql).execute(c))
+    }
+
+    pub async fn rows(&mut self, sql: Sql) -> Result<Vec<Row>> {
+        Ok(run!(self, |c| Statement::once(sql).load::<AnyRow>(c))?.into_iter().map(|row| row.0).collect())
+    }
+
+    pub fn close(mut self) {
+        self.pooled.discard();
     }
 
     pub async fn begin(&mut self) -> Result<()> {

@@ -19,7 +19,8 @@ macro_rules! migration {
 }
 
 /// In order. MySQL cannot roll DDL back, so each must be safe to run again.
-const MIGRATIONS: &[[&str; 3]] = &[migration!("0001_ledger.sql"), migration!("0002_diagnosis.sql")];
+const MIGRATIONS: &[[&str; 3]] =
+    &[migration!("0001_ledger.sql"), migration!("0002_diagnosis.sql"), migration!("0003_set_aside.sql")];
 
 /// 0 for a ledger that is yet to be created. One from a newer rowcall is refused.
 pub async fn version(backend: &mut Backend) -> Result<usize> {

@@ -3,9 +3,11 @@
 //! Runners coordinate through it alone. All its times are milliseconds since 1970 by its own
 //! clock, so hosts need not agree on the time.
 
+mod counter;
 mod diagnosis;
 mod gap;
 mod history;
+mod lane;
 mod lease;
 mod link;
 mod migrate;
@@ -13,21 +15,24 @@ mod position;
 mod record;
 mod runners;
 mod schema;
-mod suspect;
+mod set_aside;
+mod subject;
 mod trigger;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use diagnosis::Diagnosed;
 pub use gap::Gap;
 pub use history::{Firing, HistoryFilter};
-pub use lease::{Lapsed, Lease, LeaseRow, Refusal, Request};
-pub use position::Advance;
-pub use record::{Backoff, Conclusion};
+pub use lease::{Lapsed, Lease, LeaseRow, Refusal, Request, Slots};
+pub use position::{Advance, FLOOR};
+pub use record::{Backoff, Record};
 pub use runners::RunnerRow;
-pub use suspect::Suspect;
+pub use set_aside::{Due, SetAsideCounts};
+pub use subject::SubjectRow;
 pub use trigger::{STOPPED, TriggerState};
 
 use crate::config::{Config, Endpoint};
@@ -47,8 +52,9 @@ struct Shared {
     lease: Duration,
     /// False for one that is opened as it is, in whatever format.
     migrates: bool,
-    /// The tokens of the leases that this process holds.
-    held: Mutex<HashSet<String>>,
+    synced: Arc<AtomicBool>,
+    /// The tokens of the leases that this process holds, with their triggers.
+    held: Mutex<HashMap<String, String>>,
 }
 
 impl Ledger {
@@ -67,6 +73,7 @@ impl Ledger {
         let size = if matches!(config.ledger, Endpoint::Sqlite(_)) { 1 } else { SERVER_CONNECTIONS };
         Self(Arc::new(Shared {
             endpoint: config.ledger.clone(),
+            synced: connector.synced.clone(),
             connections: Pool::new(connector, size, limits.silence),
             limits,
             lease: config.lease,
@@ -78,6 +85,18 @@ impl Ledger {
     /// Tries the ledger without creating or migrating it. False if it is yet to be created.
     pub async fn exists(config: &Config) -> Result<bool> {
         Connector::new(config).inspect().await.doing(|| format!("opening the ledger ({})", config.ledger))
+    }
+
+    /// Takes up a reloaded configuration, whose triggers may need every write to be synced.
+    pub async fn reconfigure(&self, config: &Config) -> Result<()> {
+        if config.relies_on_every_ledger_write() && matches!(self.0.endpoint, Endpoint::Sqlite(_)) {
+            // Its one connection is opened anew.
+            let link = self.link().await?;
+            if !self.0.synced.swap(true, Relaxed) {
+                link.close();
+            }
+        }
+        Ok(())
     }
 
     pub async fn now(&self) -> Result<i64> {

@@ -8,6 +8,10 @@ use super::schema::rowcall_position::dsl as positions;
 use super::{Gap, Ledger, gap};
 use crate::model::Result;
 
+/// The part that tells how far a queue or a shadow holds only changes that are set aside. It goes
+/// whenever one of those does.
+pub const FLOOR: i64 = -1;
+
 /// Changes to the numbered parts of a trigger's position.
 #[derive(Debug, Clone, Default)]
 pub struct Advance {
@@ -20,13 +24,6 @@ pub struct Advance {
 }
 
 impl Ledger {
-    /// Removes a trigger's position and its suspects.
-    pub async fn forget(&self, trigger: &str) -> Result<()> {
-        let keys: Vec<_> = self.suspects(trigger).await?.into_iter().map(|suspect| suspect.item.key).collect();
-        self.change_suspects(trigger, &[], &keys).await?;
-        advance(&mut self.link().await?, trigger, &Advance { afresh: true, ..Advance::default() }).await
-    }
-
     pub async fn position(&self, trigger: &str, part: i64) -> Result<Option<Vec<u8>>> {
         let mut link = self.link().await?;
         let stored = positions::rowcall_position.find((trigger, part)).select(positions::data);

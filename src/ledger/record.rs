@@ -1,4 +1,4 @@
-//! Records a firing's end, all of it in one transaction.
+//! Records a batch's end, all of it in one transaction.
 
 use std::time::Duration;
 
@@ -7,13 +7,13 @@ use diesel_async::RunQueryDsl;
 
 use super::link::{Link, run};
 use super::schema::rowcall_trigger::dsl as triggers;
-use super::{Advance, Firing, Lease, Ledger, Suspect, history, millis, position, storable, suspect};
-use crate::model::{Items, Key, Outcome, Result, Settlement};
+use super::{Advance, Firing, Lease, SubjectRow, history, millis, position, set_aside, storable, subject};
+use crate::model::{Fault, Items, Outcome, Result, SetAside, Settlement};
 
 /// When the trigger may fire next.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Backoff {
-    /// Failed firings in a row.
+    /// Failed batches in a row.
     pub failures: i32,
     pub delay: Duration,
 }
@@ -22,64 +22,77 @@ impl Backoff {
     pub const CLEAR: Self = Self { failures: 0, delay: Duration::ZERO };
 }
 
-/// What a firing leaves in the ledger, beside its settlement.
+/// What a batch leaves in the ledger, beside its settlement.
 #[derive(Debug, Default)]
-pub struct Conclusion {
-    pub firing: Option<Firing>,
-    /// The reason for a failure, with the script's last word.
+pub struct Record {
+    /// Each with the rows whose keys the history keeps.
+    pub firings: Vec<(Firing, Items)>,
+    /// The reason for the last failure, with the script's last word.
     pub error: Option<String>,
-    /// The rows whose keys the history keeps.
-    pub keys: Items,
-    pub pace: Option<Backoff>,
-    /// The rows were given up for good, whatever the outcome.
-    pub done: bool,
+    pub backoff: Option<Backoff>,
+    /// Times that the destination took rows for good, or that they were given up.
+    pub successes: i64,
     /// Since when rows have been waiting, if that is news.
     pub waiting_since: Option<Option<i64>>,
-    pub blame: Vec<Suspect>,
-    pub clear: Vec<Key>,
+    pub set_aside: Vec<SetAside>,
+    /// The serial numbers of the changes that are no longer set aside.
+    pub cleared: Vec<i64>,
     pub advance: Option<Advance>,
+    /// What `set_aside` and `advance` are about.
+    pub subject: Option<SubjectRow>,
 }
 
 impl Lease {
     /// Fails with `LeaseLost`, and records nothing, unless the lease is still this holder's.
-    pub async fn record(&self, settlement: &Settlement, conclusion: &Conclusion) -> Result<()> {
+    /// A record with a firing counts once, however often it is made.
+    pub async fn record(&self, settlement: &Settlement, record: &Record) -> Result<()> {
+        match (self.try_recording(settlement, record).await, record.firings.first()) {
+            (Err(error), Some((firing, _))) if error.fault == Fault::Rejected => {
+                if self.ledger.has_firing(&firing.id).await? { Ok(()) } else { Err(error) }
+            }
+            (recorded, _) => recorded,
+        }
+    }
+
+    async fn try_recording(&self, settlement: &Settlement, record: &Record) -> Result<()> {
         let mut link = self.ledger.transaction().await?;
         self.store(&mut link, settlement).await?;
-        note(&mut link, &self.trigger, conclusion).await?;
-        suspect::change(&mut link, &self.trigger, &conclusion.blame, &conclusion.clear).await?;
-        if let Some(advance) = &conclusion.advance {
+        note(&mut link, &self.trigger, record).await?;
+        if let Some(subject) =
+            record.subject.as_ref().filter(|_| record.advance.is_some() || !record.set_aside.is_empty())
+        {
+            subject::set(&mut link, subject).await?;
+        }
+        if let Some(advance) = &record.advance {
             position::advance(&mut link, &self.trigger, advance).await?;
         }
-        if let Some(firing) = &conclusion.firing {
-            history::add(&mut link, firing, &conclusion.keys).await?;
+        set_aside::change(&mut link, &self.trigger, &record.set_aside, &record.cleared).await?;
+        for (firing, keys) in &record.firings {
+            history::add(&mut link, firing, keys).await?;
         }
         link.commit().await
     }
 }
 
-impl Ledger {
-    pub async fn set_pace(&self, trigger: &str, pace: Backoff) -> Result<()> {
-        note(&mut self.link().await?, trigger, &Conclusion { pace: Some(pace), ..Conclusion::default() }).await
-    }
-}
-
-async fn note(link: &mut Link, trigger: &str, conclusion: &Conclusion) -> Result<()> {
-    if conclusion.firing.is_none() && conclusion.pace.is_none() {
+async fn note(link: &mut Link, trigger: &str, record: &Record) -> Result<()> {
+    if record.firings.is_empty() && record.backoff.is_none() && record.error.is_none() {
         return Ok(());
     }
     let now = link.now().await?;
-    let firing = conclusion.firing.as_ref();
-    let succeeded = firing.is_some_and(|firing| firing.outcome == Outcome::Success.name());
-    let error = conclusion.error.as_deref().map(storable);
+    let succeeded = record.firings.iter().any(|(firing, _)| firing.outcome == Outcome::Success.name());
+    let error = record.error.as_deref().map(storable);
     let changes = (
-        triggers::successes.eq(triggers::successes + i64::from(conclusion.done)),
-        conclusion
-            .pace
-            .map(|pace| (triggers::failures.eq(pace.failures), triggers::retry_at.eq(now + millis(pace.delay)))),
-        firing.map(|firing| (triggers::last_firing_at.eq(now), triggers::last_outcome.eq(&firing.outcome))),
+        triggers::successes.eq(triggers::successes + record.successes),
+        record.backoff.map(|backoff| {
+            (triggers::failures.eq(backoff.failures), triggers::retry_at.eq(now + millis(backoff.delay)))
+        }),
+        record
+            .firings
+            .last()
+            .map(|(last, _)| (triggers::last_firing_at.eq(now), triggers::last_outcome.eq(&last.outcome))),
         succeeded.then(|| triggers::last_success_at.eq(now)),
         error.as_ref().map(|error| (triggers::last_error.eq(error), triggers::last_error_at.eq(now))),
-        conclusion.waiting_since.map(|since| triggers::waiting_since.eq(since)),
+        record.waiting_since.map(|since| triggers::waiting_since.eq(since)),
     );
     run!(link, |c| diesel::update(triggers::rowcall_trigger.find(trigger)).set(changes).execute(c)).map(drop)
 }

@@ -23,9 +23,10 @@ diesel::table! {
 }
 
 diesel::table! {
-    rowcall_lease_keys (first_id, part) {
+    rowcall_lease_part (first_id, part) {
         first_id -> BigInt,
         part -> Integer,
+        verdict -> Text,
         data -> Binary,
     }
 }
@@ -39,7 +40,8 @@ diesel::table! {
         failures -> Integer,
         retry_at -> BigInt,
         successes -> BigInt,
-        has_suspects -> Bool,
+        #[sql_name = "has_suspects"]
+        has_set_aside -> Bool,
         waiting_since -> Nullable<BigInt>,
         last_firing_at -> Nullable<BigInt>,
         last_outcome -> Nullable<Text>,
@@ -52,6 +54,47 @@ diesel::table! {
 }
 
 diesel::table! {
+    rowcall_set_aside (trigger_name, serial) {
+        trigger_name -> Text,
+        serial -> BigInt,
+        item -> Binary,
+        waits_for -> Text,
+        failures -> Integer,
+        attempts -> Integer,
+        successes_before -> BigInt,
+        successes_seen -> BigInt,
+        since -> BigInt,
+        due_at -> BigInt,
+        error -> Text,
+    }
+}
+
+diesel::table! {
+    rowcall_lane (trigger_name, lane, serial) {
+        trigger_name -> Text,
+        lane -> Text,
+        serial -> BigInt,
+    }
+}
+
+diesel::table! {
+    rowcall_counter (trigger_name) {
+        trigger_name -> Text,
+        last_serial -> BigInt,
+        rate_at -> BigInt,
+    }
+}
+
+diesel::table! {
+    rowcall_subject (trigger_name) {
+        trigger_name -> Text,
+        table_digest -> Text,
+        description -> Text,
+    }
+}
+
+diesel::table! {
+    /// Only in a ledger before format 3, which commands that change nothing read as it is.
     rowcall_suspect (trigger_name, key_digest) {
         trigger_name -> Text,
         key_digest -> Text,

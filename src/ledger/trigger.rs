@@ -24,7 +24,7 @@ pub struct TriggerState {
     pub failures: i32,
     pub retry_at: i64,
     pub successes: i64,
-    pub has_suspects: bool,
+    pub has_set_aside: bool,
     pub waiting_since: Option<i64>,
     pub last_firing_at: Option<i64>,
     pub last_outcome: Option<String>,
@@ -53,9 +53,9 @@ impl Ledger {
     }
 
     /// The triggers that have rows set aside.
-    pub async fn with_suspects(&self) -> Result<Vec<String>> {
+    pub async fn with_set_aside(&self) -> Result<Vec<String>> {
         let mut link = self.link().await?;
-        run!(link, |c| triggers::rowcall_trigger.filter(triggers::has_suspects).select(triggers::name).load(c))
+        run!(link, |c| triggers::rowcall_trigger.filter(triggers::has_set_aside).select(triggers::name).load(c))
     }
 
     /// Gives the trigger a row, if it has none.
@@ -70,6 +70,13 @@ impl Ledger {
             inserted(run!(link, |c| diesel::insert_into(triggers::rowcall_trigger).values(&row).execute(c)))?;
         }
         Ok(link)
+    }
+
+    /// A transaction that has the trigger's row to itself.
+    pub(super) async fn transaction_on(&self, trigger: &str) -> Result<Link> {
+        let mut link = self.enrolled(trigger).await?;
+        link.begin().await?;
+        lock(&mut link, trigger).await.map(|()| link)
     }
 
     /// Resuming also asks for a poll at once.
@@ -123,4 +130,10 @@ impl Ledger {
         );
         run!(link, |c| diesel::update(triggers::rowcall_trigger.find(trigger)).set(noted).execute(c)).map(drop)
     }
+}
+
+/// Makes the trigger's writers take turns, until `link`'s transaction ends.
+pub(super) async fn lock(link: &mut Link, trigger: &str) -> Result<()> {
+    let own = triggers::rowcall_trigger.find(trigger);
+    run!(link, |c| diesel::update(own).set(triggers::paused.eq(triggers::paused)).execute(c)).map(drop)
 }

@@ -25,8 +25,6 @@ pub enum Fault {
     LeaseLost,
     /// The ledger never learnt how a firing ended. Leave its lease to lapse.
     Unrecorded,
-    /// The runner was asked to stop before the script had started.
-    Stopping,
 }
 
 #[derive(Debug, Clone)]

@@ -14,6 +14,9 @@ pub struct Item {
 }
 
 impl Item {
+    /// In the ledger, a version that stands for all of a row's.
+    pub const ANY_VERSION: u128 = u128::MAX;
+
     pub fn new(key: Key, event: Event, version: u128) -> Self {
         Self { key, event, version, values: Vec::new() }
     }
@@ -23,7 +26,7 @@ impl Item {
     }
 }
 
-/// The rows of one firing, in compressed parts, so that millions fit in little memory.
+/// The rows of one batch, in compressed parts, so that millions fit in little memory.
 /// A part is also what one transaction settles.
 #[derive(Debug, Clone, Default)]
 pub struct Items {
@@ -86,6 +89,15 @@ impl Items {
     /// Takes the first part out.
     pub fn shift(&mut self) -> Option<Result<Vec<Item>>> {
         (!self.parts.is_empty()).then(|| Self::unpack(&self.parts.remove(0)))
+    }
+
+    /// Those whose places `keeps`, each in the part that it had.
+    pub fn filtered(&self, keeps: impl Fn(usize) -> bool) -> Result<Self> {
+        let (mut kept, mut places) = (Self::default(), 0..);
+        for part in self.parts() {
+            kept.extend_part(part?.into_iter().filter(|_| places.next().is_some_and(&keeps)));
+        }
+        Ok(kept)
     }
 
     pub fn append(&mut self, other: Self) {

@@ -1,5 +1,6 @@
-//! The words that every layer shares: value, key, event, outcome, error.
+//! The words that every layer shares: value, key, change, receipt, error.
 
+mod change;
 mod error;
 mod event;
 mod finding;
@@ -8,9 +9,13 @@ mod isolation;
 mod items;
 mod name;
 mod outcome;
+mod places;
+mod receipt;
+mod set_aside;
 mod suggest;
 mod value;
 
+pub use change::{Change, Identity, Label, Lane, Remaining, Rules, Settling, Unfit};
 pub use error::{Doing, Error, Fault, Result};
 pub use event::{Counts, Event};
 pub use finding::{Finding, Severity};
@@ -18,6 +23,9 @@ pub use ids::{ExecutionTriple, IdPool};
 pub use isolation::Isolation;
 pub use items::{Item, Items};
 pub use name::{Identifier, TableName};
-pub use outcome::{Answer, Outcome, Settlement, Verdict};
+pub use outcome::{Answer, Outcome, Portion, Refused, Settlement, Verdict};
+pub use places::Places;
+pub use receipt::{Receipt, Receipts, Rejection, Stop};
+pub use set_aside::{Past, SetAside, Wait};
 pub use suggest::did_you_mean;
 pub use value::{Key, OneWayText, Row, Value, digest};

@@ -42,11 +42,6 @@ impl Outcome {
             Self::Interrupted => "interrupted",
         }
     }
-
-    /// Whether the script had its chance with the rows, and failed.
-    pub fn may_blame_rows(self) -> bool {
-        matches!(self, Self::Failed | Self::TimedOut | Self::BadData)
-    }
 }
 
 impl fmt::Display for Outcome {
@@ -65,11 +60,24 @@ pub struct Answer {
     pub output: String,
     /// How long the receiver asked to be left alone.
     pub retry_after: Option<std::time::Duration>,
+    /// The rows that a success leaves out.
+    pub refused: Vec<Refused>,
+}
+
+/// A line of a report.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Refused {
+    /// Counting from 1.
+    pub row: usize,
+    #[serde(default)]
+    pub error: Option<String>,
+    #[serde(default)]
+    pub later: bool,
 }
 
 impl Answer {
     pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self { outcome, reason: reason.into(), output: String::new(), retry_after: None }
+        Self { outcome, reason: reason.into(), output: String::new(), retry_after: None, refused: Vec::new() }
     }
 
     /// The reason, and the script's last word.
@@ -81,7 +89,7 @@ impl Answer {
     }
 }
 
-/// What becomes of a firing's delivered rows.
+/// What the source does with rows when a batch is over.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Verdict {
     /// They wait again.
@@ -105,11 +113,21 @@ impl Verdict {
     }
 }
 
-/// All that is left to do for a lease. Rows that it does not list go back to waiting.
+/// The rows of a batch that have one verdict.
 #[derive(Debug, Clone, Default)]
-pub struct Settlement {
+pub struct Portion {
     pub verdict: Verdict,
     pub items: Items,
-    /// The number of delivered rows, which is all that is known of a table with no key.
+    /// Their number, which is all that is known of a table with no key.
     pub rows: u64,
+}
+
+/// All that is left to do for a lease. Rows that it does not list go back to waiting.
+#[derive(Debug, Clone, Default)]
+pub struct Settlement(pub Vec<Portion>);
+
+impl Settlement {
+    pub fn of(verdict: Verdict, items: Items, rows: usize) -> Self {
+        Self(vec![Portion { verdict, items, rows: rows as u64 }])
+    }
 }

@@ -25,6 +25,8 @@ pub enum Value {
     OneWayText(Box<OneWayText>),
     /// Not known: the change was captured without it.
     Absent,
+    /// Not read, as its row is larger than `max-row-bytes`.
+    TooLarge,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -109,7 +111,7 @@ impl Value {
     /// The text that a script sees: base64 for bytes, and nothing for NULL.
     pub fn to_text(&self) -> Cow<'_, str> {
         match self {
-            Self::Null | Self::Absent => "".into(),
+            Self::Null | Self::Absent | Self::TooLarge => "".into(),
             Self::Bool(flag) => if *flag { "true" } else { "false" }.into(),
             Self::Integer(number) => itoa::Buffer::new().format(*number).to_owned().into(),
             Self::Real(f64::INFINITY) => "Infinity".into(),

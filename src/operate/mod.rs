@@ -13,8 +13,8 @@ pub use requeue::requeue;
 
 use serde::Serialize;
 
-use crate::ledger::{Firing, Suspect};
-use crate::model::Event;
+use crate::ledger::Firing;
+use crate::model::{Event, SetAside};
 
 /// A row that has failed alone, as listings show it.
 #[derive(Serialize)]
@@ -28,9 +28,10 @@ pub struct FailingRow {
     pub error: String,
 }
 
-impl From<Suspect> for FailingRow {
-    fn from(suspect: Suspect) -> Self {
-        let Suspect { item, parked, attempts, since, error, .. } = suspect;
+impl From<SetAside> for FailingRow {
+    fn from(record: SetAside) -> Self {
+        let parked = record.is_parked();
+        let SetAside { item, attempts, since, error, .. } = record;
         Self { key: item.key.to_string(), event: item.event, parked, attempts, since: Some(since), error }
     }
 }

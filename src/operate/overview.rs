@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{ShownGap, time};
 use crate::config::{Config, Trigger};
 use crate::db::Databases;
-use crate::ledger::{Diagnosed, Gap, LeaseRow, Ledger, STOPPED, TriggerState};
+use crate::ledger::{Diagnosed, Gap, LeaseRow, Ledger, STOPPED, SetAsideCounts, TriggerState};
 use crate::model::Result;
 use crate::source::{self, Backlog, Diagnosis};
 
@@ -41,6 +41,8 @@ pub struct Report {
     pub claimed: Option<u64>,
     /// Rows that failed alone and are tried again. They are among the waiting.
     pub retrying: u64,
+    /// Rows that wait behind one of those, or behind a parked one. They are among the waiting too.
+    pub held: u64,
     pub parked: u64,
     pub backlog_seconds: Option<i64>,
     pub failures_in_a_row: i32,
@@ -79,8 +81,7 @@ pub struct Overview {
     states: HashMap<String, TriggerState>,
     leases: HashMap<String, Vec<LeaseRow>>,
     attended: HashSet<String>,
-    /// By trigger, and whether they are parked.
-    suspects: HashMap<(String, bool), u64>,
+    set_aside: HashMap<String, SetAsideCounts>,
     diagnoses: HashMap<String, Diagnosed>,
     gaps: Vec<Gap>,
 }
@@ -102,12 +103,7 @@ impl Overview {
         Ok(Self {
             now: ledger.now().await?,
             states: ledger.trigger_states().await?.into_iter().map(|state| (state.name.clone(), state)).collect(),
-            suspects: ledger
-                .suspect_counts()
-                .await?
-                .into_iter()
-                .map(|(name, parked, count)| ((name, parked), count.unsigned_abs()))
-                .collect(),
+            set_aside: ledger.set_aside_counts().await?,
             diagnoses: ledger.findings().await?.into_iter().map(|found| (found.trigger_name.clone(), found)).collect(),
             gaps: ledger.gaps(None).await?,
             attended: runners.iter().flat_map(|runner| runner.triggers.split(' ')).map(String::from).collect(),
@@ -155,13 +151,12 @@ impl Overview {
             () if state.failures > 0 && state.retry_at > self.now => State::BackingOff,
             () => State::Idle,
         };
-        let [retrying, parked] =
-            [false, true].map(|parked| self.suspects.get(&(name.clone(), parked)).copied().unwrap_or(0));
+        let SetAsideCounts { queued, retrying, held, parked } = self.set_aside.get(name).copied().unwrap_or_default();
         let backlog = counted.and_then(|counted| counted.as_ref().ok());
         let waiting = backlog.map(|backlog| match backlog.parked {
             Some(_) => backlog.waiting,
-            None if backlog.holds_suspects => backlog.waiting.saturating_sub(parked),
-            None => backlog.waiting + retrying,
+            None if backlog.holds_set_aside => backlog.waiting.saturating_sub(parked),
+            None => backlog.waiting + queued + retrying + held,
         });
         let stands = waiting.is_none_or(|waiting| waiting + backlog.map_or(0, |backlog| backlog.claimed) > 0);
         let (error, error_at) =
@@ -189,6 +184,7 @@ impl Overview {
             state: shown,
             waiting,
             retrying,
+            held,
             error,
             error_at,
         }

@@ -1,30 +1,44 @@
-use crate::ledger::Suspect;
-use crate::model::{Error, Key, Result};
+use std::collections::HashSet;
+
+use crate::model::{Error, Item, Items, Result, SetAside, Wait};
 use crate::source::Source;
+use crate::source::subject::Subject;
 
 /// Lets parked rows wait again, each with its own event: those with `keys`, or all. A row that
 /// is only waiting out its delay goes at once too. Returns how many.
 pub async fn requeue(source: &dyn Source, keys: &[String]) -> Result<u64> {
-    let (ledger, name) = (&source.context().ledger, &source.context().trigger.name);
-    let mut chosen = ledger.suspects(name).await?;
-    let known: Vec<String> = chosen.iter().map(|suspect| suspect.item.key.to_string()).collect();
-    if let Some(key) = keys.iter().find(|key| !known.contains(key)) {
+    let (ledger, trigger) = (&source.context().ledger, &source.context().trigger);
+    let name = &trigger.name;
+    if ledger.subject(name).await?.is_some() {
+        Subject::of(source, &*source.open().await?).await?.verify(source, true).await?;
+    }
+    let (mut after, mut chosen) = (Some(0), Vec::<(i64, Option<Item>)>::new());
+    let (wanted, mut found): (HashSet<&String>, HashSet<&String>) = (keys.iter().collect(), HashSet::new());
+    while let Some(serial) = after {
+        let page = ledger.set_aside(name, None, serial, Items::PART).await?;
+        after = page.get(Items::PART - 1).map(|last| last.serial);
+        for SetAside { serial, item, waits_for, failures, .. } in page {
+            let key = item.key.to_string();
+            if (keys.is_empty() || wanted.contains(&key)) && failures > 0 {
+                found.extend(wanted.get(&key).copied());
+                chosen.push((serial, Some(item).filter(|_| waits_for == Wait::Person)));
+            }
+        }
+    }
+    if let Some(key) = keys.iter().find(|key| !found.contains(key)) {
         return Err(Error::setup(format!("no row with the key `{key}` is parked"))
             .advise(format!("`rowcall status {name}` lists those that are")));
     }
-    chosen.retain(|suspect| keys.is_empty() || keys.contains(&suspect.item.key.to_string()));
-    let (parked, retrying): (Vec<Suspect>, Vec<Suspect>) = chosen.into_iter().partition(|suspect| suspect.parked);
-    let due = |suspect: &Suspect| Suspect { due_at: 0, ..suspect.clone() };
-    let afresh = |suspect: &Suspect| Suspect { parked: false, attempts: 0, failures: 0, ..due(suspect) };
-    let mut put: Vec<Suspect> = retrying.iter().map(due).collect();
-    let (count, clear): (u64, Vec<Key>) = match source.requeue(&parked, keys.is_empty()).await? {
-        Some(count) => (count, parked.into_iter().map(|suspect| suspect.item.key).collect()),
-        None => {
-            put.extend(parked.iter().map(afresh));
-            (parked.len() as u64, Vec::new())
-        }
-    };
-    ledger.change_suspects(name, &put, &clear).await?;
+    let (parked, retrying): (Vec<_>, Vec<_>) = chosen.into_iter().partition(|(_, parked)| parked.is_some());
+    let (serials, items): (Vec<i64>, Vec<Item>) =
+        parked.into_iter().filter_map(|(serial, item)| Some((serial, item?))).unzip();
+    let unparked = source.requeue(&items, keys.is_empty()).await?;
+    // A row that waits in its status column again needs its record only for its place in a lane.
+    match unparked.is_some() && trigger.order_key.is_empty() {
+        true => ledger.change_set_aside(name, &[], &serials).await?,
+        false => ledger.requeue(name, &serials).await?,
+    }
+    ledger.requeue(name, &Vec::from_iter(retrying.iter().map(|(serial, _)| *serial))).await?;
     ledger.call(name).await?;
-    Ok(count + retrying.len() as u64)
+    Ok(unparked.unwrap_or(serials.len() as u64) + retrying.len() as u64)
 }

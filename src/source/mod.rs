@@ -5,6 +5,8 @@
 
 mod cursor;
 pub mod diagnosis;
+mod fill;
+mod floor;
 mod install;
 mod pick;
 mod poll;
@@ -13,10 +15,14 @@ mod queue;
 mod ring;
 mod selection;
 mod shadow;
+#[cfg(test)]
+pub mod simulated;
 mod sink;
 mod state;
 pub mod status;
 mod stored;
+pub mod subject;
+mod sweep;
 mod unmarked;
 mod write;
 
@@ -25,16 +31,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use diagnosis::Diagnosis;
+pub use fill::{Filled, Want, advance_over, fill, gone};
 pub use install::Plan;
 pub use pick::{Pick, Skip};
-pub use sink::{Filled, Sink};
+pub use sink::Sink;
 pub use state::{State, Terms};
 
 use crate::config::{Config, SourceSettings, Start, Trigger};
-use crate::db::{Database, Databases, Shape, Table};
-use crate::ledger::{Advance, Diagnosed, Lease, Ledger, Suspect};
-use crate::model::{Error, Fault, Finding, Item, Result};
-use crate::payload::Layout;
+use crate::db::{Column, Database, Databases, Shape, Table};
+use crate::ledger::{Advance, Diagnosed, Lease, Ledger};
+use crate::model::{Error, Fault, Finding, Identity, Item, Remaining, Result, Rules, Settling};
+use crate::spool::Layout;
 
 /// What every source works with.
 pub struct Context {
@@ -50,8 +57,8 @@ pub struct Backlog {
     pub claimed: u64,
     /// None where only the ledger knows.
     pub parked: Option<u64>,
-    /// Whether rows that the ledger has parked are among those counted as waiting.
-    pub holds_suspects: bool,
+    /// Whether rows that the ledger has set aside are among those counted as waiting.
+    pub holds_set_aside: bool,
 }
 
 #[async_trait]
@@ -61,8 +68,8 @@ pub trait Source: Send + Sync {
     /// Whether anything may be waiting. It is cheap, and writes nothing anywhere.
     async fn poll(&self) -> Result<bool>;
 
-    /// Reads the catalog for one firing, so that each sees the table as it is now.
-    async fn open(&self) -> Result<Box<dyn Batch + '_>>;
+    /// Reads the catalog for one batch, so that each sees the table as it is now.
+    async fn open(&self) -> Result<Box<dyn Reader + '_>>;
 
     /// What keeps changes from being captured or from moving, though no statement fails. It reads
     /// little beyond the catalog, as a runner repeats it. `before` is what the last one found.
@@ -80,7 +87,7 @@ pub trait Source: Send + Sync {
 
     /// Lets parked rows wait again: those in `parked`, and with `all` those too that the ledger
     /// does not know. Returns how many, or None if the ledger alone holds them back.
-    async fn requeue(&self, _parked: &[Suspect], _all: bool) -> Result<Option<u64>> {
+    async fn requeue(&self, _parked: &[Item], _all: bool) -> Result<Option<u64>> {
         Ok(None)
     }
 
@@ -110,20 +117,9 @@ pub trait Source: Send + Sync {
     }
 }
 
-/// How a failing batch may be split.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Passing {
-    /// Any rows can go first, and a bad one is set aside.
-    Free,
-    /// Rows go in turn, but a bad one is set aside.
-    InTurn,
-    /// Rows go in turn, and a bad one holds up those behind it.
-    Never,
-}
-
-/// One firing's work in the watched database. No call leaves a transaction or a cursor open.
+/// One batch's work in the watched database. No call leaves a transaction or a cursor open.
 #[async_trait]
-pub trait Batch: Send + Sync {
+pub trait Reader: Send + Sync {
     fn layout(&self) -> Layout;
 
     /// All that settling needs. It is in the ledger before any row is claimed.
@@ -137,15 +133,15 @@ pub trait Batch: Send + Sync {
         Vec::from_iter(self.table())
     }
 
-    /// Whether its items have keys that a person knows the rows by.
-    fn has_key(&self) -> bool;
+    /// The columns that its items have for a key.
+    fn key(&self) -> Vec<Column>;
 
-    fn passing(&self) -> Passing;
+    fn rules(&self) -> Rules;
 
-    /// Marks the picked rows as this lease's, where the technique has marks. Returns the rows
-    /// that the database would not let it mark.
-    async fn claim(&mut self, _lease: &Lease, _pick: &Pick<'_>) -> Result<Vec<(Item, Error)>> {
-        Ok(Vec::new())
+    /// Marks the picked rows as this lease's, where the technique has marks. Those that the database
+    /// will not let it mark are read as unfit.
+    async fn claim(&mut self, _lease: &Lease, _pick: &Pick<'_>) -> Result<()> {
+        Ok(())
     }
 
     /// Parks a row that could not be claimed. False if the database refuses that too.
@@ -154,7 +150,12 @@ pub trait Batch: Send + Sync {
     }
 
     /// Reads the claimed rows, or else the picked ones, in order. Changes nothing.
-    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink) -> Result<()>;
+    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()>;
+
+    /// How many rows wait up to and with `last`, if it has a floor.
+    async fn count_through(&self, _last: &Item) -> Result<u64> {
+        Ok(0)
+    }
 
     /// Where the source stands once the rows that were read are done with.
     fn advance(&mut self) -> Option<Advance> {
@@ -180,9 +181,9 @@ pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>, databases: &Databases, l
 
 impl Context {
     /// Fails if a migration has come between `open` and the read, whose rows may then lack a column.
-    pub async fn confirm_unaltered(&self, batch: &dyn Batch) -> Result<()> {
+    async fn confirm_unaltered(&self, reader: &dyn Reader) -> Result<()> {
         let session = &mut self.database.session().await?;
-        for table in batch.described().into_iter().filter(|table| table.shape != Shape::Query) {
+        for table in reader.described().into_iter().filter(|table| table.shape != Shape::Query) {
             let now = session.find_table(&table.exact_name()).await?;
             let typed = |table: &Table| {
                 table.columns.iter().map(|column| (column.name.clone(), column.declared.clone())).collect::<Vec<_>>()
@@ -194,12 +195,27 @@ impl Context {
         Ok(())
     }
 
-    /// `parking` if the trigger has `park = true`, which needs a key.
-    fn passing<K>(&self, key: &[K], parking: Passing) -> Result<Passing> {
-        match (self.trigger.park, key.is_empty()) {
-            (false, _) => Ok(Passing::Never),
-            (true, false) => Ok(parking),
-            (true, true) => Err(Error::setup("`park = true` needs a key to know a row by; set `key-columns`")),
+    /// The rules for rows with `key` that stay where they are until each is settled.
+    fn rules<K>(&self, key: &[K]) -> Result<Rules> {
+        let (trigger, has_key) = (&self.trigger, !key.is_empty());
+        let needs_key = [(trigger.park, "park = true"), (!trigger.order_key.is_empty(), "order-key")];
+        if let Some((_, setting)) = needs_key.iter().find(|(is_set, _)| *is_set && !has_key) {
+            return Err(Error::setup(format!("`{setting}` needs a key to know a row by; set `key-columns`")));
         }
+        Ok(Rules {
+            has_key,
+            identity: Identity::Key,
+            settling: Settling::Each,
+            remaining: Remaining::All,
+            can_set_aside: has_key,
+            may_pass: has_key && (trigger.park || trigger.status().is_some() || !trigger.order_key.is_empty()),
+            has_floor: false,
+            reads_ahead: false,
+        })
+    }
+
+    /// The rules for rows with `key` that a position passes.
+    fn rules_in_turn<K>(&self, key: &[K]) -> Result<Rules> {
+        Ok(Rules { settling: Settling::InTurn, remaining: Remaining::None, ..self.rules(key)? })
     }
 }

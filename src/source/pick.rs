@@ -1,10 +1,8 @@
-//! Which rows a firing takes.
+//! Which rows a batch takes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::config::Trigger;
-use crate::ledger::{Ledger, Suspect};
-use crate::model::{Item, Key, Result, digest};
+use crate::model::{Identity, Item, Items, Result, SetAside};
 
 #[derive(Clone, Copy)]
 pub struct Pick<'a> {
@@ -12,7 +10,7 @@ pub struct Pick<'a> {
     /// Just these, if they still wait.
     pub only: Option<&'a [Item]>,
     pub skip: &'a Skip,
-    /// The firing before was full and succeeded, so the search may go on from where that ended.
+    /// The batch before was full and went through, so the search may go on from where that ended.
     pub resume: bool,
 }
 
@@ -27,57 +25,73 @@ impl<'a> Pick<'a> {
     }
 }
 
-/// Rows that wait but are not to be taken: suspects, and those that only await settling.
+/// Rows that the source reads as waiting, but that are not to be taken.
 #[derive(Debug, Default)]
 pub struct Skip {
-    /// By the key's digest: each version, and whether it is a suspect's.
-    versions: HashMap<u128, Vec<(u128, bool)>>,
+    identity: Identity,
+    /// By identity: the version and the serial number.
+    set_aside: HashMap<u128, (u128, i64)>,
+    /// Dealt with, and only awaiting settling: by identity and version.
+    unsettled: HashSet<(u128, u128)>,
     count: usize,
+    /// In the batches before this one, which was read ahead.
+    pub in_flight: Vec<Item>,
+    in_flight_identities: HashSet<u128>,
+    /// The last of the first rows, which are all set aside and are not read at all.
+    pub floor: Option<Item>,
 }
 
 impl Skip {
-    /// A row that is parked in a status column has stopped waiting. If it waits, it was marked anew.
-    pub fn of_suspects(trigger: &Trigger, suspects: &[Suspect]) -> Self {
-        let mut skip = Self::default();
-        for suspect in suspects.iter().filter(|suspect| !suspect.parked || trigger.status().is_none()) {
-            skip.add(&suspect.item, true);
-        }
-        skip
+    pub fn new(identity: Identity) -> Self {
+        Self { identity, ..Self::default() }
     }
 
-    pub fn add(&mut self, item: &Item, suspect: bool) {
-        self.versions.entry(digest(&item.key.0)).or_default().push((item.version, suspect));
+    pub fn add_set_aside(&mut self, record: &SetAside) {
+        self.set_aside.insert(self.identity.of(&record.item), (record.item.version, record.serial));
         self.count += 1;
     }
 
-    /// Adds the rows that were delivered, and only await settling.
-    pub async fn add_unsettled(&mut self, ledger: &Ledger, trigger: &str) -> Result<()> {
-        for part in ledger.unsettled(trigger).await?.parts() {
-            part?.iter().for_each(|item| self.add(item, false));
+    pub fn add_unsettled(&mut self, items: &Items) -> Result<()> {
+        for part in items.parts() {
+            for item in part? {
+                self.unsettled.insert((self.identity.of(&item), item.version));
+                self.count += 1;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_in_flight(&mut self, items: &Items) -> Result<()> {
+        for part in items.parts() {
+            let part = part?;
+            self.in_flight_identities.extend(part.iter().map(|item| self.identity.of(item)));
+            self.in_flight.extend(part);
         }
         Ok(())
     }
 
     pub fn len(&self) -> usize {
-        self.count
+        self.count + self.in_flight.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.count == 0
+    /// The serial number of the record that stands for `item`. A row that has changed since may have none.
+    pub fn record_of(&self, item: &Item) -> Option<i64> {
+        let (version, serial) = self.set_aside.get(&self.identity.of(item))?;
+        self.identity.covers(*version, item.version).then_some(*serial)
     }
 
-    /// A row that has changed since is not covered, and gets a new chance.
+    pub fn serials(&self) -> impl Iterator<Item = i64> {
+        self.set_aside.values().map(|(_, serial)| *serial)
+    }
+
     pub fn covers(&self, item: &Item) -> bool {
-        self.of(&item.key).iter().any(|(version, _)| *version == item.version)
-    }
-
-    /// Whether some version of the key is a suspect.
-    pub fn suspects(&self, key: &Key) -> bool {
-        self.of(key).iter().any(|(_, suspect)| *suspect)
-    }
-
-    fn of(&self, key: &Key) -> &[(u128, bool)] {
-        if self.is_empty() { &[] } else { self.versions.get(&digest(&key.0)).map_or(&[], Vec::as_slice) }
+        if self.len() == 0 {
+            return false;
+        }
+        let identity = self.identity.of(item);
+        self.in_flight_identities.contains(&identity)
+            || self.unsettled.contains(&(identity, item.version))
+            || self.record_of(item).is_some()
     }
 }
 

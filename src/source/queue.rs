@@ -5,11 +5,11 @@ use async_trait::async_trait;
 use super::poll::KeptPoll;
 use super::selection::Selection;
 use super::unmarked::{Disposal, Events, Unmarked};
-use super::{Backlog, Batch, Context, Diagnosis, Passing, Source};
+use super::{Backlog, Context, Diagnosis, Reader, Source};
 use crate::config::QueueSettings;
 use crate::db::Session;
 use crate::ledger::Diagnosed;
-use crate::model::{Finding, Result};
+use crate::model::{Finding, Identity, Result, Rules};
 
 pub struct Queue {
     context: Context,
@@ -22,14 +22,21 @@ impl Queue {
         Self { context, settings: settings.clone(), poll: KeptPoll::default() }
     }
 
-    async fn batch(&self, session: &mut Session) -> Result<Unmarked<'_>> {
+    async fn rows(&self, session: &mut Session) -> Result<Unmarked<'_>> {
         let selection = Selection::resolve(session, &self.settings.table).await?;
         selection.require_writable()?;
         let column = self.settings.event_column.as_ref().map(|name| selection.table.column(name)).transpose()?;
         let events = Events::of(column, &self.context.trigger);
         let filter = selection.narrowed(events.watched(&selection.table, &self.context.trigger));
-        let passing = self.context.passing(&selection.key, Passing::Free)?;
-        Ok(Unmarked::new(&self.context, selection, filter, events, Disposal::Delete, passing))
+        let is_unique = selection.has_unique_key();
+        let rules = Rules {
+            // Rows that share a key are changes of their own.
+            identity: if is_unique { Identity::Key } else { Identity::Content },
+            has_floor: is_unique && selection.is_in_key_order(),
+            reads_ahead: is_unique,
+            ..self.context.rules(&selection.key)?
+        };
+        Ok(Unmarked::new(&self.context, selection, filter, events, Disposal::Delete, rules))
     }
 }
 
@@ -40,26 +47,26 @@ impl Source for Queue {
     }
 
     async fn poll(&self) -> Result<bool> {
-        let make = || async { Ok(self.batch(&mut self.context.database.session().await?).await?.existence()) };
+        let make = || async { Ok(self.rows(&mut self.context.database.session().await?).await?.existence()) };
         Ok(!self.poll.rows(&self.context, &self.settings.table.name, make).await?.is_empty())
     }
 
-    async fn open(&self) -> Result<Box<dyn Batch + '_>> {
-        Ok(Box::new(self.batch(&mut self.context.database.session().await?).await?))
+    async fn open(&self) -> Result<Box<dyn Reader + '_>> {
+        Ok(Box::new(self.rows(&mut self.context.database.session().await?).await?))
     }
 
     async fn diagnose(&self, _: &Diagnosed) -> Result<Diagnosis> {
         let session = &mut self.context.database.session().await?;
-        let table = self.batch(session).await?.selection.table;
+        let table = self.rows(session).await?.selection.table;
         // Rows are locked before they are deleted, which a policy takes for an update.
         Ok(Diagnosis::of(table.dialect.hidden_rows(session, &table, &["SELECT", "UPDATE", "DELETE"]).await?))
     }
 
     async fn check(&self) -> Result<Vec<Finding>> {
         let session = &mut self.context.database.session().await?;
-        let batch = self.batch(session).await?;
-        batch.try_rights(session).await?;
-        let (selection, mut findings) = (&batch.selection, Vec::from_iter(batch.selection.waits_for_locks(session)));
+        let rows = self.rows(session).await?;
+        rows.try_rights(session).await?;
+        let (selection, mut findings) = (&rows.selection, Vec::from_iter(rows.selection.waits_for_locks(session)));
         if selection.order().is_none() {
             findings.push(Finding::warning(format!(
                 "{} has no key, so its rows come in no fixed order; set `order-by`",
@@ -83,6 +90,6 @@ impl Source for Queue {
 
     async fn backlog(&self) -> Result<Backlog> {
         let session = &mut self.context.database.session().await?;
-        self.batch(session).await?.backlog(session).await
+        self.rows(session).await?.backlog(session).await
     }
 }

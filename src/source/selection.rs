@@ -1,11 +1,9 @@
 //! A trigger's `table`, `columns`, `key-columns`, `where` and `order-by`, resolved in the catalog.
 
-use std::time::{Duration, Instant};
-
 use crate::config::TableSettings;
 use crate::db::{Column, Kind, Select, Session, Sql, Table, sql};
-use crate::model::{Doing, Error, Finding, Identifier, Key, Result, Row, Value};
-use crate::payload::{Field, Holds, Layout};
+use crate::model::{Doing, Error, Finding, Identifier, Result, Row};
+use crate::spool::{Field, Holds, Layout};
 
 /// Up to this many waiting rows are found through an index, and more by walking the key.
 const FEW: usize = 200;
@@ -172,29 +170,5 @@ impl Projection {
 
     pub fn places(&mut self, columns: &[Column]) -> Vec<usize> {
         columns.iter().map(|column| self.place(column)).collect()
-    }
-}
-
-/// Where a drain has got to in key order. Without it each batch would walk again over all the
-/// rows that those before it settled.
-#[derive(Default)]
-pub struct Sweep {
-    at: Option<Key>,
-    began: Option<Instant>,
-}
-
-impl Sweep {
-    /// It starts over now and then, for the rows that were marked behind it.
-    const LASTS: Duration = Duration::from_secs(10);
-
-    pub fn position(&mut self, resume: bool) -> Option<Key> {
-        if !resume || self.began.is_none_or(|began| began.elapsed() > Self::LASTS) {
-            *self = Self { at: None, began: Some(Instant::now()) };
-        }
-        self.at.clone()
-    }
-
-    pub fn move_to(&mut self, key: Option<Key>) {
-        self.at = key.filter(|key| !key.0.contains(&Value::Null));
     }
 }

@@ -1,80 +1,154 @@
-//! Takes a source's rows into a payload, up to the batch's limits.
+//! Takes the picked rows into a spool, up to the batch's limits.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
+use super::pick::take_one;
+use super::{Pick, Reader, Skip};
 use crate::config::Trigger;
-use crate::model::{Counts, Item, Items, Result, Value};
-use crate::payload::{Entry, Layout, Payload, Writer};
+use crate::model::{Change, Identity, Item, Label, Result, Unfit, Value};
+use crate::spool::Spool;
 
-pub struct Sink {
-    writer: Writer,
-    limit: u64,
-    items: Items,
-    counts: Counts,
+pub struct Sink<'a> {
+    spool: Spool,
+    limit: usize,
+    max_bytes: u64,
+    max_row_bytes: u64,
+    identity: Identity,
+    skip: &'a Skip,
+    /// How often each identity is still wanted, if only some are.
+    only: Option<HashMap<u128, usize>>,
+    /// What must come, in this order, for the read to go on.
+    expected: Option<&'a [Label]>,
+    keeps_values: bool,
+    pub lead: Lead,
     /// Whether rows wait behind those taken.
     pub more: bool,
 }
 
-pub struct Filled {
-    pub payload: Payload,
-    pub items: Items,
-    pub counts: Counts,
-    pub more: bool,
+/// The first rows that were read, as long as each is set aside.
+#[derive(Default)]
+pub struct Lead {
+    pub last: Option<Item>,
+    pub rows: u64,
+    pub serials: HashSet<i64>,
+    is_over: bool,
 }
 
-impl Sink {
-    pub fn new(trigger: &Arc<Trigger>, layout: &Layout, limit: Option<usize>) -> Result<Self> {
-        let limit = limit.map_or(u64::MAX, |limit| limit as u64);
+impl<'a> Sink<'a> {
+    pub fn new(trigger: &Trigger, reader: &dyn Reader, pick: &Pick<'a>) -> Result<Self> {
+        let rules = reader.rules();
+        let counted = |only: &[Item]| {
+            let mut counts = HashMap::new();
+            let each = if rules.identity.is_by_key() { usize::MAX } else { 1 };
+            for item in only {
+                let count: &mut usize = counts.entry(rules.identity.of(item)).or_default();
+                *count = count.saturating_add(each);
+            }
+            counts
+        };
         Ok(Self {
-            writer: Writer::new(trigger, layout)?,
-            limit,
-            items: Items::default(),
-            counts: Counts::default(),
+            spool: Spool::new(trigger, reader.layout(), rules.has_key)?,
+            limit: pick.limit.unwrap_or(usize::MAX),
+            max_bytes: trigger.max_bytes.unwrap_or(u64::MAX),
+            max_row_bytes: trigger.max_row_bytes,
+            identity: rules.identity,
+            skip: pick.skip,
+            only: pick.only.map(counted),
+            expected: None,
+            keeps_values: true,
+            lead: Lead::default(),
             more: false,
         })
     }
 
-    /// Takes the row if there is room. `Break` says that the payload is full by its size, and
-    /// the read should be broken off. Past `max-rows` a read is about to end in any case.
-    pub fn push(&mut self, item: &Item, values: &[Value], old: Option<&[Value]>) -> Result<ControlFlow<()>> {
-        self.push_entry(item, Entry { event: item.event, values, old, partial: false })
+    /// For a read that only learns which rows are there.
+    pub fn without_values(self) -> Self {
+        Self { keeps_values: false, max_bytes: u64::MAX, ..self }
     }
 
-    pub fn push_entry(&mut self, item: &Item, entry: Entry) -> Result<ControlFlow<()>> {
-        if self.rows() >= self.limit {
+    /// It is full at the first row that is not the next of `expected`.
+    pub fn expecting(self, expected: &'a [Label]) -> Self {
+        Self { expected: Some(expected), ..self.without_values() }
+    }
+
+    /// Takes the change if it is picked and there is room. `Break` says that the read should be
+    /// broken off. Past `max-rows` a read is about to end in any case.
+    pub fn push(&mut self, mut change: Change) -> Result<ControlFlow<()>> {
+        let item = &change.item;
+        if self.skip.covers(item) {
+            self.note_lead(change.item);
+            return Ok(ControlFlow::Continue(()));
+        }
+        self.lead.is_over = true;
+        if self.only.as_mut().is_some_and(|only| !take_one(only, &self.identity.of(item))) {
+            return Ok(ControlFlow::Continue(()));
+        } else if self.rows() >= self.limit {
             self.more = true;
-        } else if self.writer.add(entry)? {
-            self.items.push(item);
-            self.counts.add(item.event);
-        } else {
+            return Ok(ControlFlow::Continue(()));
+        }
+        let is_unexpected =
+            self.expected.is_some_and(|expected| expected.get(self.rows()).is_none_or(|next| next.item != *item));
+        self.refuse_if_too_large(&mut change);
+        if is_unexpected || self.rows() > 0 && self.spool.bytes + Spool::size_of(&change) > self.max_bytes {
             (self.more, self.limit) = (true, self.rows());
             return Ok(ControlFlow::Break(()));
         }
-        Ok(ControlFlow::Continue(()))
+        if !self.keeps_values {
+            change = Change::new(change.item, Vec::new());
+        }
+        self.spool.push(change).map(ControlFlow::Continue)
+    }
+
+    fn note_lead(&mut self, item: Item) {
+        match self.skip.record_of(&item).filter(|_| !self.lead.is_over) {
+            Some(serial) => {
+                self.lead.serials.insert(serial);
+                self.lead.rows += 1;
+                self.lead.last = Some(item);
+            }
+            None => self.lead.is_over = true,
+        }
+    }
+
+    /// Keeps the short values of such a row, as `order-key` may be among them.
+    fn refuse_if_too_large(&self, change: &mut Change) {
+        let length = |value: &Value| value.as_bytes().map_or(0, |bytes| bytes.len() as u64);
+        let is_unread = change.all_values().any(|value| matches!(value, Value::TooLarge));
+        if is_unread
+            || change.unfit == Some(Unfit::TooLarge)
+            || change.all_values().map(length).sum::<u64>() > self.max_row_bytes
+        {
+            let values = change.values.iter_mut().chain(change.old.iter_mut().flatten());
+            values.filter(|value| length(value) > 1024).for_each(|value| *value = Value::TooLarge);
+            change.unfit = Some(Unfit::TooLarge);
+        }
     }
 
     /// For rows that must all go together.
     pub fn lift_limits(&mut self) {
-        self.limit = u64::MAX;
-        self.writer.max_bytes = None;
+        (self.limit, self.max_bytes) = (usize::MAX, u64::MAX);
     }
 
     /// Keeps the rows so far in a part of their own, which is settled by itself.
     pub fn seal(&mut self) {
-        self.items.seal();
+        self.spool.items.seal();
     }
 
-    pub fn rows(&self) -> u64 {
-        self.counts.total()
+    pub fn rows(&self) -> usize {
+        self.spool.len()
     }
 
     pub fn bytes(&self) -> u64 {
-        self.writer.size()
+        self.spool.bytes
     }
 
-    pub fn finish(mut self) -> Result<Filled> {
-        self.items.seal();
-        Ok(Filled { payload: self.writer.finish()?, items: self.items, counts: self.counts, more: self.more })
+    pub fn last(&self) -> Option<&Item> {
+        self.spool.last().map(|change| &change.item)
+    }
+
+    pub fn finish(mut self) -> Spool {
+        self.seal();
+        self.spool
     }
 }

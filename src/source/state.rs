@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{cursor, query, status, unmarked};
 use crate::config::{Delivery, Trigger};
-use crate::db::{Database, Table};
+use crate::db::{Database, Origin, Table};
 use crate::ledger::{Lease, Request};
-use crate::model::{Error, Fault, Result, Settlement, TableName, Verdict};
+use crate::model::{Error, Fault, Identity, Result, Settlement, TableName, Verdict};
 
 const VERSION: u32 = 1;
 
@@ -16,6 +16,11 @@ pub struct State {
     pub connection: String,
     /// Where the connection led, without user or password.
     pub endpoint: String,
+    /// Which database that was. None in a lease of format 1.
+    #[serde(default)]
+    pub origin: Option<Origin>,
+    #[serde(default)]
+    pub identity: Identity,
     pub at_most_once: bool,
     pub terms: Terms,
 }
@@ -31,17 +36,33 @@ pub enum Terms {
     Query(query::Terms),
     /// Rows that are done with once a position in the ledger has passed them.
     Position { control: Option<cursor::Control> },
+    #[cfg(test)]
+    Simulated,
 }
 
 impl State {
-    pub fn new(trigger: &Trigger, database: &Database, terms: Terms) -> Self {
-        Self {
+    pub async fn new(trigger: &Trigger, database: &Database, terms: Terms, identity: Identity) -> Result<Self> {
+        Ok(Self {
             version: VERSION,
             connection: database.settings.name.clone(),
             endpoint: database.settings.endpoint.to_string(),
+            origin: Some(database.origin().await?),
             at_most_once: trigger.delivery == Delivery::AtMostOnce,
+            identity,
             terms,
+        })
+    }
+
+    /// Whether `database` is the one whose rows these are, or a replica of it.
+    pub async fn is_in(&self, database: &Database) -> Result<bool> {
+        match &self.origin {
+            Some(origin) => Ok(origin.is_same_as(&database.origin().await?)),
+            None => Ok(true),
         }
+    }
+
+    pub fn text(&self) -> String {
+        serde_json::to_string(self).expect("a state serialises")
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -50,11 +71,7 @@ impl State {
     }
 
     pub fn request<'a>(&self, trigger: &'a Trigger) -> Request<'a> {
-        Request {
-            trigger: &trigger.name,
-            source: trigger.source.name(),
-            state: serde_json::to_string(self).expect("a state serialises"),
-        }
+        Request { trigger: &trigger.name, source: trigger.source.name(), state: self.text() }
     }
 }
 
@@ -65,6 +82,8 @@ impl Terms {
         match self {
             Self::Claimed(_) | Self::Position { .. } => true,
             Self::Query(_) => false,
+            #[cfg(test)]
+            Self::Simulated => true,
             Self::Unmarked(terms) => terms.is_repeatable(),
         }
     }
@@ -74,9 +93,14 @@ impl Terms {
         matches!(self, Self::Claimed(_))
     }
 
-    /// Whether rows whose script failed need more than putting back.
-    pub fn notes_failure(&self) -> bool {
-        matches!(self, Self::Query(terms) if terms.notes_failure())
+    /// Whether rows that await settling by these terms could be read again by `others`.
+    pub fn has_table_of(&self, others: &Self) -> bool {
+        match (self, others) {
+            (Self::Unmarked(own), Self::Unmarked(theirs)) => own.table == theirs.table,
+            #[cfg(test)]
+            (Self::Simulated, _) => true,
+            _ => matches!((self, others), (Self::Query(_), Self::Query(_))),
+        }
     }
 
     /// Whether settling will never get past `error`.
@@ -92,7 +116,11 @@ impl Terms {
 
     /// Whether settling by `verdict` needs to know the rows.
     pub fn needs_items(&self, verdict: Verdict) -> bool {
-        verdict != Verdict::Back && !matches!(self, Self::Position { .. })
+        match verdict {
+            Verdict::Back => false,
+            Verdict::Failed => matches!(self, Self::Query(terms) if terms.notes_failure()),
+            Verdict::Done | Verdict::Park => !matches!(self, Self::Position { .. }),
+        }
     }
 
     /// Settles what it can, and leaves the rest in `settlement`, also on an error. True once
@@ -110,11 +138,13 @@ impl Terms {
             Self::Query(terms) => terms.settle(database, table, lease, settlement).await,
             Self::Position { control: Some(control) } => control.mirror(database, lease).await.map(|()| true),
             Self::Position { control: None } => Ok(true),
+            #[cfg(test)]
+            Self::Simulated => super::simulated::settle(lease, settlement).await,
         }
     }
 }
 
-/// The table that a firing has read already, or else the catalog's word on it.
+/// The table that a batch has read already, or else the catalog's word on it.
 pub(super) async fn table_of(
     session: &mut crate::db::Session,
     known: Option<&Table>,

@@ -42,7 +42,8 @@ pub async fn show(
     }
     errors.sort_by_key(|firing| -firing.ended_at);
     errors.truncate(ERRORS);
-    let failing: Vec<FailingRow> = web.ledger.suspects(&name).await?.into_iter().map(FailingRow::from).collect();
+    let failing: Vec<FailingRow> =
+        web.ledger.failing(&name, FAILING_ROWS).await?.into_iter().map(FailingRow::from).collect();
     let body = html! {
         div.bar.title { h1 { (name) } (parts::state(report.state)) span.grow.faint { (trigger.description.as_deref().unwrap_or_default()) } (parts::buttons(report)) }
         @if let Some(error) = report.error.as_ref().filter(|_| report.state == operate::State::Broken || report.failures_in_a_row > 0) {
@@ -61,7 +62,7 @@ pub async fn show(
             (tile("Backlog", &parts::backlog(report), false))
             (tile("Last success", &parts::ago(report.last_success_at, now), false))
         }
-        @if report.parked > 0 || !failing.is_empty() { (failing_rows(&name, &failing, now)) }
+        @if report.parked > 0 || !failing.is_empty() { (failing_rows(&name, &failing, report.parked + report.retrying, now)) }
         (plot::figure(&web.activity.day(Some(&name), now), now))
         @if !errors.is_empty() { section.card { div.bar { h2 { "Latest errors" } } (firings("error", &errors, now)) } }
         section.card {
@@ -76,13 +77,13 @@ pub async fn show(
     Ok(parts::page(&name, &body))
 }
 
-fn failing_rows(name: &str, rows: &[FailingRow], now: i64) -> Markup {
+fn failing_rows(name: &str, rows: &[FailingRow], total: u64, now: i64) -> Markup {
     html! {
         form.card method="post" action={ (parts::path_of(name)) "/requeue" } {
             div.bar { h2 { "Parked and failing rows" } button #requeue-all { "Requeue all" } }
             div.scroll { table {
                 thead { tr { th { "Key" } th { "Event" } th { "State" } th.number { "Attempts" } th { "First failed" } th { "Error" } th { span.unseen { "Actions" } } } }
-                tbody { @for (place, row) in rows.iter().take(FAILING_ROWS).enumerate() {
+                tbody { @for (place, row) in rows.iter().enumerate() {
                     tr {
                         td { a href={ "?key=" (parts::encoded(&row.key)) } { code { (row.key) } } }
                         td { (row.event) }
@@ -94,7 +95,7 @@ fn failing_rows(name: &str, rows: &[FailingRow], now: i64) -> Markup {
                     }
                 } }
             } }
-            @if rows.len() > FAILING_ROWS { p.empty { "And " (rows.len() - FAILING_ROWS) " more." } }
+            @if rows.len() == FAILING_ROWS && total > FAILING_ROWS as u64 { p.empty { "And " (total - FAILING_ROWS as u64) " more." } }
         }
     }
 }

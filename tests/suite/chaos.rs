@@ -11,16 +11,20 @@ use std::time::{Duration, Instant, SystemTime};
 use nix::sys::signal::Signal;
 
 use crate::crashes::STEPS;
-use crate::rig::{App, Engine, PrivateServer, Rig, Running, until};
+use crate::rig::{App, Engine, PrivateServer, Rig, Running, as_worker, until};
 use crate::runners::own_ledger;
 
 cases!(everywhere_both_claims: a_status_column_loses_no_change);
 cases!(native: a_queue_loses_no_row, a_cursor_loses_no_newest_state, a_query_loses_no_row, a_shadow_loses_no_change_and_keeps_each_keys_order, a_ring_loses_no_key);
+cases!(native_with_tools: lanes_of_workers_that_read_ahead_keep_each_keys_order);
 cases!(native_both_claims: without_faults_nothing_arrives_twice);
 cases!(postgres: a_broken_id_check_is_caught, a_broken_recovery_is_caught);
 
 const STATUS: &str = "status-column = status\nevents = insert, update\n";
-/// A tenth of the scripts fail, in one way or another, and some kill their runner.
+const CURSOR: &str = "source = cursor\ncursor.columns = stamp\ncursor.start = beginning\n";
+const QUERY: &str = "source = query\ntable\nquery.sql = SELECT * FROM orders WHERE status > 0 ORDER BY id\nquery.after = UPDATE orders SET status = 0 WHERE ?id AND ?stamp\n";
+const SHADOW: &str = "source = shadow\nevents = insert, update\n";
+/// A tenth of the scripts fail, in one way or another, and some kill their runner or worker.
 const UNRELIABLE: &str = r#"sleep 0.02
 [ -e faults ] && case $ROWCALL_FIRING_ID in *0) exit 1 ;; *[0-3]1) exit 75 ;; *[0-3]2) exit 65 ;; *[0-1]3) kill -9 $PPID; exit 1 ;; esac"#;
 
@@ -235,25 +239,31 @@ fn a_queue_loses_no_row(rig: Rig) {
 }
 
 fn a_cursor_loses_no_newest_state(rig: Rig) {
-    Chaos::of("source = cursor\ncursor.columns = stamp\ncursor.start = beginning\npark = true\nmax-attempts = 1000")
-        .loses_nothing(rig);
+    Chaos::of(&format!("{CURSOR}park = true\nmax-attempts = 1000")).loses_nothing(rig);
 }
 
 fn a_query_loses_no_row(rig: Rig) {
-    let query = "query.sql = SELECT * FROM orders WHERE status > 0 ORDER BY id\nquery.after = UPDATE orders SET status = 0 WHERE ?id AND ?stamp";
-    Chaos::of(&format!("source = query\ntable\n{query}")).loses_nothing(rig);
+    Chaos::of(QUERY).loses_nothing(rig);
 }
 
 fn a_shadow_loses_no_change_and_keeps_each_keys_order(rig: Rig) {
-    let chaos = Chaos {
-        every_change: true,
-        ..Chaos::of("source = shadow\nevents = insert, update\npark = true\nmax-attempts = 1000")
-    };
+    let chaos = Chaos { every_change: true, ..Chaos::of(&format!("{SHADOW}park = true\nmax-attempts = 1000")) };
     assert_eq!(chaos.loses_nothing(rig).out_of_order, 0);
 }
 
 fn a_ring_loses_no_key(rig: Rig) {
     Chaos::of("source = ring").loses_nothing(rig);
+}
+
+/// The batches are small, so that there is always one to read ahead.
+fn lanes_of_workers_that_read_ahead_keep_each_keys_order(rig: Rig) {
+    let query = format!("{QUERY}key-columns = id\nquery.independent = true\n");
+    for source in [STATUS, SHADOW, "source = queue\n", CURSOR, &query, "source = ring\n"] {
+        let chaos = Chaos::of(&format!("{source}{}order-key = id\nconcurrency = 3\nmax-rows = 8", as_worker()));
+        eprintln!("{}", source.lines().next().unwrap());
+        let chaos = Chaos { every_change: source == SHADOW, ..chaos };
+        assert_eq!(chaos.loses_nothing(Rig::new(rig.engine, rig.way, false)).out_of_order, 0);
+    }
 }
 
 fn without_faults_nothing_arrives_twice(rig: Rig) {

@@ -66,7 +66,7 @@ fn settings_that_contradict_each_other_are_refused(rig: Rig) {
         ("status.failed = 500", "0 to 99, or 11000 and up"),
         ("/min.execution.id = 2", "inside the pool"),
         ("delivery = at-most-once", "needs `status.failed`"),
-        ("claim = optimistic\nconcurrency = 2", "set it to 1"),
+        ("claim = optimistic\nconcurrency = 2", "only by `order-key`"),
         ("wake = notify", "only PostgreSQL"),
         ("xml.root = orders", "does nothing with the other settings; it is for `format = field`"),
         ("cursor.columns = id", "it is for `source = cursor`"),

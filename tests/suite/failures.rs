@@ -73,7 +73,8 @@ fn an_outage_of_the_script_parks_nothing_and_keeps_the_order(rig: Rig) {
     let runner = rig.start();
     until("many rounds have failed", || runs_of(&rig, &numbered(20)) >= 7);
     runner.stop();
-    assert!(rig.firings().len() <= 7 * runs_of(&rig, &numbered(20)));
+    // A round tries the oldest rows, some behind them and some fresh ones, each together and three alone.
+    assert!(rig.firings().len() <= 12 * runs_of(&rig, &numbered(20)));
     eprintln!("script runs: {} in {} rounds", rig.firings().len(), runs_of(&rig, &numbered(20)));
     rig.remove("down");
     rig.once().exits(0);
@@ -101,7 +102,7 @@ fn with_no_failed_status_a_bad_row_is_retried_for_ever_while_others_flow(rig: Ri
     until("the new row arrives", || rig.ids() == [2, 3]);
     rig.sql("UPDATE orders SET item = 'mended', status = 2 WHERE id = 1");
     rig.until_statuses(&[0, 0, 0]);
-    until("it is no suspect any more", || rig.ledger().numbers("SELECT COUNT(*) FROM rowcall_suspect") == [0]);
+    until("it is no longer set aside", || rig.ledger().numbers("SELECT COUNT(*) FROM rowcall_set_aside") == [0]);
 }
 
 fn a_parked_row_that_is_marked_again_is_sent_again(rig: Rig) {

@@ -10,6 +10,7 @@ mod chaos;
 mod chinook;
 mod commands;
 mod configuration;
+mod conformance;
 mod connections;
 #[cfg(feature = "failpoints")]
 mod crashes;
@@ -31,3 +32,4 @@ mod stopping;
 mod traps;
 mod values;
 mod web;
+mod workers;

@@ -8,7 +8,7 @@ use crate::db::dialect::{RESULT, equals};
 use crate::db::keys::{alternatives, list_of};
 use crate::db::lexer::{Lexis, Token};
 use crate::db::sample::Sample;
-use crate::db::{Action, Automatic, Change, Column, Dialect, Kind, Rows, Select, Session, Sql, Table, sql};
+use crate::db::{Action, Automatic, Change, Column, Dialect, Kind, Origin, Rows, Select, Session, Sql, Table, sql};
 use crate::model::{Key, Result, TableName, Value};
 
 #[derive(Debug)]
@@ -131,6 +131,11 @@ impl Dialect for Mysql {
         }
     }
 
+    fn length_of(&self, column: &Column) -> Option<String> {
+        let can_be_long = ["text", "blob", "json"].iter().any(|kind| column.declared.to_lowercase().contains(kind));
+        can_be_long.then(|| format!("LENGTH({})", column.reference))
+    }
+
     fn keys_per_statement(&self, key: &[Column]) -> usize {
         if matches!(key, [Column { kind: Kind::Integer, .. }]) { 5000 } else { 1000 / key.len() + 1 }
     }
@@ -189,6 +194,25 @@ impl Dialect for Mysql {
     }
 
     /// Reading the catalog itself would open every table on MariaDB.
+    /// A replica is known by the transactions that it has replayed, or else by taking over the address.
+    async fn origin(&self, session: &mut Session, mut origin: Origin) -> Result<Origin> {
+        let own =
+            session.rows(sql!("SELECT DATABASE(), VERSION(), CONCAT(@@hostname, ':', @@port, ':', @@datadir)")).await?;
+        let [database, version, place] = [0, 1, 2].map(|column| own[0][column].to_text());
+        let is_mariadb = version.contains("MariaDB");
+        let ids =
+            if is_mariadb { "@@server_id, @@GLOBAL.gtid_slave_pos" } else { "@@server_uuid, @@GLOBAL.gtid_executed" };
+        let ids = session.rows(sql!("SELECT ", ids)).await?;
+        let within = |server: &str| format!("{}/{database}", server.trim());
+        let server_of = |gtid: &str| {
+            if is_mariadb { gtid.split('-').nth(1) } else { gtid.split_once(':').map(|parts| parts.0) }.map(within)
+        };
+        origin.follows = ids[0][1].to_text().split(',').filter_map(server_of).collect();
+        origin.id = Some(within(&ids[0][0].to_text()));
+        origin.names.extend(if is_mariadb { Some(within(&place)) } else { origin.id.clone() });
+        Ok(origin)
+    }
+
     async fn catalog_stamp(&self, session: &mut Session) -> Result<Vec<Vec<Value>>> {
         let statements = "alter_table create_table drop_table rename_table truncate create_trigger drop_trigger drop_user rename_user grant revoke revoke_all";
         let names = Sql::join(statements.split(' ').map(|statement| format!("'Com_{statement}'")), ", ");

@@ -6,7 +6,7 @@ use crate::db::keys::{HANDFUL, alternatives, ranges_of, row_after};
 use crate::db::lexer::Lexis;
 use crate::db::sample::Sample;
 use crate::db::table::Shape;
-use crate::db::{Change, Column, Dialect, Kind, Rows, Select, Session, Sql, Table, sql};
+use crate::db::{Change, Column, Dialect, Kind, Origin, Rows, Select, Session, Sql, Table, sql};
 use crate::model::{Finding, Identifier, Items, Key, Result, TableName, Value};
 
 /// FOR UPDATE would also block the application's inserts of child rows.
@@ -82,6 +82,16 @@ impl Dialect for Postgres {
 
     fn after(&self, columns: &[Column], values: &[Value]) -> Sql {
         row_after(columns, values)
+    }
+
+    fn length_of(&self, column: &Column) -> Option<String> {
+        match column.kind {
+            Kind::Binary => Some(format!("octet_length({})", column.reference)),
+            Kind::Text | Kind::Recoded if column.declared != "uuid" => {
+                Some(format!("octet_length({}::text)", column.reference))
+            }
+            _ => None,
+        }
     }
 
     fn keys_per_statement(&self, key: &[Column]) -> usize {
@@ -173,6 +183,15 @@ impl Dialect for Postgres {
 
     fn as_application(&self) -> Option<&'static str> {
         Some("SET LOCAL rowcall.writing = off")
+    }
+
+    /// A physical replica has its primary's system identifier, and a restored dump has another.
+    async fn origin(&self, session: &mut Session, origin: Origin) -> Result<Origin> {
+        if !session.value(sql!("SELECT has_function_privilege('pg_control_system()', 'EXECUTE')")).await?.is_true() {
+            return Ok(origin);
+        }
+        let name = "SELECT system_identifier || '/' || oid FROM pg_control_system(), pg_database WHERE datname = current_database()";
+        Ok(Origin { names: vec![session.value(sql!(name)).await?.to_text().into()], ..origin })
     }
 
     async fn catalog_stamp(&self, session: &mut Session) -> Result<Vec<Vec<Value>>> {

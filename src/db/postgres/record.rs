@@ -34,11 +34,12 @@ pub async fn convert(session: &mut Session, values: &mut [Value]) -> Result<()> 
     Ok(())
 }
 
+/// A text that is cut short gives those that are whole.
 fn fields(row: &[u8]) -> Vec<Option<Vec<u8>>> {
-    let mut rest = row.get(1..row.len().saturating_sub(1)).unwrap_or_default().iter().copied().peekable();
+    let mut rest = row.iter().skip(1).copied().peekable();
     let (mut fields, mut field, mut in_quotes) = (Vec::new(), None::<Vec<u8>>, false);
     while let Some(byte) = rest.next() {
-        if byte == b',' && !in_quotes {
+        if matches!(byte, b',' | b')') && !in_quotes {
             fields.push(field.take());
             continue;
         }
@@ -50,7 +51,6 @@ fn fields(row: &[u8]) -> Vec<Option<Vec<u8>>> {
             _ => text.push(byte),
         }
     }
-    fields.push(field);
     fields
 }
 

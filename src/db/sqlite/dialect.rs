@@ -135,6 +135,12 @@ impl Dialect for Sqlite {
         row_after(columns, values)
     }
 
+    fn length_of(&self, column: &Column) -> Option<String> {
+        // A driver's SQLite may be older than `octet_length`, which does not load the value.
+        let length = if column.kind == Kind::Dynamic { "octet_length(#)" } else { "length(CAST(# AS BLOB))" };
+        Some(length.replace('#', &column.reference))
+    }
+
     fn keys_per_statement(&self, key: &[Column]) -> usize {
         if key.len() == 1 && key[0].range.is_some() && !key[0].nullable { Items::PART } else { 500 / key.len() + 1 }
     }

@@ -1,9 +1,9 @@
 //! A cursor over columns that grow. The table is never written.
 
-mod batch;
 mod control;
 mod diagnose;
 mod position;
+mod reader;
 mod time;
 mod typed;
 mod view;
@@ -17,7 +17,7 @@ use async_trait::async_trait;
 
 pub use control::Control;
 
-use super::{Backlog, Batch, Context, Diagnosis, Passing, Source, stored};
+use super::{Backlog, Context, Diagnosis, Reader, Source, stored};
 use crate::config::{CursorSettings, Start};
 use crate::db::sql;
 use crate::ledger::{Advance, Diagnosed, millis};
@@ -78,7 +78,10 @@ impl Cursor {
         let name = &self.context.trigger.name;
         let Some(bytes) = self.context.ledger.position(name, PART).await? else { return Ok(None) };
         let position: Position = stored::decode(&bytes, name)?;
-        if position.identity == view.identity() { Ok(Some(position)) } else { Err(stored::foreign(name)) }
+        // Where the ledger knows the position's table, `adopt` may have moved it to one of another name.
+        let is_own = position.identity == view.identity()
+            || position.identity.ends_with(&view.ordering()) && self.context.ledger.subject(name).await?.is_some();
+        if is_own { Ok(Some(position)) } else { Err(stored::foreign(name)) }
     }
 
     async fn moving(&self, position: Position) -> Result<Move> {
@@ -192,11 +195,11 @@ impl Cursor {
         }
         for group in in_groups(&self.routine(&position)) {
             let mut late = false;
-            let note = |_| {
-                late = true;
+            let note = |_, is_late| {
+                late |= is_late;
                 Ok(ControlFlow::Continue(()))
             };
-            view.read_late(&self.context, &position, &group, false, note).await?;
+            view.read_late(&self.context, &position, &group, (Some(1), false), note).await?;
             self.note(&group, late);
         }
         let dirty = &self.looks.lock().expect("no panic under the lock").dirty;
@@ -222,11 +225,10 @@ impl Source for Cursor {
         Ok(news)
     }
 
-    async fn open(&self) -> Result<Box<dyn Batch + '_>> {
+    async fn open(&self) -> Result<Box<dyn Reader + '_>> {
         let view = self.view().await?;
-        let (control, passing) =
-            (self.control(&view).await?, self.context.passing(&view.selection.key, Passing::InTurn)?);
-        Ok(Box::new(batch::Step { source: self, view, control, passing, advance: None }))
+        let (control, rules) = (self.control(&view).await?, self.context.rules_in_turn(&view.selection.key)?);
+        Ok(Box::new(reader::Step { source: self, view, control, rules, advance: None }))
     }
 
     async fn diagnose(&self, _: &Diagnosed) -> Result<Diagnosis> {
@@ -235,7 +237,7 @@ impl Source for Cursor {
 
     async fn check(&self) -> Result<Vec<Finding>> {
         let view = self.view().await?;
-        self.context.passing(&view.selection.key, Passing::InTurn)?;
+        self.context.rules_in_turn(&view.selection.key)?;
         let control = self.control(&view).await?;
         self.current(&view).await?;
         let session = &mut self.context.database.session().await?;

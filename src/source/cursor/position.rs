@@ -46,6 +46,14 @@ pub struct Stretch {
     pub expires: i64,
 }
 
+impl Stretch {
+    /// For a gap between integer keys.
+    pub fn holds_number(&self, place: &Key) -> bool {
+        let number = |key: &Key| key.0[0].as_integer();
+        self.after.as_ref().and_then(number) < number(place) && number(place) <= number(&self.through)
+    }
+}
+
 /// A row's place in the order is the high half of its version, and its content the low.
 pub fn place_of(version: u128) -> u128 {
     version & (u128::MAX << 64)
@@ -70,6 +78,11 @@ pub struct Passed {
 impl Passed {
     pub fn rows(&self) -> usize {
         self.versions.len() / 16
+    }
+
+    pub fn add(&mut self, place: Key, version: u128) {
+        self.versions.extend(version.to_le_bytes());
+        self.last = place;
     }
 }
 
@@ -102,9 +115,8 @@ impl Move {
             passed.push(Passed { reached, ..Passed::default() });
         }
         if let Some(last) = passed.last_mut() {
-            last.versions.extend(version.to_le_bytes());
             last.numbers.extend(place.0[0].as_integer().filter(|_| is_numbered));
-            last.last = place;
+            last.add(place, version);
         }
     }
 
@@ -170,6 +182,20 @@ impl Move {
         let places: HashSet<u128> = versions.iter().filter(|_| has_key).copied().map(place_of).collect();
         self.position.late.retain(|(_, version)| !places.contains(&place_of(*version)));
         self.position.late.extend(versions.iter().map(|version| (self.position.serial, *version)));
+    }
+
+    /// Makes the first rows of a stretch, which are all sent now, a stretch of their own. The next
+    /// batch then goes on behind them.
+    pub fn cut_off(&mut self, serial: i64, sent: Passed) {
+        let position = &mut self.position;
+        let Some(rest) = position.stretches.iter_mut().find(|stretch| stretch.serial == serial) else { return };
+        position.serial += 1;
+        let first = Stretch { serial: position.serial, through: sent.last.clone(), rows: sent.rows(), ..rest.clone() };
+        rest.after = Some(sent.last);
+        position.stretches.push(first);
+        let places: HashSet<u128> = versions(&sent.versions).map(place_of).collect();
+        position.late.retain(|(_, version)| !places.contains(&place_of(*version)));
+        self.advance.put.push((position.serial, sent.versions));
     }
 
     pub fn retire(&mut self, serials: &[i64]) {

@@ -19,6 +19,7 @@ pub struct View {
     /// How many of them are the user's.
     pub chosen: usize,
     event: Event,
+    max_row_bytes: u64,
 }
 
 /// A row that was read, with its place in the order.
@@ -46,15 +47,16 @@ impl View {
             )));
         }
         order.places(&selection.key);
-        Ok(Self { selection, order: order.0, chosen, event: context.trigger.events[0] })
+        let (event, max_row_bytes) = (context.trigger.events[0], context.trigger.max_row_bytes);
+        Ok(Self { selection, order: order.0, chosen, event, max_row_bytes })
     }
 
     pub fn identity(&self) -> String {
-        format!(
-            "{} by {}",
-            self.selection.table.name,
-            self.order.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ")
-        )
+        format!("{}{}", self.selection.table.name, self.ordering())
+    }
+
+    pub fn ordering(&self) -> String {
+        format!(" by {}", self.order.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", "))
     }
 
     pub fn columns_digest(&self) -> u64 {
@@ -112,7 +114,8 @@ impl View {
             || self.order.iter().map(|column| format!("{} DESC", column.reference)).collect::<Vec<_>>().join(", ");
         let select = Select::new(table, &projection.0, read.filter)
             .order(if read.backwards { Some(backwards()) } else { order_of(&self.order) })
-            .limit(read.limit);
+            .limit(read.limit)
+            .sparing(self.max_row_bytes);
         let found = |mut row: Row| {
             let (key, place) = (Key::pick(&row, &key), Key::pick(&row, &order));
             row.truncate(sent.len());
@@ -137,14 +140,15 @@ impl View {
         self.read(session, read, keep).await.map(|()| newest)
     }
 
-    /// Hands `take` the rows within `stretches` that were not sent. They are gaps, or one stretch.
+    /// Hands `take` the rows within `stretches`, which are gaps or one stretch, each with whether it
+    /// was not sent. It reads far enough to find `limit` such.
     pub async fn read_late(
         &self,
         context: &Context,
         position: &Position,
         stretches: &[&Stretch],
-        values: bool,
-        mut take: impl FnMut(Found) -> Result<ControlFlow<()>> + Send,
+        (limit, values): (Option<usize>, bool),
+        mut take: impl FnMut(Found, bool) -> Result<ControlFlow<()>> + Send,
     ) -> Result<()> {
         let first = stretches[0];
         // Digests that were taken of other columns still tell which rows were sent.
@@ -162,9 +166,12 @@ impl View {
             .chain(position.late.iter().map(|(_, version)| *version))
             .for_each(|version| *sent.entry(known_as(version)).or_default() += 1);
 
-        let read = Read { values, ..Read::of(Sql::join(stretches.iter().map(|stretch| self.within(stretch)), " OR ")) };
+        let limit = limit.map(|limit| limit + sent.values().sum::<usize>());
+        let read =
+            Read { values, limit, ..Read::of(Sql::join(stretches.iter().map(|stretch| self.within(stretch)), " OR ")) };
         let unsent = |found: Found| {
-            if take_one(&mut sent, &known_as(found.item.version)) { Ok(ControlFlow::Continue(())) } else { take(found) }
+            let is_late = !take_one(&mut sent, &known_as(found.item.version));
+            take(found, is_late)
         };
         self.read(&mut context.database.session().await?, read, unsent).await
     }

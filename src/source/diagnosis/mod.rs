@@ -85,6 +85,11 @@ pub async fn examine(source: &dyn Source) -> Result<(Diagnosis, Diagnosed)> {
         Err(error) => Diagnosis { is_unverified: true, ..Diagnosis::of([error.into()]) },
         Ok(diagnosis) => diagnosis,
     };
+    match Box::pin(super::subject::findings(source)).await {
+        Err(error) if matches!(error.fault, Fault::Outage | Fault::Busy) => return Err(error),
+        // Any other error is the diagnosis's own too.
+        found => drop(diagnosis.findings.splice(..0, found.unwrap_or_default())),
+    }
     for finding in diagnosis.findings.iter_mut().filter(|finding| finding.is_drift) {
         finding.message.push_str(&format!("; run `rowcall install {}`", context.trigger.name));
     }

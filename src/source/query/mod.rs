@@ -3,21 +3,21 @@
 mod settle;
 mod template;
 
-use std::collections::HashSet;
-use std::ops::ControlFlow;
-
 use async_trait::async_trait;
 
 pub use settle::Terms;
 
 use super::selection::{Projection, layout_of};
-use super::{Backlog, Batch, Context, Diagnosis, Passing, Pick, Sink, Skip, Source};
-use crate::config::QuerySettings;
+use super::{Backlog, Context, Diagnosis, Pick, Reader, Sink, Skip, Source};
+use crate::config::{Delivery, QuerySettings};
 use crate::db::lexer::Token;
 use crate::db::{Column, Select, Session, Table, sql};
 use crate::ledger::Diagnosed;
-use crate::model::{Doing, Error, Finding, Identifier, Item, Key, Result, Row, Value, digest};
-use crate::payload::Layout;
+use crate::model::{
+    Change, Doing, Error, Finding, Identifier, Identity, Item, Key, Remaining, Result, Row, Rules, Settling, Value,
+    digest,
+};
+use crate::spool::Layout;
 use template::Template;
 
 pub struct Query {
@@ -31,6 +31,7 @@ struct Rows<'a> {
     source: &'a Query,
     result: Table,
     key: Vec<Column>,
+    rules: Rules,
     terms: Terms,
 }
 
@@ -55,7 +56,18 @@ impl Query {
         let after = template("query.after", &settings.after)?;
         let on_failure = settings.on_failure.as_ref().map(|text| template("query.on-failure", text)).transpose()?;
         let key = result.columns_named(settings.key_columns.as_deref().unwrap_or_default())?;
+        let mut rules = self.context.rules(&key)?;
+        // `query.on-failure` may count tries in the row itself, which makes it no new change.
+        if on_failure.is_some() || self.context.trigger.delivery == Delivery::AtMostOnce {
+            rules.identity = Identity::KeyAlone;
+        }
+        (rules.can_set_aside, rules.may_pass) =
+            (rules.has_key && settings.independent, rules.has_key && settings.independent);
+        if !settings.independent {
+            rules.settling = Settling::InTurn;
+        }
         Ok(Rows {
+            rules,
             source: self,
             result,
             key,
@@ -71,12 +83,13 @@ impl Rows<'_> {
         let Some(limit) = own_limit(&self.result, &settings.sql).filter(|_| settings.independent) else {
             return Ok(None);
         };
-        let skip = Skip::of_suspects(&context.trigger, &context.ledger.suspects(&context.trigger.name).await?);
+        let mut skip = Skip::new(Identity::KeyAlone);
+        super::fill::skip_set_aside(self.source, Remaining::All, 0, &mut skip).await?;
         if skip.len() < limit.max(1) {
             return Ok(None);
         }
         let keys = session.keys(&Select::new(&self.result, &self.key, sql!("1 = 1")).limit(skip.len() + 1)).await?;
-        Ok((keys.len() >= limit.max(1) && keys.iter().all(|key| skip.suspects(key))).then(|| {
+        Ok((keys.len() >= limit.max(1) && keys.iter().all(|key| skip.covers(&Item::new(key.clone(), context.trigger.events[0], 0)))).then(|| {
             Finding::error(format!(
                 "all {} rows that `query.sql` returns are parked or failing, so those behind its limit are never reached; remove the limit, as `max-rows` bounds a firing, or mend them and run `rowcall requeue {}`",
                 keys.len(),
@@ -114,7 +127,7 @@ impl Source for Query {
         Ok(any)
     }
 
-    async fn open(&self) -> Result<Box<dyn Batch + '_>> {
+    async fn open(&self) -> Result<Box<dyn Reader + '_>> {
         Ok(Box::new(self.rows(&mut self.context.database.session().await?).await?))
     }
 
@@ -152,14 +165,14 @@ impl Source for Query {
         let result = self.rows(session).await?.result;
         Ok(Backlog {
             waiting: session.count(&result, &sql!("1 = 1")).await?,
-            holds_suspects: true,
+            holds_set_aside: true,
             ..Backlog::default()
         })
     }
 }
 
 #[async_trait]
-impl Batch for Rows<'_> {
+impl Reader for Rows<'_> {
     fn layout(&self) -> Layout {
         layout_of(&self.result.columns)
     }
@@ -172,20 +185,19 @@ impl Batch for Rows<'_> {
         Some(&self.result)
     }
 
-    fn has_key(&self) -> bool {
-        !self.key.is_empty()
+    fn key(&self) -> Vec<Column> {
+        self.key.clone()
     }
 
-    fn passing(&self) -> Passing {
-        if self.source.settings.independent { Passing::Free } else { Passing::Never }
+    fn rules(&self) -> Rules {
+        self.rules
     }
 
-    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let Query { context, settings, .. } = self.source;
         let mut projection = Projection(self.result.columns.clone());
         let needed: Vec<_> = self.terms.parameters.iter().map(|parameter| Identifier::exact(&parameter.name)).collect();
         let (key, needed) = (projection.places(&self.key), projection.places(&self.result.columns_named(&needed)?));
-        let only: Option<HashSet<&Key>> = pick.only.map(|only| only.iter().map(|item| &item.key).collect());
         let take = |row: Row| {
             let item = Item {
                 key: Key::pick(&row, &key),
@@ -193,15 +205,17 @@ impl Batch for Rows<'_> {
                 version: digest(&row),
                 values: Key::pick(&row, &needed).0,
             };
-            let is_wanted = only.as_ref().is_none_or(|only| only.contains(&item.key)) && !pick.skip.covers(&item);
-            if is_wanted { sink.push(&item, &row, None) } else { Ok(ControlFlow::Continue(())) }
+            sink.push(Change::new(item, row))
         };
         let session = &mut context.database.session().await?;
         if settings.isolation.is_some() {
             session.begin_at(settings.isolation).await?;
         }
         let select = Select::new(&self.result, &self.result.columns, sql!("1 = 1")).limit(pick.reach());
-        session.read(&select, take).await.doing(|| "running `query.sql`".into())?;
+        session
+            .read(&select.sparing(context.trigger.max_row_bytes), take)
+            .await
+            .doing(|| "running `query.sql`".into())?;
         if settings.isolation.is_some() { session.rollback().await } else { Ok(()) }
     }
 }

@@ -31,17 +31,13 @@ impl Terms {
         lease: &Lease,
         settlement: &mut Settlement,
     ) -> Result<bool> {
-        let (key, template) = match (settlement.verdict, &self.on_failure) {
-            _ if settlement.items.is_empty() => return Ok(true),
-            (Verdict::Done, _) => ("query.after", &self.after),
-            (Verdict::Failed | Verdict::Park, Some(template)) => ("query.on-failure", template),
-            _ => return Ok(true),
-        };
+        settlement.0.retain(|portion| !portion.items.is_empty() && self.statements(portion.verdict).is_some());
+        if settlement.0.is_empty() {
+            return Ok(true);
+        }
         let session = &mut database.session().await?;
-        let result = result.filter(|_| settlement.verdict == Verdict::Done);
         session.begin_at(self.isolation).await?;
-        let applied =
-            self.apply(session, template, &settlement.items, result).await.doing(|| format!("running `{key}`"));
+        let applied = self.apply_all(session, settlement, result).await;
         let confirmed = match applied {
             Ok(stuck) => confirm(session, lease).await.map(|()| stuck),
             error => error,
@@ -51,10 +47,10 @@ impl Terms {
         }
         let stuck = confirmed.map_err(for_good)?;
         // Whether a commit took effect can be unknown, and the statements must not run twice.
-        let items = std::mem::take(&mut settlement.items);
+        let portions = std::mem::take(settlement);
         session.commit().await.map_err(for_good).inspect_err(|error| {
             if error.fault == Fault::Busy {
-                settlement.items = items;
+                *settlement = portions;
             }
         })?;
         if stuck {
@@ -64,6 +60,26 @@ impl Terms {
             ));
         }
         Ok(true)
+    }
+
+    /// With the key that they are set by.
+    fn statements(&self, verdict: Verdict) -> Option<(&str, &Template)> {
+        match verdict {
+            Verdict::Done => Some(("query.after", &self.after)),
+            Verdict::Failed | Verdict::Park => self.on_failure.as_ref().map(|template| ("query.on-failure", template)),
+            Verdict::Back => None,
+        }
+    }
+
+    async fn apply_all(&self, session: &mut Session, settlement: &Settlement, result: Option<&Table>) -> Result<bool> {
+        let mut is_stuck = false;
+        for portion in &settlement.0 {
+            let Some((key, template)) = self.statements(portion.verdict) else { continue };
+            let result = result.filter(|_| portion.verdict == Verdict::Done);
+            is_stuck |=
+                self.apply(session, template, &portion.items, result).await.doing(|| format!("running `{key}`"))?;
+        }
+        Ok(is_stuck)
     }
 
     /// True if the query then returns nothing but the very same rows.

@@ -1,8 +1,8 @@
 //! A circular buffer of keys, which many tables and readers may share.
 
-mod batch;
 mod buffer;
 mod install;
+mod reader;
 
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +10,7 @@ use async_trait::async_trait;
 
 use super::install::Plan;
 use super::selection::Selection;
-use super::{Backlog, Batch, Context, Diagnosis, Source, stored};
+use super::{Backlog, Context, Diagnosis, Reader, Source, stored};
 use crate::config::{RingSettings, Start};
 use crate::db::{Database, Session};
 use crate::ledger::{Advance, Diagnosed};
@@ -81,8 +81,8 @@ impl Source for Ring {
         Ok(current.is_none_or(|position| position.behind > 0 || position.resync.is_some()))
     }
 
-    async fn open(&self) -> Result<Box<dyn Batch + '_>> {
-        Ok(Box::new(batch::Turn::new(self, self.buffer().await?, self.selection().await?).await?))
+    async fn open(&self) -> Result<Box<dyn Reader + '_>> {
+        Ok(Box::new(reader::Turn::new(self, self.buffer().await?, self.selection().await?).await?))
     }
 
     async fn diagnose(&self, before: &Diagnosed) -> Result<Diagnosis> {
@@ -98,7 +98,7 @@ impl Source for Ring {
 
     async fn check(&self) -> Result<Vec<Finding>> {
         let (buffer, selection) = (self.buffer().await?, self.selection().await?);
-        batch::Turn::new(self, buffer.clone(), selection.clone()).await?;
+        reader::Turn::new(self, buffer.clone(), selection.clone()).await?;
         let slots = Selection::whole(buffer.slots.clone(), Vec::new());
         let mut findings = Vec::from_iter(slots.missing_index(buffer.index(), "every poll reads the whole ring"));
         if self.current(&buffer, self.stored(&buffer).await?.as_ref()).await?.is_none() {

@@ -4,11 +4,10 @@
 use super::{Shadow, install, named};
 use crate::db::{Column, Session, Table};
 use crate::model::{Identifier, Result};
-use crate::source::Passing;
 use crate::source::unmarked::Unmarked;
 
 impl Shadow {
-    pub(super) async fn adopted_batch(&self, session: &mut Session) -> Result<Unmarked<'_>> {
+    pub(super) async fn adopted_rows(&self, session: &mut Session) -> Result<Unmarked<'_>> {
         let (settings, shadow) = (&self.settings, self.shadow(session).await?);
         let sequence = self.sequence(&shadow)?;
         // Only the watched table's catalog entry is read, and it need not be there.
@@ -32,10 +31,10 @@ impl Shadow {
                 .collect::<Option<_>>()
                 .unwrap_or_default(),
         };
-        let passing = self.context.passing(&key, Passing::InTurn)?;
-        let mut batch = self.rows(shadow, sent, key, &settings.table, passing)?;
-        batch.old = if old.iter().all(Column::is_null) { Vec::new() } else { old };
-        Ok(batch)
+        let rules = self.context.rules(&key)?;
+        let mut rows = self.rows(shadow, sent, key, &settings.table, rules)?;
+        rows.old = if old.iter().all(Column::is_null) { Vec::new() } else { old };
+        Ok(rows)
     }
 
     pub(super) fn old_name(&self, name: &str) -> String {

@@ -1,10 +1,10 @@
 //! Database triggers fill a side table, which rowcall reads in sequence order and empties.
 
 mod adopted;
-mod batch;
 mod diagnose;
 mod install;
 mod layout;
+mod reader;
 
 use async_trait::async_trait;
 
@@ -12,12 +12,12 @@ use super::install::Plan;
 use super::poll::KeptPoll;
 use super::selection::Selection;
 use super::unmarked::{Disposal, Events, Unmarked, Version};
-use super::{Backlog, Batch, Context, Diagnosis, Passing, Source};
+use super::{Backlog, Context, Diagnosis, Reader, Source};
 use crate::config::{ShadowSettings, TableSettings};
 use crate::db::ddl::{Copying, Ddl, Storage, stem};
 use crate::db::{Column, Kind, Session, Sql, Table, sql};
 use crate::ledger::Diagnosed;
-use crate::model::{Error, Fault, Finding, Identifier, Result, TableName, Value};
+use crate::model::{Error, Fault, Finding, Identifier, Identity, Result, Rules, TableName, Value};
 
 pub struct Shadow {
     context: Context,
@@ -87,7 +87,7 @@ impl Shadow {
         sent: Vec<Column>,
         key: Vec<Column>,
         settings: &TableSettings,
-        passing: Passing,
+        rules: Rules,
     ) -> Result<Unmarked<'_>> {
         let trigger = &self.context.trigger;
         let events =
@@ -96,7 +96,8 @@ impl Shadow {
             (self.sequence(&shadow)?, sql!(self.own_changes(&shadow)?, " AND ", events.watched(&shadow, trigger)));
         let selection = Selection::of(shadow, sent, key, settings);
         let filter = selection.narrowed(filter);
-        let mut rows = Unmarked::new(&self.context, selection, filter, events, Disposal::Delete, passing);
+        let rules = Rules { identity: Identity::Sequence, has_floor: true, reads_ahead: true, ..rules };
+        let mut rows = Unmarked::new(&self.context, selection, filter, events, Disposal::Delete, rules);
         rows.version = Version::Sequence(sequence);
         Ok(rows)
     }
@@ -104,8 +105,8 @@ impl Shadow {
     /// The rows that wait, for all but reading them.
     async fn waiting(&self, session: &mut Session) -> Result<Unmarked<'_>> {
         match self.self_describing(session) {
-            Some(ddl) => Ok(batch::Captured::open(self, session, ddl).await?.rows),
-            None => self.adopted_batch(session).await,
+            Some(ddl) => Ok(reader::Captured::open(self, session, ddl).await?.rows),
+            None => self.adopted_rows(session).await,
         }
     }
 
@@ -159,11 +160,11 @@ impl Source for Shadow {
         Ok(!self.poll.rows(&self.context, &self.settings.shadow, make).await?.is_empty())
     }
 
-    async fn open(&self) -> Result<Box<dyn Batch + '_>> {
+    async fn open(&self) -> Result<Box<dyn Reader + '_>> {
         let session = &mut self.context.database.session().await?;
         match self.self_describing(session) {
-            Some(ddl) => Ok(Box::new(batch::Captured::open(self, session, ddl).await?)),
-            None => Ok(Box::new(self.adopted_batch(session).await?)),
+            Some(ddl) => Ok(Box::new(reader::Captured::open(self, session, ddl).await?)),
+            None => Ok(Box::new(self.adopted_rows(session).await?)),
         }
     }
 
@@ -177,9 +178,9 @@ impl Source for Shadow {
 
     async fn check(&self) -> Result<Vec<Finding>> {
         let session = &mut self.context.database.session().await?;
-        let batch = self.waiting(session).await?;
-        batch.try_rights(session).await?;
-        let Version::Sequence(sequence) = &batch.version else { unreachable!("a shadow table goes by its sequence") };
+        let rows = self.waiting(session).await?;
+        rows.try_rights(session).await?;
+        let Version::Sequence(sequence) = &rows.version else { unreachable!("a shadow table goes by its sequence") };
         if sequence.range.is_none() && sequence.kind != Kind::Decimal {
             return Err(Error::setup(format!(
                 "the sequence column {} is {}, not a whole number",
@@ -187,8 +188,8 @@ impl Source for Shadow {
             )));
         }
         let mut findings =
-            Vec::from_iter(batch.selection.missing_index(sequence, "every firing sorts the whole shadow table"));
-        if self.settings.managed && batch.selection.is_narrowed() {
+            Vec::from_iter(rows.selection.missing_index(sequence, "every firing sorts the whole shadow table"));
+        if self.settings.managed && rows.selection.is_narrowed() {
             findings.push(Finding::warning(
                 "changes that `where` leaves out stay in the shadow table for ever; `shadow.when` keeps them out of it",
             ));

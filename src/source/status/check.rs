@@ -5,7 +5,7 @@ use super::settle::{self, carriers};
 use super::{Status, Watched, among};
 use crate::config::{ClaimMode, Orphans};
 use crate::db::{Session, Sql, sql};
-use crate::model::{Doing, ExecutionTriple, Fault, Finding, Items, Key, Result, Settlement, Value};
+use crate::model::{Doing, ExecutionTriple, Fault, Finding, Items, Key, Portion, Result, Value};
 use crate::source::Terms;
 
 /// Statuses that no trigger would ever take.
@@ -56,13 +56,13 @@ impl Status {
     }
 
     /// The rows that carry `triple`.
-    pub async fn carrying(&self, triple: ExecutionTriple) -> Result<Settlement> {
+    pub async fn carrying(&self, triple: ExecutionTriple) -> Result<Portion> {
         let session = &mut self.context.database.session().await?;
         let Watched { selection, column, .. } = self.watched(session).await?;
         let found = carriers(session, &selection.table, &selection.key, &column, triple, None).await?;
         let (rows, mut items) = (found.len() as u64, Items::default());
         items.extend_part(found.into_iter().filter(|_| !selection.key.is_empty()));
-        Ok(Settlement { items, rows, ..Settlement::default() })
+        Ok(Portion { items, rows, ..Portion::default() })
     }
 
     pub(super) async fn findings(&self) -> Result<Vec<Finding>> {

@@ -7,13 +7,15 @@ use async_trait::async_trait;
 
 use super::restatus::{First, Restatus};
 use super::{Status, Watched, among, settle};
-use crate::db::{HANDFUL, Select, Session, Sql, Table, sql};
+use crate::db::{Column, HANDFUL, Select, Session, Sql, Table, sql};
 use crate::ledger::Lease;
-use crate::model::{Doing, Error, Event, ExecutionTriple, Fault, Item, Items, Key, Result, Row, Value};
-use crate::payload::Layout;
+use crate::model::{
+    Change, Doing, Error, Event, ExecutionTriple, Fault, Item, Items, Key, Result, Row, Rules, Unfit, Value,
+};
 use crate::source::selection::Projection;
 use crate::source::write::{Written, fenced, transact};
-use crate::source::{Batch, Passing, Pick, Sink, Terms};
+use crate::source::{Pick, Reader, Sink, Terms};
+use crate::spool::Layout;
 
 /// Rows read to learn how large they are, before a trigger's first full batch.
 const SAMPLE: usize = 16;
@@ -21,15 +23,18 @@ const SAMPLE: usize = 16;
 pub struct Claim<'a> {
     source: &'a Status,
     watched: Watched,
+    rules: Rules,
     /// Once claiming has begun.
     triple: Option<ExecutionTriple>,
     claimed: u64,
+    /// The rows that the database would not let be claimed.
+    refused: Vec<(Item, Error)>,
     more: bool,
 }
 
 impl<'a> Claim<'a> {
-    pub fn new(source: &'a Status, watched: Watched) -> Self {
-        Self { source, watched, triple: None, claimed: 0, more: false }
+    pub fn new(source: &'a Status, watched: Watched, rules: Rules) -> Self {
+        Self { source, watched, rules, triple: None, claimed: 0, refused: Vec::new(), more: false }
     }
 
     /// From the watched waiting values to `to`.
@@ -45,15 +50,15 @@ impl<'a> Claim<'a> {
     /// How many rows to claim. Those beyond `max-bytes` would only have to be put back.
     async fn wanted(&self, pick: &Pick<'_>) -> Result<usize> {
         let (trigger, limit) = (&self.source.context.trigger, pick.limit.unwrap_or(usize::MAX));
-        let Some(max_bytes) = trigger.max_bytes.filter(|_| limit > 1) else { return Ok(limit) };
+        let Some(max_bytes) = trigger.max_bytes.filter(|_| limit > 1 && pick.only.is_none()) else { return Ok(limit) };
         // Without a sure key the payload cannot be cut short, so it is tried out first.
         let sure = self.watched.selection.has_unique_key();
         if !sure || self.source.row_bytes.load(Relaxed) == 0 {
             let trial = Pick { limit: if sure { Some(SAMPLE) } else { pick.limit }, ..*pick };
-            let mut sink = Sink::new(trigger, &self.layout(), trial.limit)?;
+            let mut sink = Sink::new(trigger, self, &trial)?;
             self.read_waiting(&trial, &mut sink).await?;
             if !sure {
-                return Ok(if sink.more { sink.rows() as usize } else { limit });
+                return Ok(if sink.more { sink.rows() } else { limit });
             }
             self.note_size(&sink);
         }
@@ -61,8 +66,8 @@ impl<'a> Claim<'a> {
         Ok(limit.min((fitting + fitting / 4 + 1) as usize))
     }
 
-    fn note_size(&self, sink: &Sink) {
-        if let Some(bytes) = sink.bytes().checked_div(sink.rows()) {
+    fn note_size(&self, sink: &Sink<'_>) {
+        if let Some(bytes) = sink.bytes().checked_div(sink.rows() as u64) {
             self.source.row_bytes.store(bytes, Relaxed);
         }
     }
@@ -124,13 +129,16 @@ impl<'a> Claim<'a> {
         if let Some(at) = sweep.position(pick.resume && selection.is_in_key_order()) {
             page = takeable(session.select(&in_order(sql!(waiting, " AND ", table.dialect.after(key, &at.0)))).await?);
         }
-        // At the end of a sweep, look again from the start.
+        // At the end of the table, the page is filled up from its start.
         if page.len() <= room {
-            page = match selection.few(session, &columns, waiting, column).await?.map(takeable) {
+            let mut first = match selection.few(session, &columns, waiting, column).await?.map(takeable) {
                 Some(few) if few.len() <= room => few,
                 Some(few) => takeable(session.select(&in_order(table.dialect.keys_in(key, &Item::keys(&few)))).await?),
                 None => takeable(session.select(&in_order(waiting.clone())).await?),
             };
+            let last: HashSet<&Key> = page.iter().map(|item| &item.key).collect();
+            first.retain(|item| last.is_empty() || !last.contains(&item.key));
+            page.extend(first);
         }
         let more = page.len() > room;
         page.truncate(room);
@@ -174,7 +182,7 @@ impl<'a> Claim<'a> {
     }
 
     /// What a claim would take, for a preview.
-    async fn read_waiting(&self, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+    async fn read_waiting(&self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let Watched { selection, waiting, .. } = &self.watched;
         let (dialect, statuses) = (selection.table.dialect, self.source.settings.values.waiting);
         let Some(only) = pick.only else {
@@ -187,20 +195,20 @@ impl<'a> Claim<'a> {
     }
 
     /// `statuses` are those that the rows carry, by event.
-    async fn read_rows(&self, filter: Sql, statuses: [i64; 3], pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+    async fn read_rows(&self, filter: Sql, statuses: [i64; 3], pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let Watched { selection, column, .. } = &self.watched;
         let mut projection = Projection(selection.sent.clone());
         let (key, status) = (projection.places(&selection.key), projection.place(column));
         let select = Select::new(&selection.table, &projection.0, filter).order(selection.order()).limit(pick.reach());
-        let select = select.recurring((1..=HANDFUL as u64).contains(&self.claimed));
+        let select = select
+            .sparing(self.source.context.trigger.max_row_bytes)
+            .recurring((1..=HANDFUL as u64).contains(&self.claimed));
         let take = |mut row: Row| {
             let event = Event::among(&row[status], statuses).unwrap_or(Event::Update);
             let item = Item::new(Key::pick(&row, &key), event, 0);
-            if pick.skip.covers(&item) {
-                return Ok(std::ops::ControlFlow::Continue(()));
-            }
             row[status] = Value::Integer(self.source.settings.values.waiting_for(event));
-            sink.push(&item, &row[..selection.sent.len()], None)
+            row.truncate(selection.sent.len());
+            sink.push(Change::new(item, row))
         };
         self.source
             .context
@@ -214,7 +222,7 @@ impl<'a> Claim<'a> {
 }
 
 #[async_trait]
-impl Batch for Claim<'_> {
+impl Reader for Claim<'_> {
     fn layout(&self) -> Layout {
         let Watched { selection, column, .. } = &self.watched;
         Layout { event_in_status: selection.sent.contains(column), ..selection.layout() }
@@ -228,15 +236,15 @@ impl Batch for Claim<'_> {
         Some(&self.watched.selection.table)
     }
 
-    fn has_key(&self) -> bool {
-        !self.watched.selection.key.is_empty()
+    fn key(&self) -> Vec<Column> {
+        self.watched.selection.key.clone()
     }
 
-    fn passing(&self) -> Passing {
-        if self.has_key() { Passing::Free } else { Passing::Never }
+    fn rules(&self) -> Rules {
+        self.rules
     }
 
-    async fn claim(&mut self, lease: &Lease, pick: &Pick<'_>) -> Result<Vec<(Item, Error)>> {
+    async fn claim(&mut self, lease: &Lease, pick: &Pick<'_>) -> Result<()> {
         let wanted = self.wanted(pick).await?;
         let Watched { selection, column, .. } = &self.watched;
         let session = &mut self.source.context.database.session().await?;
@@ -253,12 +261,13 @@ impl Batch for Claim<'_> {
             Some(only) => {
                 transact(session, lease, &self.marking(lease.triple.ids()), only, &mut written).await.map(|()| false)
             }
-            None if self.has_key() => self.claim_next(session, lease, pick, wanted, &mut written).await,
+            None if self.rules.has_key => self.claim_next(session, lease, pick, wanted, &mut written).await,
             None => self.claim_keyless(session, lease, wanted, &mut written).await,
         };
         self.more = more.doing(|| format!("claiming rows of {}", selection.table.name))?;
         self.claimed = written.changed;
-        Ok(written.refused)
+        self.refused = written.refused;
+        Ok(())
     }
 
     async fn park_unclaimed(&self, lease: &Lease, item: &Item) -> Result<bool> {
@@ -268,23 +277,26 @@ impl Batch for Claim<'_> {
         Ok(written.changed > 0)
     }
 
-    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let Some(triple) = self.triple else {
             return self.read_waiting(pick, sink).await;
         };
-        if self.claimed == 0 {
-            sink.more = self.more;
-            return Ok(());
-        }
         if !self.watched.selection.has_unique_key() {
             sink.lift_limits();
         }
-        let carrying = among(&self.watched.column.reference, triple.ids());
-        self.read_rows(carrying, triple.ids(), &Pick::next(None, &Default::default()), sink).await?;
-        self.note_size(sink);
-        // The rows that did not fit go back to waiting, behind the sweep.
-        if sink.more {
-            self.source.sweep.lock().await.move_to(None);
+        if self.claimed > 0 {
+            let carrying = among(&self.watched.column.reference, triple.ids());
+            self.read_rows(carrying, triple.ids(), &Pick::next(None, pick.skip), sink).await?;
+            self.note_size(sink);
+        }
+        // The rows that did not fit go back to waiting, and are the next.
+        if sink.more && pick.only.is_none() {
+            self.source.sweep.lock().await.move_to(sink.last().map(|last| last.key.clone()));
+        }
+        sink.lift_limits();
+        for (item, error) in std::mem::take(&mut self.refused) {
+            let unfit = Some(Unfit::Unclaimable(error.to_string()));
+            sink.push(Change { unfit, ..Change::new(item, Vec::new()) }).map(drop)?;
         }
         sink.more |= self.more;
         Ok(())

@@ -17,13 +17,14 @@ pub use restatus::Restatus;
 pub use settle::Terms;
 
 use super::poll::KeptPoll;
-use super::selection::{Selection, Sweep};
+use super::selection::Selection;
+use super::sweep::Sweep;
 use super::unmarked::{Disposal, Events, Unmarked, Version};
-use super::{Backlog, Batch, Context, Diagnosis, Passing, Plan, Source};
+use super::{Backlog, Context, Diagnosis, Plan, Reader, Source};
 use crate::config::{ClaimMode, StatusSettings};
 use crate::db::{Column, Session, Sql, sql};
-use crate::ledger::{Diagnosed, Suspect};
-use crate::model::{Error, Event, Finding, Result, Value};
+use crate::ledger::Diagnosed;
+use crate::model::{Error, Event, Finding, Item, Remaining, Result, Rules, Settling, Value};
 
 pub struct Status {
     context: Context,
@@ -31,7 +32,7 @@ pub struct Status {
     poll: KeptPoll,
     survey: KeptPoll,
     sweep: tokio::sync::Mutex<Sweep>,
-    /// The size of a row in the last payload, or 0.
+    /// The size of a row in the last batch, or 0.
     row_bytes: AtomicU64,
 }
 
@@ -129,10 +130,20 @@ impl Source for Status {
         Ok(!self.poll.rows(&self.context, &self.settings.table.name, make).await?.is_empty())
     }
 
-    async fn open(&self) -> Result<Box<dyn Batch + '_>> {
+    async fn open(&self) -> Result<Box<dyn Reader + '_>> {
         let watched = self.watched(&mut self.context.database.session().await?).await?;
+        let rules = Rules {
+            remaining: Remaining::Unparked,
+            reads_ahead: watched.selection.has_unique_key(),
+            ..self.context.rules(&watched.selection.key)?
+        };
         if self.settings.claim == ClaimMode::ExecutionId {
-            return Ok(Box::new(claim::Claim::new(self, watched)));
+            let settling = match () {
+                () if watched.selection.has_unique_key() => Settling::Each,
+                () if rules.has_key => Settling::ByKey,
+                () => Settling::Whole,
+            };
+            return Ok(Box::new(claim::Claim::new(self, watched, Rules { settling, ..rules })));
         }
         let Watched { selection, column, waiting } = watched;
         let disposal =
@@ -141,13 +152,13 @@ impl Source for Status {
         let compared =
             watched.map(|watched| [selection.key.as_slice(), &watched, std::slice::from_ref(&column)].concat());
         let events = Events::Status(column, self.settings.values.waiting);
-        let mut batch = Unmarked::new(&self.context, selection, waiting, events, disposal, Passing::Free);
+        let mut reader = Unmarked::new(&self.context, selection, waiting, events, disposal, rules);
         // A script that writes another column of its rows would otherwise get them again for ever.
-        if let Some(columns) = compared.filter(|_| batch.selection.has_unique_key()) {
-            batch.version = Version::Content(columns);
+        if let Some(columns) = compared.filter(|_| reader.selection.has_unique_key()) {
+            reader.version = Version::Content(columns);
         }
-        batch.sweep = Some(&self.sweep);
-        Ok(Box::new(batch))
+        reader.sweep = Some(&self.sweep);
+        Ok(Box::new(reader))
     }
 
     async fn diagnose(&self, before: &Diagnosed) -> Result<Diagnosis> {
@@ -162,7 +173,7 @@ impl Source for Status {
         self.count_rows().await
     }
 
-    async fn requeue(&self, parked: &[Suspect], all: bool) -> Result<Option<u64>> {
+    async fn requeue(&self, parked: &[Item], all: bool) -> Result<Option<u64>> {
         self.unpark(parked, all).await.map(Some)
     }
 

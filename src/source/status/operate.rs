@@ -3,8 +3,7 @@
 use super::restatus::Restatus;
 use super::{Status, Watched, among};
 use crate::db::{Action, Change, Rows, Select, Session, Sql, sql};
-use crate::ledger::Suspect;
-use crate::model::{Doing, Error, Event, Key, Result};
+use crate::model::{Doing, Error, Event, Item, Key, Result};
 use crate::source::Backlog;
 use crate::source::selection::order_of;
 
@@ -26,7 +25,7 @@ impl Status {
             waiting: session.count(table, &waiting).await?,
             claimed,
             parked: Some(parked),
-            holds_suspects: false,
+            holds_set_aside: false,
         })
     }
 
@@ -35,7 +34,25 @@ impl Status {
         preferred.into_iter().find(|event| self.context.trigger.events.contains(event))
     }
 
-    pub(super) async fn unpark(&self, parked: &[Suspect], all: bool) -> Result<u64> {
+    /// Those of `items` whose rows are parked, wait or are claimed.
+    pub async fn still_marked(&self, items: &[Item]) -> Result<Vec<Item>> {
+        let session = &mut self.context.database.session().await?;
+        let Watched { selection, column, .. } = self.watched(session).await?;
+        let (table, key, (first, last)) =
+            (&selection.table, &selection.key, self.context.config.pool.ids().into_inner());
+        let status = table.dialect.unindexed(&column);
+        let own = self.waiting_values(&self.context.trigger.events).into_iter().chain(self.settings.values.failed);
+        let marked =
+            selection.narrowed(sql!("(", among(&status, own), " OR ", status, " BETWEEN ", first, " AND ", last, ")"));
+        let mut found = Vec::new();
+        for keys in Item::keys(items).chunks(table.dialect.keys_per_statement(key)) {
+            let select = Select::new(table, key, sql!(table.dialect.keys_in(key, keys), " AND ", marked));
+            found.extend(session.keys(&select).await?.into_iter().map(|key| Item::new(key, Event::Update, 0)));
+        }
+        Ok(found)
+    }
+
+    pub(super) async fn unpark(&self, parked: &[Item], all: bool) -> Result<u64> {
         let Some(failed) = self.settings.values.failed else { return Ok(0) };
         let session = &mut self.context.database.session().await?;
         let Watched { selection, column, .. } = self.watched(session).await?;
@@ -52,8 +69,8 @@ impl Status {
         for event in Event::ALL {
             let keys: Vec<Key> = parked
                 .iter()
-                .filter(|row| row.item.event == event && !selection.key.is_empty())
-                .map(|row| row.item.key.clone())
+                .filter(|item| item.event == event && !selection.key.is_empty())
+                .map(|item| item.key.clone())
                 .collect();
             for keys in keys.chunks(SMALL.min(selection.table.dialect.keys_per_statement(&selection.key))) {
                 session.begin().await?;

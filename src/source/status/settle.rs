@@ -10,7 +10,9 @@ use crate::config::StatusValues;
 use crate::db::{Column, Database, Select, Session, Table, sql};
 use crate::failpoint;
 use crate::ledger::Lease;
-use crate::model::{Event, ExecutionTriple, Identifier, Item, Items, Key, Result, Settlement, TableName, Verdict};
+use crate::model::{
+    Event, ExecutionTriple, Identifier, Item, Items, Key, Portion, Result, Settlement, TableName, Verdict,
+};
 use crate::source::selection::names_of;
 use crate::source::state::table_of;
 use crate::source::write::{Written, fenced, transact};
@@ -50,26 +52,33 @@ impl Terms {
             *settlement = Settlement::default();
         }
         let moving = |to| Restatus::new(&table, &key, column, lease.triple.ids(), to);
-        let (mut forward, back) = (self.values.after(settlement.verdict).map(moving), moving(self.values.waiting));
-        if let Some(forward) = forward.as_mut().filter(|_| failpoint::broken("id-check")) {
-            forward.moves.extend(self.values.waiting.into_iter().zip(self.values.done()));
-        }
+        let back = moving(self.values.waiting);
+        settlement.0.retain(|portion| self.values.after(portion.verdict).is_some());
         if key.is_empty() {
-            return settle_keyless(session, lease, forward, &back, settlement).await;
+            let mut whole = settlement.0.pop().unwrap_or_default();
+            let settled =
+                settle_keyless(session, lease, self.values.after(whole.verdict).map(moving), &back, &mut whole).await;
+            settlement.0.push(whole);
+            return settled;
         }
         let mut written = Written::default();
-        if let Some(forward) = &forward {
-            for part in settlement.items.parts() {
-                transact(session, lease, forward, &part?, &mut written).await?;
+        for portion in &settlement.0 {
+            let Some(mut forward) = self.values.after(portion.verdict).map(moving) else { continue };
+            if failpoint::broken("id-check") {
+                forward.moves.extend(self.values.waiting.into_iter().zip(self.values.done()));
+            }
+            for part in portion.items.parts() {
+                transact(session, lease, &forward, &part?, &mut written).await?;
             }
         }
-        let delivered = if forward.is_some() { &settlement.items } else { &Items::default() };
-        let (mut left, finished) = put_back_others(session, lease, &back, delivered, &mut written).await?;
+        let (left, finished) = put_back_others(session, lease, &back, settlement, &mut written).await?;
         // Refused rows go last, so that they do not keep the others from their turn.
         let refused: HashSet<&Key> = written.refused.iter().map(|(item, _)| &item.key).collect();
-        left.sort_by_key(|item| refused.contains(&item.key));
-        settlement.items = Items::default();
-        settlement.items.extend_part(left);
+        for (portion, mut left) in settlement.0.iter_mut().zip(left) {
+            left.sort_by_key(|item| refused.contains(&item.key));
+            portion.items = Items::default();
+            portion.items.extend_part(left);
+        }
         written
             .refused
             .into_iter()
@@ -78,16 +87,17 @@ impl Terms {
     }
 }
 
-/// Puts back the rows that still carry the triple and were not delivered. Returns the delivered
-/// ones that do, which someone has locked, and whether no row at all is left.
+/// Puts back the rows that still carry the triple and have no verdict. Returns those of each portion
+/// that do, which someone has locked, and whether no row at all is left.
 async fn put_back_others(
     session: &mut Session,
     lease: &Lease,
     back: &Restatus<'_>,
-    delivered: &Items,
+    settlement: &Settlement,
     written: &mut Written,
-) -> Result<(Vec<Item>, bool)> {
-    let (mut stuck, mut tried, mut left) = (HashSet::<Key>::new(), HashSet::new(), Vec::new());
+) -> Result<(Vec<Vec<Item>>, bool)> {
+    let (mut stuck, mut tried, mut left) =
+        (HashSet::<Key>::new(), HashSet::new(), vec![Vec::new(); settlement.0.len()]);
     loop {
         let limit = Items::PART + stuck.len() + tried.len();
         let mut page = carriers(session, back.table, back.key, back.column, lease.triple, Some(limit)).await?;
@@ -98,10 +108,12 @@ async fn put_back_others(
             return Ok((left, stuck.is_empty()));
         }
         tried = page.iter().map(|item| item.key.clone()).collect();
-        for part in delivered.parts() {
-            for item in part?.into_iter().filter(|item| tried.contains(&item.key)) {
-                stuck.insert(item.key.clone());
-                left.push(item);
+        for (portion, left) in settlement.0.iter().zip(&mut left) {
+            for part in portion.items.parts() {
+                for item in part?.into_iter().filter(|item| tried.contains(&item.key)) {
+                    stuck.insert(item.key.clone());
+                    left.push(item);
+                }
             }
         }
         page.retain(|item| !stuck.contains(&item.key));
@@ -136,22 +148,22 @@ async fn settle_keyless(
     lease: &Lease,
     forward: Option<Restatus<'_>>,
     back: &Restatus<'_>,
-    settlement: &mut Settlement,
+    whole: &mut Portion,
 ) -> Result<bool> {
     let carrying = sql!(among(&back.column.reference, lease.triple.ids()));
-    settlement.items = Items::default();
+    whole.items = Items::default();
     loop {
         let count = session.count(back.table, &carrying).await?;
-        if count > settlement.rows {
-            settlement.verdict = Verdict::Back;
+        if count > whole.rows {
+            whole.verdict = Verdict::Back;
         }
-        let moving = forward.as_ref().filter(|_| settlement.verdict != Verdict::Back).unwrap_or(back);
+        let moving = forward.as_ref().filter(|_| whole.verdict != Verdict::Back).unwrap_or(back);
         let limit = Items::PART.min(count as usize);
         if count == 0 {
             return Ok(true);
         }
         let changed = fenced(session, lease, &First(moving, limit, None), &[], || ()).await?.changed;
-        settlement.rows = settlement.rows.saturating_sub(changed);
+        whole.rows = whole.rows.saturating_sub(changed);
         if changed == 0 {
             return Ok(false);
         }

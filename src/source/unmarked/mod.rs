@@ -9,12 +9,13 @@ use async_trait::async_trait;
 
 pub use settle::{Disposal, Terms, numbers};
 
-use super::selection::{Projection, Selection, Sweep, names_of};
-use super::{Backlog, Batch, Context, Passing, Pick, Sink};
+use super::selection::{Projection, Selection, names_of};
+use super::sweep::Sweep;
+use super::{Backlog, Context, Pick, Reader, Sink};
 use crate::config::Trigger;
-use crate::db::{Action, Change, Column, Rows, Select, Session, Sql, Table, sql};
-use crate::model::{Doing, Error, Event, Identifier, Item, Key, Result, Row, Value, digest};
-use crate::payload::Layout;
+use crate::db::{Action, Change as Write, Column, Rows, Select, Session, Sql, Table, ranges_of, sql};
+use crate::model::{Change, Doing, Error, Event, Identifier, Item, Key, Result, Row, Rules, Value, digest};
+use crate::spool::Layout;
 
 /// How a row tells its event.
 pub enum Events {
@@ -67,7 +68,7 @@ pub struct Unmarked<'a> {
     events: Events,
     pub version: Version,
     disposal: Disposal,
-    passing: Passing,
+    rules: Rules,
     /// The values before an update or a delete, beside each column that is sent.
     pub old: Vec<Column>,
     pub sweep: Option<&'a tokio::sync::Mutex<Sweep>>,
@@ -89,12 +90,12 @@ impl<'a> Unmarked<'a> {
         filter: Sql,
         events: Events,
         disposal: Disposal,
-        passing: Passing,
+        rules: Rules,
     ) -> Self {
         // Rows of one transaction share a version, so only a sure key tells them apart.
         let own = selection.table.dialect.row_version(&selection.table).filter(|_| selection.has_unique_key());
         let version = own.map_or_else(|| Version::Content(selection.table.columns.clone()), Version::Row);
-        Self { context, selection, filter, events, version, disposal, passing, old: Vec::new(), sweep: None }
+        Self { context, selection, filter, events, version, disposal, rules, old: Vec::new(), sweep: None }
     }
 
     pub fn existence(&self) -> Sql {
@@ -104,7 +105,7 @@ impl<'a> Unmarked<'a> {
     pub async fn backlog(&self, session: &mut Session) -> Result<Backlog> {
         Ok(Backlog {
             waiting: session.count(&self.selection.table, &self.filter).await?,
-            holds_suspects: true,
+            holds_set_aside: true,
             ..Backlog::default()
         })
     }
@@ -113,7 +114,7 @@ impl<'a> Unmarked<'a> {
     pub async fn try_rights(&self, session: &mut Session) -> Result<()> {
         let table = &self.selection.table;
         self.selection.try_reading(session).await?;
-        let nothing = Change { table, action: &Action::Delete, rows: Rows::First(1, None), guard: &sql!("1 = 0") };
+        let nothing = Write { table, action: &Action::Delete, rows: Rows::First(1, None), guard: &sql!("1 = 0") };
         session.begin().await?;
         let tried =
             session.change(&nothing).await.doing(|| format!("trying to lock and delete rows of {}", table.name));
@@ -126,6 +127,13 @@ impl<'a> Unmarked<'a> {
             Version::Content(_) if self.selection.key.is_empty() => &self.selection.table.columns,
             _ => &self.selection.key,
         }
+    }
+
+    /// The length past which values are not read. A row with no sure key is found again by all of them.
+    fn spared(&self) -> Option<u64> {
+        let is_found_by_values = matches!(self.version, Version::Content(_)) && !self.selection.has_unique_key();
+        let bytes = self.context.trigger.max_row_bytes;
+        (!is_found_by_values && bytes != Trigger::DEFAULT_MAX_ROW_BYTES).then_some(bytes)
     }
 
     fn places(&self) -> Places {
@@ -158,7 +166,7 @@ impl<'a> Unmarked<'a> {
     fn item(&self, places: &Places, row: &Row) -> Result<Item> {
         let key = Key::pick(row, &places.key);
         let event = self.event(places, row).ok_or_else(|| {
-            let row = if self.has_key() { format!("the row {key}") } else { "the next row".into() };
+            let row = if self.rules.has_key { format!("the row {key}") } else { "the next row".into() };
             Error::setup(format!(
                 "{row} names no event; its event column must hold INSERT, UPDATE or DELETE (or I, U, D, or 1, 2, 3)"
             ))
@@ -178,19 +186,47 @@ impl<'a> Unmarked<'a> {
         Ok(Item::new(key, event, version))
     }
 
-    /// One statement. Returns the last key taken.
-    async fn scan(&self, session: &mut Session, filter: Sql, pick: &Pick<'_>, sink: &mut Sink) -> Result<Option<Key>> {
-        let (places, sent) = (self.places(), self.selection.sent.len());
-        let in_sequence = matches!(self.version, Version::Sequence(_));
-        // A suspect holds back any number of later changes to its key.
-        let limit = pick.reach().filter(|_| !in_sequence || pick.skip.is_empty());
-        let order = if let Version::Sequence(column) = &self.version {
-            Some(column.reference.clone())
-        } else {
-            self.selection.order()
+    /// The columns that the rows are read in the order of, and the values that `items` have there.
+    fn ordered_by(&self, items: &[Item]) -> (&[Column], Vec<Key>) {
+        match &self.version {
+            Version::Sequence(column) => (std::slice::from_ref(column), numbers(items)),
+            _ => (self.identity(), Item::keys(items)),
+        }
+    }
+
+    fn above(&self, last: &Item) -> Sql {
+        let (columns, keys) = self.ordered_by(std::slice::from_ref(last));
+        self.selection.table.dialect.after(columns, &keys[0].0)
+    }
+
+    /// The conditions of the statements that read the picked rows, each with how many it must ask for.
+    pub fn reads(&self, pick: &Pick<'_>) -> Vec<(Sql, Option<usize>)> {
+        let dialect = self.selection.table.dialect;
+        if let Some(only) = pick.only {
+            let (columns, keys) = self.ordered_by(only);
+            let read = |keys| (sql!(dialect.keys_in(columns, keys), " AND ", self.filter), None);
+            return keys.chunks(dialect.keys_per_statement(columns)).map(read).collect();
+        }
+        let floor = pick.skip.floor.as_ref().map(|last| sql!(" AND ", self.above(last)));
+        let (columns, in_flight) = self.ordered_by(&pick.skip.in_flight);
+        // From the lowest row, as one that commits late must not be overtaken by its own key.
+        match ranges_of(columns, &in_flight).filter(|_| !in_flight.is_empty()) {
+            Some(taken) => {
+                vec![(sql!(self.filter, floor, " AND NOT ", taken), pick.reach().map(|reach| reach - in_flight.len()))]
+            }
+            None => vec![(sql!(self.filter, floor), pick.reach())],
+        }
+    }
+
+    /// One statement.
+    async fn scan(&self, session: &mut Session, filter: Sql, limit: Option<usize>, sink: &mut Sink<'_>) -> Result<()> {
+        let (places, sent, mut count) = (self.places(), self.selection.sent.len(), 0);
+        let order = match &self.version {
+            Version::Sequence(column) => Some(column.reference.clone()),
+            _ => self.selection.order(),
         };
-        let mut last = None;
         let take = |mut row: Row| {
+            count += 1;
             // A table made by hand may keep a deleted row among the old values alone.
             if !places.old.is_empty()
                 && row[..sent].iter().all(|value| *value == Value::Null)
@@ -208,37 +244,19 @@ impl<'a> Unmarked<'a> {
                     return Ok(ControlFlow::Break(()));
                 }
             };
-            if pick.skip.covers(&item) || in_sequence && pick.skip.suspects(&item.key) {
-                return Ok(ControlFlow::Continue(()));
-            }
             let old = (!places.old.is_empty() && item.event != Event::Insert).then(|| Key::pick(&row, &places.old).0);
-            let flow = sink.push(&item, &row[..sent], old.as_deref())?;
-            if !sink.more {
-                last = Some(item.key);
-            }
-            Ok(if sink.more && limit.is_none() { ControlFlow::Break(()) } else { flow })
+            let former_key = old.as_ref().and_then(|old| Change::former_key(&item, old, &places.key));
+            row.truncate(sent);
+            sink.push(Change { old, former_key, ..Change::new(item, row) })
         };
         let table = &self.selection.table;
         session
-            .read(&Select::new(table, &places.columns, filter).order(order).limit(limit), take)
+            .read(&Select::new(table, &places.columns, filter).order(order).limit(limit).sparing(self.spared()), take)
             .await
             .doing(|| format!("reading {}", table.name))?;
+        sink.more |= Some(count) == limit;
         // Versions from different snapshots must not be settled together.
         sink.seal();
-        Ok(last)
-    }
-
-    async fn read_only(&self, session: &mut Session, only: &[Item], pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
-        let dialect = self.selection.table.dialect;
-        let (columns, keys) = match &self.version {
-            Version::Sequence(column) => (std::slice::from_ref(column), numbers(only)),
-            _ => (self.identity(), Item::keys(only)),
-        };
-        for keys in keys.chunks(dialect.keys_per_statement(columns)) {
-            if !sink.more {
-                self.scan(session, sql!(dialect.keys_in(columns, keys), " AND ", self.filter), pick, sink).await?;
-            }
-        }
         Ok(())
     }
 
@@ -249,49 +267,33 @@ impl<'a> Unmarked<'a> {
         sweep: &mut Sweep,
         status: &Column,
         pick: &Pick<'_>,
-        sink: &mut Sink,
+        sink: &mut Sink<'_>,
     ) -> Result<()> {
-        let (selection, filter) = (&self.selection, &self.filter);
-        let (table, key) = (&selection.table, &selection.key);
-        let mut last = None;
+        let (selection, mut filter) = (&self.selection, self.filter.clone());
+        let (dialect, key) = (selection.table.dialect, &selection.key);
         if let Some(at) = sweep.position(pick.resume && selection.is_in_key_order()) {
-            last = self.scan(session, sql!(filter, " AND ", table.dialect.after(key, &at.0)), pick, sink).await?;
-            if last.is_some() && !sink.more {
-                let all = sink.rows() as usize + pick.skip.len();
-                let by_index = status.indexed.then(|| status.reference.clone());
-                sink.more = session
-                    .select(&Select::new(table, &[], filter.clone()).order(by_index).limit(all + 1))
-                    .await?
-                    .len()
-                    > all;
+            let reach = pick.reach().map(|reach| reach - pick.skip.in_flight.len());
+            self.scan(session, sql!(filter, " AND ", dialect.after(key, &at.0)), reach, sink).await?;
+            filter = sql!(filter, " AND NOT (", dialect.after(key, &at.0), ")");
+        }
+        // At the end of the table, the batch is filled up from its start.
+        if !sink.more {
+            match selection.few(session, key, &filter, status).await? {
+                Some(few) if few.is_empty() => {}
+                Some(few) => {
+                    let keys: Vec<Key> = few.into_iter().map(Key).collect();
+                    self.scan(session, sql!(dialect.keys_in(key, &keys), " AND ", filter), None, sink).await?;
+                }
+                None => self.scan(session, filter, pick.reach().map(|reach| reach - sink.rows()), sink).await?,
             }
         }
-        if sink.rows() == 0 {
-            last = match selection.few(session, key, filter, status).await? {
-                Some(few) if few.is_empty() => None,
-                Some(few) => {
-                    self.scan(
-                        session,
-                        sql!(
-                            table.dialect.keys_in(key, &few.into_iter().map(Key).collect::<Vec<_>>()),
-                            " AND ",
-                            filter
-                        ),
-                        pick,
-                        sink,
-                    )
-                    .await?
-                }
-                None => self.scan(session, filter.clone(), pick, sink).await?,
-            };
-        }
-        sweep.move_to(last.filter(|_| sink.more));
+        sweep.move_to(sink.last().filter(|_| sink.more).map(|last| last.key.clone()));
         Ok(())
     }
 }
 
 #[async_trait]
-impl Batch for Unmarked<'_> {
+impl Reader for Unmarked<'_> {
     fn layout(&self) -> Layout {
         let event_in_status = matches!(&self.events, Events::Status(column, _) if self.selection.sent.contains(column));
         Layout { event_in_status, ..self.selection.layout() }
@@ -309,29 +311,43 @@ impl Batch for Unmarked<'_> {
             Version::Content(columns) if *columns != self.selection.table.columns => Some(names_of(columns)),
             _ => None,
         };
-        super::Terms::Unmarked(Terms { table, key, known_by, compared, disposal: self.disposal.clone() })
+        super::Terms::Unmarked(Terms {
+            table,
+            key,
+            known_by,
+            compared,
+            spared: self.spared(),
+            disposal: self.disposal.clone(),
+        })
     }
 
     fn table(&self) -> Option<&Table> {
         Some(&self.selection.table)
     }
 
-    fn has_key(&self) -> bool {
-        !self.selection.key.is_empty()
+    fn key(&self) -> Vec<Column> {
+        self.selection.key.clone()
     }
 
-    fn passing(&self) -> Passing {
-        self.passing
+    fn rules(&self) -> Rules {
+        self.rules
     }
 
-    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let session = &mut self.context.database.session().await?;
-        match (pick.only, self.sweep, &self.events) {
-            (Some(only), ..) => self.read_only(session, only, pick, sink).await,
-            (None, Some(sweep), Events::Status(status, _)) => {
-                self.read_sweeping(session, &mut *sweep.lock().await, status, pick, sink).await
-            }
-            _ => self.scan(session, self.filter.clone(), pick, sink).await.map(drop),
+        if let (None, Some(sweep), Events::Status(status, _)) = (pick.only, self.sweep, &self.events) {
+            return self.read_sweeping(session, &mut *sweep.lock().await, status, pick, sink).await;
         }
+        for (filter, limit) in self.reads(pick) {
+            if !sink.more {
+                self.scan(session, filter, limit, sink).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn count_through(&self, last: &Item) -> Result<u64> {
+        let below = sql!(self.filter, " AND NOT (", self.above(last), ")");
+        self.context.database.session().await?.count(&self.selection.table, &below).await
     }
 }

@@ -11,7 +11,7 @@ use crate::db::{Action, Change, Column, Copies, Database, Rows, Select, Session,
 use crate::failpoint;
 use crate::ledger::Lease;
 use crate::model::{
-    Identifier, Isolation, Item, Items, Key, Result, Row, Settlement, TableName, Value, Verdict, digest,
+    Identifier, Isolation, Item, Items, Key, Portion, Result, Row, Settlement, TableName, Value, Verdict, digest,
 };
 use crate::source::pick::take_one;
 use crate::source::selection::Projection;
@@ -24,12 +24,15 @@ const TWINS_AT_ONCE: usize = 200;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Terms {
-    pub(super) table: TableName,
+    pub(in crate::source) table: TableName,
     pub(super) key: Vec<Identifier>,
     pub(super) known_by: KnownBy,
     /// The columns of `KnownBy::Content`, unless they are all.
     #[serde(default)]
     pub(super) compared: Option<Vec<Identifier>>,
+    /// The length past which values were not read, and so are not compared.
+    #[serde(default)]
+    pub(super) spared: Option<u64>,
     pub(super) disposal: Disposal,
 }
 
@@ -63,13 +66,25 @@ impl Terms {
         lease: &Lease,
         settlement: &mut Settlement,
     ) -> Result<bool> {
+        let mut is_settled = true;
+        for portion in &mut settlement.0 {
+            is_settled &= self.settle_portion(database, table, lease, portion).await?;
+        }
+        Ok(is_settled)
+    }
+
+    async fn settle_portion(
+        &self,
+        database: &Database,
+        table: Option<&Table>,
+        lease: &Lease,
+        portion: &mut Portion,
+    ) -> Result<bool> {
         let statuses = match &self.disposal {
-            Disposal::Status { column, values } => {
-                values.after(settlement.verdict).map(|to| (column, values.waiting, to))
-            }
+            Disposal::Status { column, values } => values.after(portion.verdict).map(|to| (column, values.waiting, to)),
             Disposal::Delete => None,
         };
-        if settlement.items.is_empty() || statuses.is_none() && settlement.verdict != Verdict::Done {
+        if portion.items.is_empty() || statuses.is_none() && portion.verdict != Verdict::Done {
             return Ok(true);
         }
         let session = &mut database.session().await?;
@@ -85,16 +100,16 @@ impl Terms {
             .transpose()?;
         let compared =
             &self.compared.as_ref().map_or_else(|| Ok(table.columns.clone()), |names| table.columns_named(names))?;
-        let settler = Settler { table, key, compared, known_by: &self.known_by, restatus };
+        let settler = Settler { table, key, compared, spared: self.spared, known_by: &self.known_by, restatus };
 
         let (mut left, mut outcome) = (Items::default(), Ok(()));
-        while let Some(part) = outcome.is_ok().then(|| settlement.items.shift()).flatten() {
+        while let Some(part) = outcome.is_ok().then(|| portion.items.shift()).flatten() {
             let mut part = part?;
             outcome = settler.settle_part(session, lease, &mut part, self.is_repeatable()).await;
             left.extend_part(part);
         }
-        settlement.items.append(left);
-        outcome.map(|()| settlement.items.is_empty())
+        portion.items.append(left);
+        outcome.map(|()| portion.items.is_empty())
     }
 }
 
@@ -107,6 +122,7 @@ struct Settler<'a> {
     table: &'a Table,
     key: &'a [Column],
     compared: &'a [Column],
+    spared: Option<u64>,
     known_by: &'a KnownBy,
     /// None deletes.
     restatus: Option<Restatus<'a>>,
@@ -159,7 +175,11 @@ impl Settler<'_> {
                 Ok(ControlFlow::Continue(()))
             };
             session
-                .read(&Select::new(self.table, &projection.0, self.table.dialect.keys_in(self.key, keys)), note)
+                .read(
+                    &Select::new(self.table, &projection.0, self.table.dialect.keys_in(self.key, keys))
+                        .sparing(self.spared),
+                    note,
+                )
                 .await?;
         }
         let still = items.iter().zip(keys).filter(|(item, key)| take_one(&mut present, &(key.clone(), item.version)));
@@ -233,7 +253,11 @@ impl Settler<'_> {
                 Ok(ControlFlow::Continue(()))
             };
             session
-                .lock_each(&Select::new(table, self.compared, table.dialect.keys_in(self.key, keys)), self.key, compare)
+                .lock_each(
+                    &Select::new(table, self.compared, table.dialect.keys_in(self.key, keys)).sparing(self.spared),
+                    self.key,
+                    compare,
+                )
                 .await?;
             if unique {
                 changed += self.by_key(session, &same, sql!("1 = 1")).await?;

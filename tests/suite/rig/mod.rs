@@ -26,7 +26,9 @@ pub use way::{Engine, Way};
 
 /// Keeps each payload and environment. `$in` is the payload, and a file named `hold` holds the script.
 const RECORDER: &str = r#"#!/bin/sh
-f=firings/$ROWCALL_FIRING_ID in=firings/$ROWCALL_FIRING_ID.in
+f=firings/$ROWCALL_FIRING_ID n=1000
+while [ -e "$f.env" ]; do n=$((n + 1)) f=firings/${ROWCALL_FIRING_ID}_$n; done
+in=$f.in
 env >"$f.env"; cat >"$f.part" && mv "$f.part" "$in" || exit 1
 while [ -e hold ]; do sleep 0.02; done
 "#;
@@ -94,6 +96,15 @@ impl Rig {
     pub fn move_to(&mut self, url: String) {
         self.url = url;
         self.reconnect();
+    }
+
+    /// A new database, no ledger and no firings.
+    pub fn start_afresh(&mut self) {
+        self.move_to(self.new_database());
+        self.forget_firings();
+        for side_file in ["", "-wal", "-shm"] {
+            std::fs::remove_file(self.path(&format!("rowcall-ledger.db{side_file}"))).ok();
+        }
     }
 
     pub fn new_database_with(&self, options: &str) -> String {
@@ -337,6 +348,11 @@ impl Drop for Rig {
     fn drop(&mut self) {
         self.drop_databases();
     }
+}
+
+/// The settings that put a worker in front of the recording script.
+pub fn as_worker() -> String {
+    format!("worker = true\nscript = /usr/bin/python3\nargs = {}\n", repository("tests/peers/worker.py").display())
 }
 
 pub fn numbered(count: i64) -> Vec<i64> {

@@ -33,11 +33,7 @@ fn install(rig: &Rig, source: &str, settings: &str) {
 fn for_each(rig: &mut Rig, sources: &[&str], test: impl Fn(&Rig, &str)) {
     for source in sources {
         eprintln!("source = {source}");
-        rig.move_to(rig.new_database());
-        rig.forget_firings();
-        for side_file in ["", "-wal", "-shm"] {
-            std::fs::remove_file(rig.path(&format!("rowcall-ledger.db{side_file}"))).ok();
-        }
+        rig.start_afresh();
         rig.sql("CREATE TABLE orders (id INTEGER NOT NULL PRIMARY KEY, item VARCHAR(200), qty INTEGER)");
         test(rig, source);
     }

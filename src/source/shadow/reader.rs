@@ -1,25 +1,27 @@
-//! One firing of a shadow that `install` made, whose changes may be older than the table's columns.
+//! One batch of a shadow that `install` made, whose changes may be older than the table's columns.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use async_trait::async_trait;
 
-use super::layout::{Layout, Mapping, Surroundings, Values, Wanted};
+use super::layout::{Layout, Mapping, Surroundings, Wanted};
 use super::{Shadow, named};
 use crate::config::TableSettings;
 use crate::db::ddl::{Copying, Ddl, Storage};
 use crate::db::lexer::Token;
-use crate::db::{Column, Select, Session, Sql, Table, sql};
-use crate::model::{Doing, Error, Event, Fault, Identifier, Item, Key, Result, Row, Value};
-use crate::payload::{self, Entry};
+use crate::db::{Column, Select, Session, Sql, Table};
+use crate::model::{Change, Doing, Error, Event, Fault, Identifier, Item, Key, Result, Row, Rules, Unfit, Value};
 use crate::source::selection::layout_of;
-use crate::source::unmarked::{Unmarked, numbers};
-use crate::source::{Batch, Passing, Pick, Sink, Terms};
+use crate::source::unmarked::Unmarked;
+use crate::source::{Pick, Reader, Sink, Terms};
+use crate::spool;
 
 /// Changes that need a further look-up are held in memory until the read is over, up to these.
 const HELD_ROWS: usize = 1000;
 const HELD_BYTES: usize = 16 << 20;
+/// The characters that are read of a row that is too large.
+const BEGINNING: i32 = 65_536;
 
 pub struct Captured<'a> {
     source: &'a Shadow,
@@ -43,12 +45,6 @@ struct OwnPlaces {
     texts: [Option<usize>; 2],
 }
 
-struct Change {
-    item: Item,
-    values: Values,
-    partial: bool,
-}
-
 impl<'a> Captured<'a> {
     pub async fn open(source: &'a Shadow, session: &mut Session, ddl: &'static dyn Ddl) -> Result<Self> {
         let (settings, shadow) = (&source.settings.table, source.shadow(session).await?);
@@ -64,11 +60,11 @@ impl<'a> Captured<'a> {
             unknown: place(Copying::UNKNOWN),
             texts: Copying::ROWS.map(place),
         };
-        let passing = source.context.passing(&key, Passing::InTurn)?;
+        let rules = source.context.rules(&key)?;
         let filter =
             settings.filter.as_ref().map(|filter| on_present_copies(source, ddl, &shadow, watched.as_ref(), filter));
         let columns = shadow.columns.clone();
-        let rows = source.rows(shadow, columns, Vec::new(), &TableSettings { filter, ..settings.clone() }, passing)?;
+        let rows = source.rows(shadow, columns, Vec::new(), &TableSettings { filter, ..settings.clone() }, rules)?;
         Ok(Self { source, ddl, rows, watched, wanted, sent, key, own })
     }
 
@@ -112,28 +108,27 @@ impl<'a> Captured<'a> {
             at(self.own.unknown).as_bytes().unwrap_or_default(),
         );
         let item = Item::new(Key::pick(&values.new, &self.key), event, number.cast_unsigned().into());
-        Ok(Change { item, partial: values.has_unknown, values })
+        let unfit = row.iter().any(|value| matches!(value, Value::TooLarge)).then_some(Unfit::TooLarge);
+        Ok(Change { unfit, partial: values.has_unknown, old: values.old, ..Change::new(item, values.new) })
     }
 
     fn is_unconverted(&self, row: &Row) -> bool {
         self.own.texts.iter().flatten().any(|place| matches!(row[*place], Value::BadText(_)))
     }
 
-    /// A suspect holds back any number of later changes to its key.
-    fn is_held_back(change: &Change, pick: &Pick<'_>) -> bool {
-        pick.skip.covers(&change.item) || pick.skip.suspects(&change.item.key)
-    }
-
-    fn push(&self, Change { item, values, partial }: &Change, sink: &mut Sink) -> Result<ControlFlow<()>> {
-        let old = values.old.as_ref().map(|old| &old[..self.sent]);
-        sink.push_entry(item, Entry { event: item.event, values: &values.new[..self.sent], old, partial: *partial })
+    fn push(&self, mut change: Change, sink: &mut Sink<'_>) -> Result<ControlFlow<()>> {
+        change.former_key = change.old.as_ref().and_then(|old| Change::former_key(&change.item, old, &self.key));
+        [&mut change.values].into_iter().chain(&mut change.old).for_each(|values| values.truncate(self.sent));
+        sink.push(change)
     }
 
     /// One statement. From the first change that needs a look-up, the rest are held until it is over.
-    async fn scan(&self, filter: Sql, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+    async fn scan(&self, filter: Sql, limit: Option<usize>, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let shadow = &self.rows.selection.table;
-        let limit = pick.reach().filter(|_| pick.skip.is_empty());
+        // As one text, a row can take twice its size.
+        let factor = if self.own.texts[0].is_some() { 2 } else { 1 };
         let select = Select::new(shadow, &shadow.columns, filter)
+            .sparing(self.source.context.trigger.max_row_bytes.saturating_mul(factor))
             .order(Some(shadow.columns[self.own.sequence].reference.clone()))
             .limit(limit);
         let (mut mappings, mut held, mut held_bytes, mut is_cut_short) = (HashMap::new(), Vec::new(), 0, false);
@@ -141,9 +136,9 @@ impl<'a> Captured<'a> {
         let take = |row: Row| {
             let mapping = self.mapping(&mut mappings, &row)?;
             let change = self.change(mapping, &row)?;
-            let is_key_sure = mapping.renamed_in.is_none() && !self.is_unconverted(&row);
-            if is_key_sure && Self::is_held_back(&change, pick) {
-                return Ok(ControlFlow::Continue(()));
+            let is_key_sure = mapping.renamed_in.is_none() && !self.is_unconverted(&row) && change.unfit.is_none();
+            if pick.skip.covers(&change.item) {
+                return if held.is_empty() { sink.push(change) } else { Ok(ControlFlow::Continue(())) };
             }
             // With no table to go by, the payload has the columns of the first change.
             let has_other_columns = self.watched.is_none()
@@ -156,8 +151,7 @@ impl<'a> Captured<'a> {
                 held.push(row);
                 return Ok(ControlFlow::Continue(()));
             }
-            let flow = self.push(&change, sink)?;
-            Ok(if sink.more && limit.is_none() { ControlFlow::Break(()) } else { flow })
+            self.push(change, sink)
         };
         self.source
             .context
@@ -168,7 +162,7 @@ impl<'a> Captured<'a> {
             .await
             .doing(|| format!("reading {}", shadow.name))?;
         if !held.is_empty() {
-            Box::pin(self.push_held(held, mappings, pick, sink)).await?;
+            Box::pin(self.push_held(held, mappings, sink)).await?;
         }
         sink.more |= is_cut_short;
         sink.seal();
@@ -179,8 +173,7 @@ impl<'a> Captured<'a> {
         &self,
         held: Vec<Row>,
         mut mappings: HashMap<Vec<u8>, Mapping>,
-        pick: &Pick<'_>,
-        sink: &mut Sink,
+        sink: &mut Sink<'_>,
     ) -> Result<()> {
         let session = &mut self.source.context.database.session().await?;
         for row in &held {
@@ -190,34 +183,58 @@ impl<'a> Captured<'a> {
                 *mapping = Mapping::new(&Layout::parse(self.layout_in(row))?, &self.around(), Some(&present));
             }
             let mut change = self.change(mapping, row)?;
-            if self.is_unconverted(row) {
-                for values in [&mut change.values.new].into_iter().chain(&mut change.values.old) {
+            if change.unfit.is_some() {
+                change = self.with_key(session, mapping, row).await?;
+            } else if self.is_unconverted(row) {
+                for values in [&mut change.values].into_iter().chain(&mut change.old) {
                     self.ddl.convert(session, values).await?;
                 }
-                change.item.key = Key::pick(&change.values.new, &self.key);
+                change.item.key = Key::pick(&change.values, &self.key);
             }
-            if Self::is_held_back(&change, pick) {
-                continue;
-            } else if change.item.event != Event::Delete && (change.partial || mapping.lacks_columns) {
+            if change.unfit.is_none() && change.item.event != Event::Delete && (change.partial || mapping.lacks_columns)
+            {
                 self.complete(session, mapping, &mut change).await?;
             }
-            if self.push(&change, sink)?.is_break() || sink.more {
+            if self.push(change, sink)?.is_break() || sink.more {
                 break;
             }
         }
         Ok(())
     }
 
+    /// A change that is too large, with its key. Where the row is one text, that is nearly always in its beginning.
+    async fn with_key(&self, session: &mut Session, mapping: &Mapping, row: &Row) -> Result<Change> {
+        let (shadow, mut row) = (&self.rows.selection.table, row.clone());
+        let places: Vec<usize> = self.own.texts.into_iter().flatten().collect();
+        let mut change = self.change(mapping, &row)?;
+        for characters in [BEGINNING, i32::MAX].into_iter().filter(|_| !places.is_empty()) {
+            let begun = |column: &Column| Column {
+                read: column.read.replace(&column.reference, &format!("left({}, {characters})", column.reference)),
+                ..column.clone()
+            };
+            let texts: Vec<Column> = places.iter().map(|place| begun(&shadow.columns[*place])).collect();
+            let filter = shadow.dialect.equals(&shadow.columns[self.own.sequence], &row[self.own.sequence]);
+            let found = session.select(&Select::new(shadow, &texts, filter)).await?;
+            places.iter().zip(found.into_iter().flatten()).for_each(|(place, text)| row[*place] = text);
+            change = self.change(mapping, &row)?;
+            let mut ages = [&change.values].into_iter().chain(&change.old);
+            if ages.all(|values| self.key.iter().all(|place| values[*place] != Value::Absent)) {
+                break;
+            }
+        }
+        Ok(Change { unfit: Some(Unfit::TooLarge), ..change })
+    }
+
     /// Puts the row's present state in the place of a change that lacks values. One that only lacks
     /// a newer column keeps its own if the row has changed since, as a later change then follows.
     async fn complete(&self, session: &mut Session, mapping: &Mapping, change: &mut Change) -> Result<()> {
         let Some(present) = self.present_row(session, &change.item.key).await? else { return Ok(()) };
-        let captured = change.values.new.iter().zip(&present).zip(&mapping.comparable);
+        let captured = change.values.iter().zip(&present).zip(&mapping.comparable);
         let is_current = captured
             .filter(|((own, _), is_comparable)| **is_comparable && **own != Value::Absent)
             .all(|((own, now), _)| own == now);
         if change.partial || is_current {
-            for ((own, now), wanted) in change.values.new.iter_mut().zip(present).zip(&self.wanted) {
+            for ((own, now), wanted) in change.values.iter_mut().zip(present).zip(&self.wanted) {
                 match wanted.column {
                     Some(_) => *own = now,
                     None if is_current => {}
@@ -239,8 +256,8 @@ impl<'a> Captured<'a> {
         }
         let key = Key(key_columns.iter().zip(&key.0).map(|(column, value)| column.adapted(value.clone())).collect());
         let columns = self.present_columns();
-        match session.select(&Select::new(table, &columns, table.dialect.keys_in(&key_columns, &[key])).limit(2)).await
-        {
+        let select = Select::new(table, &columns, table.dialect.keys_in(&key_columns, &[key])).limit(2);
+        match session.select(&select.sparing(self.source.context.trigger.max_row_bytes)).await {
             Ok(rows) => Ok(<[Row; 1]>::try_from(rows).ok().map(|[row]| row)),
             Err(error) if matches!(error.fault, Fault::Setup | Fault::Rejected) => Ok(None),
             Err(error) => Err(error),
@@ -375,9 +392,9 @@ fn on_present_copies(source: &Shadow, ddl: &dyn Ddl, shadow: &Table, watched: Op
 }
 
 #[async_trait]
-impl Batch for Captured<'_> {
-    fn layout(&self) -> payload::Layout {
-        payload::Layout { may_lack_values: true, ..layout_of(&self.present_columns()[..self.sent]) }
+impl Reader for Captured<'_> {
+    fn layout(&self) -> spool::Layout {
+        spool::Layout { may_lack_values: true, ..layout_of(&self.present_columns()[..self.sent]) }
     }
 
     fn terms(&self) -> Terms {
@@ -392,23 +409,25 @@ impl Batch for Captured<'_> {
         self.rows.table().into_iter().chain(&self.watched).collect()
     }
 
-    fn has_key(&self) -> bool {
-        !self.key.is_empty()
+    fn key(&self) -> Vec<Column> {
+        let columns = self.present_columns();
+        self.key.iter().map(|place| columns[*place].clone()).collect()
     }
 
-    fn passing(&self) -> Passing {
-        self.rows.passing()
+    fn rules(&self) -> Rules {
+        self.rows.rules()
     }
 
-    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
-        let Some(only) = pick.only else { return self.scan(self.rows.filter.clone(), pick, sink).await };
-        let shadow = &self.rows.selection.table;
-        let sequence = std::slice::from_ref(&shadow.columns[self.own.sequence]);
-        for keys in numbers(only).chunks(shadow.dialect.keys_per_statement(sequence)) {
+    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
+        for (filter, limit) in self.rows.reads(pick) {
             if !sink.more {
-                self.scan(sql!(shadow.dialect.keys_in(sequence, keys), " AND ", self.rows.filter), pick, sink).await?;
+                self.scan(filter, limit, pick, sink).await?;
             }
         }
         Ok(())
+    }
+
+    async fn count_through(&self, last: &Item) -> Result<u64> {
+        self.rows.count_through(last).await
     }
 }

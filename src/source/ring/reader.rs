@@ -1,7 +1,6 @@
-//! One firing of a ring: the slots since its position, and the rows that they name.
+//! One batch of a ring: the slots since its position, and the rows that they name.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
@@ -10,12 +9,12 @@ use super::buffer::{self, Buffer, Position, Slot, plain_number, spare_of};
 use super::{PART, Ring, install};
 use crate::config::Overrun;
 use crate::db::ddl::Slotting;
-use crate::db::{Kind, Select, Session, Table, sql};
+use crate::db::{Column, Kind, Select, Session, Table, sql};
 use crate::ledger::{Advance, Gap};
-use crate::model::{Error, Event, Fault, Item, Items, Key, Result, Row, Severity, Value};
-use crate::payload::Layout;
+use crate::model::{Change, Error, Event, Fault, Item, Items, Key, Result, Row, Rules, Severity, Value};
 use crate::source::selection::{Projection, Selection, layout_of, order_of};
-use crate::source::{Batch, Passing, Pick, Sink, Terms, stored};
+use crate::source::{Pick, Reader, Sink, Terms, stored};
+use crate::spool::Layout;
 
 /// Rows that are fetched, and so held in memory, together.
 const FETCHED: usize = 250;
@@ -30,7 +29,7 @@ pub struct Turn<'a> {
     event_place: usize,
     /// Where each part of the key is, and where else if that is NULL.
     key_places: Vec<(usize, Option<usize>)>,
-    passing: Passing,
+    rules: Rules,
     advance: Option<Advance>,
     /// What the slots that were taken say is missing.
     gaps: Mutex<Vec<Gap>>,
@@ -61,7 +60,7 @@ impl<'a> Turn<'a> {
             name_place: buffer.place("TABL")?,
             event_place: buffer.place("EVENT")?,
             key_places: names.iter().map(|name| Ok((buffer.place(name)?, spare(name)))).collect::<Result<_>>()?,
-            passing: source.context.passing(key, Passing::InTurn)?,
+            rules: source.context.rules_in_turn(key)?,
             advance: None,
             gaps: Mutex::default(),
             source,
@@ -130,12 +129,13 @@ impl<'a> Turn<'a> {
     }
 
     /// Sends each item's row. Returns how many of them are dealt with, which is all unless the sink is full.
-    async fn send(&self, selection: &Selection, items: &[Item], sink: &mut Sink) -> Result<usize> {
+    async fn send(&self, selection: &Selection, items: &[Item], sink: &mut Sink<'_>) -> Result<usize> {
         let session = &mut self.source.context.database.session().await?;
         let (table, mut projection) = (&selection.table, Projection(selection.sent.clone()));
         let places = projection.places(&selection.key);
         let by_keys = |keys: &[Key]| {
             Select::new(table, &projection.0, selection.narrowed(table.dialect.keys_in(&selection.key, keys)))
+                .sparing(self.source.context.trigger.max_row_bytes)
         };
         let wanted: Vec<Key> =
             items.iter().filter(|item| item.event != Event::Delete).map(|item| item.key.clone()).collect();
@@ -157,7 +157,7 @@ impl<'a> Turn<'a> {
                 rows.extend(found.pop().map(|row| (item.key.clone(), row)));
             }
             let flow = match rows.get(&item.key).filter(|_| item.event != Event::Delete) {
-                Some(row) => sink.push(item, &row[..selection.sent.len()], None)?,
+                Some(row) => sink.push(Change::new(item.clone(), row[..selection.sent.len()].to_vec()))?,
                 None if item.event != Event::Delete
                     && selection.is_narrowed()
                     && session.exists(table, table.dialect.keys_in(&selection.key, key), None).await? =>
@@ -174,11 +174,10 @@ impl<'a> Turn<'a> {
                             .position(|key| key == column)
                             .map_or(Value::Null, |place| item.key.0[place].clone())
                     };
-                    sink.push(
-                        &Item { event: Event::Delete, ..item.clone() },
-                        &selection.sent.iter().map(own).collect::<Row>(),
-                        None,
-                    )?
+                    sink.push(Change::new(
+                        Item { event: Event::Delete, ..item.clone() },
+                        selection.sent.iter().map(own).collect(),
+                    ))?
                 }
             };
             if sink.more || flow.is_break() {
@@ -189,7 +188,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Moves `position` past the slots that it takes. False if the writers overwrote them meanwhile.
-    async fn take_slots(&self, position: &mut Position, pick: &Pick<'_>, sink: &mut Sink) -> Result<bool> {
+    async fn take_slots(&self, position: &mut Position, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<bool> {
         while position.behind > 0 && !sink.more {
             let (first, mut session) = (position.slot(1), self.source.ring_session().await?);
             let count = position
@@ -203,7 +202,7 @@ impl<'a> Turn<'a> {
             drop(session);
             // A writer that does not use one transaction has moved HEADER before it fills its slot.
             slots.truncate((first..).zip(&slots).take_while(|(index, slot)| slot.index == *index).count());
-            let taken = self.send_slots(&slots, pick, sink).await?;
+            let taken = self.send_slots(&slots, sink).await?;
             if let Some(last) = taken.checked_sub(1) {
                 (position.behind, position.seal) = (position.behind - taken as i64, Some(slots[last].digest));
             }
@@ -215,10 +214,10 @@ impl<'a> Turn<'a> {
     }
 
     /// Returns how many of the slots are dealt with.
-    async fn send_slots(&self, slots: &[Slot], pick: &Pick<'_>, sink: &mut Sink) -> Result<usize> {
+    async fn send_slots(&self, slots: &[Slot], sink: &mut Sink<'_>) -> Result<usize> {
         let (mut places, mut items) = (Vec::new(), Vec::new());
         for (place, slot) in slots.iter().enumerate() {
-            if let Some(item) = self.item(slot)?.filter(|item| !pick.skip.covers(item)) {
+            if let Some(item) = self.item(slot)? {
                 places.push(place);
                 items.push(item);
             }
@@ -229,7 +228,7 @@ impl<'a> Turn<'a> {
                 Some(selection) => done = self.send(selection, items, sink).await?,
                 None => {
                     while done < items.len()
-                        && sink.push(&items[done], &slots[places[done]].row, None)?.is_continue()
+                        && sink.push(Change::new(items[done].clone(), slots[places[done]].row.clone()))?.is_continue()
                         && !sink.more
                     {
                         done += 1;
@@ -250,27 +249,23 @@ impl<'a> Turn<'a> {
         selection: &Selection,
         after: Option<Key>,
         pick: &Pick<'_>,
-        sink: &mut Sink,
+        sink: &mut Sink<'_>,
     ) -> Result<Option<Option<Key>>> {
         let (table, mut projection, mut last) = (&selection.table, Projection(selection.sent.clone()), after);
         let places = projection.places(&selection.key);
         let filter = selection
             .narrowed(last.as_ref().map_or(sql!("1 = 1"), |last| table.dialect.after(&selection.key, &last.0)));
-        let take = |row: Row| {
-            let item = Item::new(Key::pick(&row, &places), Event::Update, 0);
-            let flow = if pick.skip.covers(&item) {
-                ControlFlow::Continue(())
-            } else {
-                sink.push(&item, &row[..selection.sent.len()], None)?
-            };
+        let take = |mut row: Row| {
+            let key = Key::pick(&row, &places);
+            row.truncate(selection.sent.len());
+            let flow = sink.push(Change::new(Item::new(key.clone(), Event::Update, 0), row))?;
             if !sink.more {
-                last = Some(item.key);
+                last = Some(key);
             }
             Ok(flow)
         };
-        session
-            .read(&Select::new(table, &projection.0, filter).order(order_of(&selection.key)).limit(pick.reach()), take)
-            .await?;
+        let select = Select::new(table, &projection.0, filter).order(order_of(&selection.key)).limit(pick.reach());
+        session.read(&select.sparing(self.source.context.trigger.max_row_bytes), take).await?;
         Ok(sink.more.then_some(last))
     }
 
@@ -308,7 +303,7 @@ fn unless_unfit(found: Result<Vec<Row>>) -> Result<Option<Vec<Row>>> {
 }
 
 #[async_trait]
-impl Batch for Turn<'_> {
+impl Reader for Turn<'_> {
     fn layout(&self) -> Layout {
         self.selection.as_ref().map_or_else(|| layout_of(&self.buffer.slots.columns), Selection::layout)
     }
@@ -325,17 +320,22 @@ impl Batch for Turn<'_> {
         self.selection.iter().map(|selection| &selection.table).collect()
     }
 
-    fn has_key(&self) -> bool {
-        self.selection.is_some()
+    fn key(&self) -> Vec<Column> {
+        self.selection.iter().flat_map(|selection| selection.key.clone()).collect()
     }
 
-    fn passing(&self) -> Passing {
-        self.passing
+    fn rules(&self) -> Rules {
+        self.rules
     }
 
-    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         if let (Some(only), Some(selection)) = (pick.only, &self.selection) {
-            return self.send(selection, only, sink).await.map(drop);
+            for items in only.chunks(FETCHED) {
+                if !sink.more {
+                    self.send(selection, items, sink).await?;
+                }
+            }
+            return Ok(());
         }
         let stored = self.source.stored(&self.buffer).await?;
         let caught_up = self.source.current(&self.buffer, stored.as_ref()).await?;

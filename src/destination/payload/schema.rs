@@ -4,9 +4,9 @@ use quick_xml::escape::escape;
 use serde_json::{Map, Value, json};
 
 use super::xml::element_name;
-use super::{Field, Holds, Layout};
 use crate::config::{Format, Trigger};
 use crate::model::Event;
+use crate::spool::{Field, Holds, Layout};
 
 pub fn schema(trigger: &Trigger, layout: &Layout) -> String {
     match trigger.format {
@@ -33,18 +33,17 @@ fn json_schema(trigger: &Trigger, layout: &Layout) -> Value {
     };
     let columns: Map<String, Value> = layout.fields.iter().map(column).collect();
     let required: Vec<&String> = columns.keys().filter(|_| !layout.may_lack_values).collect();
-    json!({
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": trigger.name,
-        "type": "array",
-        "items": {
-            "type": "object",
-            "properties": { "event": { "enum": Event::ALL }, "partial": { "const": true }, "row": { "$ref": "#/$defs/row" }, "old": { "$ref": "#/$defs/row" } },
-            "required": ["event", "row"],
-            "additionalProperties": false,
-        },
-        "$defs": { "row": { "type": "object", "required": required, "properties": columns, "additionalProperties": false } },
-    })
+    let change = json!({
+        "type": "object",
+        "properties": { "event": { "enum": Event::ALL }, "partial": { "const": true }, "row": { "$ref": "#/$defs/row" }, "old": { "$ref": "#/$defs/row" } },
+        "required": ["event", "row"],
+        "additionalProperties": false,
+    });
+    let mut schema = json!({ "$schema": "https://json-schema.org/draft/2020-12/schema", "title": trigger.name });
+    let shape = if trigger.each_row { change } else { json!({ "type": "array", "items": change }) };
+    shape.as_object().into_iter().flatten().for_each(|(name, value)| schema[name] = value.clone());
+    schema["$defs"] = json!({ "row": { "type": "object", "required": required, "properties": columns, "additionalProperties": false } });
+    schema
 }
 
 fn xsd(trigger: &Trigger, layout: &Layout) -> String {

@@ -73,7 +73,7 @@ impl Encoder for Xml {
         out.write_event(Markup::Start(BytesStart::new(&self.root)))
     }
 
-    fn row(&self, out: &mut Vec<u8>, number: u64, entry: &Entry<Cell>) -> Result<()> {
+    fn row(&self, out: &mut Vec<u8>, number: usize, entry: &Entry) -> Result<()> {
         let out = &mut Writer::new(out);
         let mut start = BytesStart::new("row");
         if self.format == Format::Field {
@@ -87,8 +87,8 @@ impl Encoder for Xml {
         }
         space(out, "\n  ");
         out.write_event(Markup::Start(start))?;
-        self.cells(out, entry.values, "\n    ")?;
-        if let Some(old) = entry.old {
+        self.cells(out, &entry.values, "\n    ")?;
+        if let Some(old) = &entry.old {
             space(out, "\n    ");
             out.write_event(Markup::Start(BytesStart::new("old")))?;
             self.cells(out, old, "\n      ")?;

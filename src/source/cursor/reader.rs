@@ -1,75 +1,86 @@
-//! One firing of a cursor: the rows that came late, then those ahead.
+//! One batch of a cursor: the rows that came late, then those ahead.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use async_trait::async_trait;
 
 use super::Cursor;
 use super::control::Control;
-use super::position::Move;
+use super::position::{Move, Passed};
 use super::view::{Found, Read, View, in_groups};
-use crate::db::Table;
+use crate::db::{Column, Table};
 use crate::ledger::Advance;
-use crate::model::{Item, Result};
-use crate::payload::Layout;
-use crate::source::{Batch, Passing, Pick, Sink, Terms};
+use crate::model::{Change, Item, Result, Rules};
+use crate::source::{Pick, Reader, Sink, Terms};
+use crate::spool::Layout;
+
+/// Up to this many late rows are kept in a list, which every batch reads and writes whole.
+const MANY_LATE: usize = 500;
 
 pub struct Step<'a> {
     pub source: &'a Cursor,
     pub view: View,
     pub control: Option<Control>,
-    pub passing: Passing,
+    pub rules: Rules,
     pub advance: Option<Advance>,
 }
 
 impl Step<'_> {
     /// Also retires each expired stretch in which this last look leaves nothing unsent.
-    async fn take_late(&self, moving: &mut Move, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+    async fn take_late(&self, moving: &mut Move, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let position = moving.position.clone();
-        let (mut taken, mut retired) = (Vec::new(), Vec::new());
+        let (mut taken, mut retired, mut seen) = (Vec::new(), Vec::new(), BTreeMap::<i64, Passed>::new());
         for group in in_groups(&self.source.to_read(&position, moving.now, &self.view)) {
             let mut found_any = false;
-            let take = |found: Found| {
-                found_any = true;
-                let flow = if pick.skip.covers(&found.item) {
-                    ControlFlow::Continue(())
-                } else {
-                    sink.push(&found.item, &found.values, None)?
-                };
-                taken.extend((!sink.more).then_some(found.item.version));
+            let take = |found: Found, is_late: bool| {
+                let (version, mut flow) = (found.item.version, ControlFlow::Continue(()));
+                if is_late {
+                    found_any = true;
+                    flow = sink.push(Change::new(found.item, found.values))?;
+                    taken.extend((!sink.more).then_some(version));
+                }
+                if !sink.more {
+                    let stretch = group.iter().find(|gap| gap.holds_number(&found.place)).unwrap_or(&group[0]);
+                    seen.entry(stretch.serial).or_default().add(found.place, version);
+                }
                 Ok(flow)
             };
-            self.view.read_late(&self.source.context, &position, &group, true, take).await?;
+            self.view.read_late(&self.source.context, &position, &group, (pick.reach(), true), take).await?;
             self.source.note(&group, found_any);
             if sink.more {
                 break;
             }
             retired.extend(group.iter().filter(|stretch| stretch.expires <= moving.now).map(|stretch| stretch.serial));
         }
-        moving.note_late(&taken, self.has_key());
+        moving.note_late(&taken, self.rules.has_key);
+        // Rows with no key can tie across a cut.
+        if self.rules.has_key && taken.len() + position.late.len() > MANY_LATE {
+            let stays = |serial: &i64| !retired.contains(serial);
+            seen.into_iter()
+                .filter(|(serial, _)| stays(serial))
+                .for_each(|(serial, seen)| moving.cut_off(serial, seen));
+        }
         moving.retire(&retired);
         Ok(())
     }
 
-    async fn take_ahead(&self, moving: &mut Move, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+    async fn take_ahead(&self, moving: &mut Move, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let (view, context) = (&self.view, &self.source.context);
         let mut passed = Vec::new();
         let read = Read { limit: pick.reach(), ..Read::of(view.after(moving.position.at.as_ref())) };
         let take = |found: Found| {
-            let flow = if pick.skip.covers(&found.item) {
-                ControlFlow::Continue(())
-            } else {
-                sink.push(&found.item, &found.values, None)?
-            };
+            let version = found.item.version;
+            let flow = sink.push(Change::new(found.item, found.values))?;
             if !sink.more {
-                moving.gather(&mut passed, found.place, found.item.version, view.is_numbered());
+                moving.gather(&mut passed, found.place, version, view.is_numbered());
             }
             Ok(flow)
         };
         view.read(&mut context.database.session().await?, read, take).await?;
         for passed in passed {
             // With no key, rows that tie across a batch's edge are found as late ones.
-            if moving.window == 0 && self.has_key() {
+            if moving.window == 0 && self.rules.has_key {
                 moving.position.at = Some(passed.last);
                 continue;
             }
@@ -82,20 +93,20 @@ impl Step<'_> {
         Ok(())
     }
 
-    /// A suspect is behind the cursor, and is fetched by its key.
-    async fn take_only(&self, only: &[Item], sink: &mut Sink) -> Result<()> {
+    /// A row that is set aside is behind the cursor, and is fetched by its key.
+    async fn take_only(&self, only: &[Item], sink: &mut Sink<'_>) -> Result<()> {
         let selection = &self.view.selection;
         let session = &mut self.source.context.database.session().await?;
         for keys in Item::keys(only).chunks(selection.table.dialect.keys_per_statement(&selection.key)) {
             let read = Read::of(selection.narrowed(selection.table.dialect.keys_in(&selection.key, keys)));
-            self.view.read(session, read, |found| sink.push(&found.item, &found.values, None)).await?;
+            self.view.read(session, read, |found| sink.push(Change::new(found.item, found.values))).await?;
         }
         Ok(())
     }
 }
 
 #[async_trait]
-impl Batch for Step<'_> {
+impl Reader for Step<'_> {
     fn layout(&self) -> Layout {
         self.view.selection.layout()
     }
@@ -112,15 +123,15 @@ impl Batch for Step<'_> {
         vec![&self.view.selection.table]
     }
 
-    fn has_key(&self) -> bool {
-        !self.view.selection.key.is_empty()
+    fn key(&self) -> Vec<Column> {
+        self.view.selection.key.clone()
     }
 
-    fn passing(&self) -> Passing {
-        self.passing
+    fn rules(&self) -> Rules {
+        self.rules
     }
 
-    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink) -> Result<()> {
+    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         if let Some(only) = pick.only {
             return self.take_only(only, sink).await;
         }

@@ -10,11 +10,13 @@ use crate::model::Value;
 pub struct Json {
     /// Each column's name, as a JSON string.
     names: Vec<String>,
+    /// The payload is one change, with no array around it.
+    is_bare: bool,
 }
 
 impl Json {
-    pub fn new(layout: &Layout) -> Self {
-        Self { names: layout.fields.iter().map(|field| json!(field.name).to_string()).collect() }
+    pub fn new(layout: &Layout, is_bare: bool) -> Self {
+        Self { names: layout.fields.iter().map(|field| json!(field.name).to_string()).collect(), is_bare }
     }
 
     fn object(&self, out: &mut Vec<u8>, cells: &[Cell]) -> Result<()> {
@@ -35,7 +37,7 @@ impl Json {
 fn write_value(out: &mut Vec<u8>, value: &Value) -> Result<()> {
     let text = value.to_text();
     match value {
-        Value::Null | Value::Absent => out.extend_from_slice(b"null"),
+        Value::Null | Value::Absent | Value::TooLarge => out.extend_from_slice(b"null"),
         Value::Bytes(_) | Value::BadText(_) => serde_json::to_writer(out, &json!({ "base64": text }))?,
         // JSON has no number for NaN or infinity.
         Value::Real(_) | Value::Number(_) if !text.ends_with(|c: char| c.is_ascii_digit()) => {
@@ -51,17 +53,17 @@ fn write_value(out: &mut Vec<u8>, value: &Value) -> Result<()> {
 
 impl Encoder for Json {
     fn start(&self, out: &mut Vec<u8>) -> Result<()> {
-        out.push(b'[');
+        out.extend_from_slice(if self.is_bare { b"" } else { b"[\n" });
         Ok(())
     }
 
-    fn row(&self, out: &mut Vec<u8>, number: u64, entry: &Entry<Cell>) -> Result<()> {
+    fn row(&self, out: &mut Vec<u8>, number: usize, entry: &Entry) -> Result<()> {
         let partial = if entry.partial { "\"partial\":true," } else { "" };
         let start =
-            [if number == 1 { "" } else { "," }, "\n{\"event\":\"", entry.event.name(), "\",", partial, "\"row\":"];
+            [if number == 1 { "" } else { ",\n" }, "{\"event\":\"", entry.event.name(), "\",", partial, "\"row\":"];
         start.iter().for_each(|piece| out.extend_from_slice(piece.as_bytes()));
-        self.object(out, entry.values)?;
-        if let Some(old) = entry.old {
+        self.object(out, &entry.values)?;
+        if let Some(old) = &entry.old {
             out.extend_from_slice(b",\"old\":");
             self.object(out, old)?;
         }
@@ -70,7 +72,7 @@ impl Encoder for Json {
     }
 
     fn end(&self, out: &mut Vec<u8>) -> Result<()> {
-        out.extend_from_slice(b"\n]\n");
+        out.extend_from_slice(if self.is_bare { b"\n" } else { b"\n]\n" });
         Ok(())
     }
 }

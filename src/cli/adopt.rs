@@ -1,0 +1,29 @@
+use std::sync::Arc;
+
+use super::{Done, output};
+use crate::config::Config;
+use crate::engine::{self, Process, Runner, Stay};
+
+/// Keep a trigger's position and parked rows after its database, table or name has changed
+#[derive(clap::Args)]
+pub struct Args {
+    /// The trigger's name, as `list-triggers` shows it
+    trigger: String,
+    /// The name that the trigger had before
+    #[arg(long, value_name = "NAME")]
+    from: Option<String>,
+    /// Drop them instead
+    #[arg(long)]
+    drop: bool,
+}
+
+pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
+    let trigger = super::trigger(config, &args.trigger)?;
+    let runner = Runner::new(config.clone(), &Process::new(config), Stay::UntilDrained);
+    let done = engine::adopt(&runner, trigger, args.from.as_deref(), args.drop).await?;
+    output::print(match &args.from {
+        _ if !done.is_empty() => done.join("\n"),
+        Some(former) => format!("The ledger has no position and no row set aside for {former}."),
+        None => format!("All that the ledger has for {} is about its database, table and key.", trigger.name),
+    })
+}

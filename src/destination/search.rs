@@ -1,0 +1,210 @@
+//! Which changes of a batch go together next, and what each answer says of them. A destination that
+//! gives one answer for many is asked about fewer and fewer, until the bad ones stand alone.
+//! Nothing here does any I/O.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::model::{Answer, Label, Lane, Outcome, Places, Receipt, Receipts, Rejection, Result, Stop};
+use crate::spool::Spool;
+
+/// Single changes that must fail in a row before the next are picked from across the batch.
+const IN_A_ROW: usize = 1;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Tactics {
+    /// The most changes that go together.
+    pub most: usize,
+    /// Whether changes that failed together may be sent again, apart.
+    pub splits: bool,
+    /// Whether a failure that does not say that a change is to blame is looked into.
+    pub doubts: bool,
+    /// Whether the others go on past one that fails.
+    pub passes: bool,
+    /// Single changes that may fail in a row before that counts as an outage.
+    pub patience: usize,
+}
+
+pub struct Search<'a> {
+    spool: &'a Spool,
+    tactics: Tactics,
+    /// How often some have failed before, each with whether it was surely to blame and so goes alone.
+    failed: &'a HashMap<usize, (i32, bool)>,
+    pending: Places,
+    /// So many of the first pending changes are known to hold a bad one.
+    window: usize,
+    /// How many go together outside a window.
+    stride: usize,
+    /// Changes that have a receipt of their own, and those of them that are bad.
+    pub decided: usize,
+    bad: usize,
+    /// Single changes that have failed since the last success, for no sure fault of their own.
+    streak: usize,
+    is_probing: bool,
+    is_proven: bool,
+    blocked: HashSet<Lane>,
+    pub receipts: Receipts,
+    pub stop: Option<Stop>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(spool: &'a Spool, pending: Places, tactics: Tactics, failed: &'a HashMap<usize, (i32, bool)>) -> Self {
+        Self {
+            stride: tactics.most,
+            window: 0,
+            decided: 0,
+            bad: 0,
+            streak: 0,
+            is_probing: false,
+            is_proven: false,
+            blocked: HashSet::new(),
+            receipts: Receipts::default(),
+            stop: None,
+            spool,
+            tactics,
+            failed,
+            pending,
+        }
+    }
+
+    pub fn is_through(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// None once it has stopped, or has nothing left.
+    pub fn next(&mut self) -> Result<Option<Places>> {
+        while self.stop.is_none() && !self.pending.is_empty() {
+            let part = if self.is_probing { self.take_probe()? } else { self.take_part() };
+            let part = self.without_held(part)?;
+            if !part.is_empty() {
+                return Ok(Some(part));
+            }
+            self.window = 0;
+        }
+        Ok(None)
+    }
+
+    fn take_part(&mut self) -> Places {
+        let mut count = if self.window > 0 { (self.window / 2).max(1) } else { self.stride };
+        if !self.failed.is_empty() {
+            let goes_alone = |place| self.failed.get(&place).is_some_and(|(_, is_bad)| *is_bad);
+            count = self.pending.iter().take(count).position(goes_alone).map_or(count, |before| before.max(1));
+        }
+        self.pending.take(count)
+    }
+
+    /// One change that is first in its lanes: the batch's first, then its last, then some between.
+    /// Those that have failed least go before the others.
+    fn take_probe(&mut self) -> Result<Places> {
+        let (labels, mut seen) = (self.spool.labels()?, HashSet::new());
+        let is_first = |place: &usize| labels[*place].lanes.iter().fold(true, |all, lane| seen.insert(*lane) & all);
+        let mut free: Vec<usize> =
+            self.pending.iter().take(if self.tactics.passes { usize::MAX } else { 1 }).filter(is_first).collect();
+        let failures = |place: &usize| self.failed.get(place).map_or(0, |(failures, _)| *failures);
+        let least = free.iter().map(failures).min();
+        free.retain(|place| Some(failures(place)) == least);
+        let chosen = free[match self.streak {
+            0 => 0,
+            1 => free.len() - 1,
+            _ => free.len() / 2,
+        }];
+        self.pending = self.pending.iter().filter(|place| *place != chosen).collect();
+        Ok(Places::from_iter([chosen]))
+    }
+
+    fn without_held(&mut self, part: Places) -> Result<Places> {
+        if self.blocked.is_empty() {
+            return Ok(part);
+        }
+        let (labels, mut free) = (self.spool.labels()?, Places::default());
+        for place in part.iter() {
+            let Label { lanes, .. } = &labels[place];
+            if lanes.iter().any(|lane| self.blocked.contains(lane)) {
+                self.blocked.extend(lanes);
+                self.receipts.add_one(place, Receipt::Held);
+                self.window = self.window.saturating_sub(1);
+            } else {
+                free.push(place);
+            }
+        }
+        Ok(free)
+    }
+
+    /// For changes that `next` gave, and that were not sent after all.
+    pub fn put_back(&mut self, unsent: Places) {
+        self.pending.put_back(unsent);
+    }
+
+    /// `successes` counts the batch's successful firings so far.
+    pub fn note(&mut self, part: Places, answer: &Answer, successes: i64) -> Result<()> {
+        let is_sure = answer.outcome == Outcome::BadData;
+        let Tactics { splits, doubts, passes, .. } = self.tactics;
+        match answer.outcome {
+            Outcome::Success => return self.note_success(&part, answer, successes),
+            Outcome::Interrupted => self.end(part, Receipt::Unknown, Stop::Interrupted),
+            Outcome::TryLater | Outcome::NotStarted => self.end(part, Receipt::Unsent, Stop::Declined),
+            _ if !splits && passes => {
+                self.decided += part.len();
+                self.receipts.add(part, Receipt::Failed);
+            }
+            _ if !splits || !(is_sure || doubts || self.is_proven || self.bad > 0) || part.len() == 1 && !passes => {
+                self.end(part, Receipt::Failed, Stop::Failed)
+            }
+            _ if part.len() == 1 => {
+                let is_sure = is_sure || std::mem::take(&mut self.is_proven);
+                let rejection = Rejection { error: answer.summary(), is_sure, after_successes: successes };
+                self.refuse(part.first().unwrap_or_default(), Receipt::Rejected(rejection))?;
+                self.streak += usize::from(answer.outcome != Outcome::BadData);
+                (self.decided, self.bad, self.window) = (self.decided + 1, self.bad + 1, 0);
+                // As many as there have been to each bad one, so that about every other part is clean.
+                self.stride = (self.decided / self.bad).clamp(1, self.tactics.most);
+                self.is_probing = self.streak > IN_A_ROW || self.is_probing && self.streak > 0;
+                if self.streak >= self.tactics.patience && !self.pending.is_empty() {
+                    self.stop = Some(Stop::Stalled);
+                }
+            }
+            _ => {
+                // Until something succeeds it may be an outage, which single changes show soonest.
+                self.is_probing = self.decided == 0 && (!is_sure || !passes);
+                self.window = part.len();
+                if answer.outcome == Outcome::TimedOut {
+                    self.tactics.most = self.tactics.most.min(part.len() / 2);
+                    self.stride = self.stride.min(self.tactics.most);
+                }
+                self.receipts.add(part.clone(), Receipt::Failed);
+                self.pending.put_back(part);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_success(&mut self, part: &Places, answer: &Answer, successes: i64) -> Result<()> {
+        self.receipts.add(part.clone(), Receipt::Delivered);
+        let places: Vec<usize> = part.iter().take(answer.refused.last().map_or(0, |last| last.row)).collect();
+        for refused in &answer.refused {
+            let error = refused.error.clone().unwrap_or_else(|| "the receiver's report names it".into());
+            let receipt = match refused.later {
+                true => Receipt::Later(error),
+                false => Receipt::Rejected(Rejection { error, is_sure: true, after_successes: successes }),
+            };
+            self.refuse(places[refused.row - 1], receipt)?;
+        }
+        if self.window == 0 {
+            self.stride = self.stride.saturating_mul(2).min(self.tactics.most);
+        }
+        self.window = self.window.saturating_sub(part.len());
+        self.decided += part.len();
+        (self.streak, self.is_probing, self.is_proven) = (0, false, true);
+        Ok(())
+    }
+
+    fn refuse(&mut self, place: usize, receipt: Receipt) -> Result<()> {
+        self.blocked.extend(&self.spool.labels()?[place].lanes);
+        self.receipts.add_one(place, receipt);
+        Ok(())
+    }
+
+    fn end(&mut self, part: Places, receipt: Receipt, stop: Stop) {
+        self.receipts.add(part, receipt);
+        self.stop = Some(stop);
+    }
+}

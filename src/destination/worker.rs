@@ -1,0 +1,225 @@
+//! A script that stays up. It reads each firing from its standard input, and answers on descriptor 3.
+
+use std::io::Read;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use command_fds::{CommandFdExt, FdMapping};
+use nix::unistd::User;
+use serde::Deserialize;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::process::ChildStdin;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::guard::{GRACE, Group};
+use super::output::Output;
+use super::payload::Payload;
+use super::script::{self, LINGER, Script};
+use super::{Destination, Parcel, Sent, expiry, report};
+use crate::model::{Answer, Doing, Outcome, Refused, Result};
+
+/// How long the last words of a worker that fails a firing get to arrive.
+const LAST_WORDS: Duration = Duration::from_millis(2);
+
+/// As many as there have been firings at once.
+pub struct Workers {
+    script: Script,
+    idle: Mutex<Vec<Worker>>,
+}
+
+struct Worker {
+    group: Group,
+    user: Option<User>,
+    input: ChildStdin,
+    answers: BufReader<pipe::Receiver>,
+    output: Arc<Output>,
+    following: AbortOnDropHandle<()>,
+}
+
+/// A misspelt `rejected` must not pass for a success.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Reply {
+    firing_id: String,
+    exit: i32,
+    rejected: Option<Vec<Refused>>,
+}
+
+/// Why a worker is not used again.
+enum Breach {
+    Ended,
+    Cut(Answer),
+}
+
+fn nonsense(what: String) -> Breach {
+    Breach::Cut(Answer::new(Outcome::Failed, format!("the worker {what}")))
+}
+
+impl Workers {
+    pub fn new(script: Script) -> Self {
+        Self { script, idle: Mutex::default() }
+    }
+
+    fn idle(&self) -> std::sync::MutexGuard<'_, Vec<Worker>> {
+        self.idle.lock().expect("no panic under the lock")
+    }
+
+    fn take_or_start(&self, firing: &str) -> Result<Worker> {
+        while let Some(mut worker) = self.idle().pop() {
+            match worker.group.leader.try_wait()? {
+                Some(status) => tracing::warn!(
+                    trigger = self.script.trigger.name,
+                    "the worker has ended between firings ({status}), and is started anew"
+                ),
+                None => return Ok(worker),
+            }
+        }
+        let ((mut command, program), (answers, answering)) = (self.script.command()?, std::io::pipe()?);
+        let (trigger, name) = (&self.script.trigger, uuid::Uuid::now_v7().to_string());
+        command.stdin(Stdio::piped()).env("ROWCALL_WORKER", &name).env("ROWCALL_TRIGGER", &trigger.name);
+        let mapping = vec![FdMapping { parent_fd: answering.into(), child_fd: 3 }];
+        command.as_std_mut().fd_mappings(mapping).expect("one mapping collides with no other");
+        let mut group = Group::spawn(command, &name, None).doing(|| program.starting())?;
+        let output = Arc::new(Output::new(&trigger.name, firing));
+        Ok(Worker {
+            input: group.leader.stdin.take().expect("piped"),
+            answers: BufReader::new(pipe::Receiver::from_owned_fd(answers.into())?),
+            following: AbortOnDropHandle::new(tokio::spawn(output.follow(&mut group.leader))),
+            user: program.user,
+            group,
+            output,
+        })
+    }
+
+    async fn fire(&self, mut worker: Worker, parcel: &Parcel<'_>, payload: &Payload) -> Answer {
+        let trigger = &self.script.trigger;
+        let facts = parcel.facts(trigger, payload).into_iter().map(|(name, fact)| (name.to_owned(), fact));
+        let header = format!("{}\n", serde_json::Value::Object(facts.collect()));
+        worker.output.begin(parcel.firing);
+        let answered = tokio::select! {
+            biased;
+            answered = worker.exchange(header, payload, parcel.firing) => answered,
+            () = parcel.abort.cancelled() => Err(Breach::Cut(Answer::new(Outcome::Interrupted, "stopped by rowcall"))),
+            () = expiry(trigger.timeout) => Err(Breach::Cut(Answer::new(Outcome::TimedOut, format!(
+                "the worker gave no answer within {} s; it must read `payload_bytes` and no further, write one line to descriptor 3, and flush it",
+                trigger.timeout.unwrap_or_default().as_secs_f64()
+            )))),
+        };
+        let output = worker.output.clone();
+        let answer = match answered {
+            Ok(answer) => {
+                if answer.outcome != Outcome::Success {
+                    sleep(LAST_WORDS).await;
+                }
+                let answer = Answer { output: output.tail(), ..answer };
+                self.idle().push(worker);
+                return answer;
+            }
+            Err(breach) => worker.dismiss(breach, parcel).await,
+        };
+        Answer { output: output.tail(), ..answer }
+    }
+}
+
+impl Worker {
+    async fn exchange(&mut self, header: String, payload: &Payload, firing: &str) -> Result<Answer, Breach> {
+        let (mut line, mut answers) = (Vec::new(), (&mut self.answers).take(report::MAX_BYTES));
+        let mut writing = std::pin::pin!(write(&mut self.input, header, payload));
+        let mut written = None;
+        loop {
+            tokio::select! {
+                biased;
+                result = &mut writing, if written.is_none() => written = Some(result),
+                _ = answers.read_until(b'\n', &mut line) => break,
+                // What it has left in the background may keep the pipe open.
+                _ = self.group.leader.wait() => {
+                    timeout(LAST_WORDS, answers.read_until(b'\n', &mut line)).await.ok();
+                    break;
+                }
+            }
+        }
+        if line.is_empty() {
+            return Err(Breach::Ended);
+        }
+        let reply: Reply = serde_json::from_slice(&line).map_err(|error| {
+            nonsense(format!(
+                "answered a line that is not like {{\"firing_id\": \"…\", \"exit\": 0}} ({})",
+                report::cause_of(&error)
+            ))
+        })?;
+        if reply.firing_id != firing {
+            return Err(nonsense("answered with the ID of another firing; it must answer once for each".into()));
+        } else if !matches!(written, Some(Ok(()))) {
+            return Err(nonsense("answered before it had read the payload".into()));
+        }
+        Ok(match script::outcome_of(reply.exit) {
+            Outcome::Success => report::success_but(reply.rejected.unwrap_or_default(), payload.rows),
+            outcome => Answer::new(outcome, format!("exit {}", reply.exit)),
+        })
+    }
+
+    async fn dismiss(mut self, breach: Breach, parcel: &Parcel<'_>) -> Answer {
+        let answer = match breach {
+            Breach::Cut(answer) => answer,
+            Breach::Ended => match timeout(GRACE, self.group.leader.wait()).await {
+                Ok(Ok(status)) => {
+                    let Answer { outcome, reason, .. } = script::ending(status, parcel).await;
+                    let reason = format!(
+                        "the worker ended without answering ({})",
+                        if reason.is_empty() { "exit 0" } else { &reason }
+                    );
+                    Answer::new(if outcome == Outcome::Success { Outcome::Failed } else { outcome }, reason)
+                }
+                _ => Answer::new(Outcome::Failed, "the worker closed descriptor 3 without answering"),
+            },
+        };
+        self.group.end().await;
+        timeout(LINGER, self.following).await.ok();
+        answer
+    }
+
+    async fn stop(self) {
+        let Self { mut group, input, following, .. } = self;
+        drop(input);
+        timeout(GRACE, group.leader.wait()).await.ok();
+        group.end().await;
+        timeout(LINGER, following).await.ok();
+    }
+}
+
+async fn write(input: &mut ChildStdin, header: String, payload: &Payload) -> std::io::Result<()> {
+    let mut buffer = header.into_bytes();
+    while (&payload.file).take(256 << 10).read_to_end(&mut buffer)? > 0 {
+        input.write_all(&buffer).await?;
+        buffer.clear();
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Destination for Workers {
+    fn check(&self) -> Result<()> {
+        self.script.check()
+    }
+
+    async fn send(&self, parcel: &Parcel<'_>) -> Result<Sent> {
+        let payload = parcel.payload(&self.script.trigger).await?;
+        let answer = match self.take_or_start(parcel.firing) {
+            Ok(worker) => {
+                script::hand_over(&payload, worker.user.as_ref())?;
+                self.fire(worker, parcel, &payload).await
+            }
+            Err(error) => Answer::new(Outcome::NotStarted, error.to_string()),
+        };
+        Ok(Sent::of(&payload, answer))
+    }
+
+    async fn close(&self) {
+        let idle = std::mem::take(&mut *self.idle());
+        futures_util::future::join_all(idle.into_iter().map(Worker::stop)).await;
+    }
+}

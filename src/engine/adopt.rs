@@ -1,0 +1,87 @@
+//! `rowcall adopt`: keeps or drops what the ledger holds for another database, table, key or name.
+
+use std::sync::Arc;
+
+use super::Runner;
+use super::once::outwait;
+use super::settle::record_alone;
+use crate::config::Trigger;
+use crate::ledger::{Lapsed, Record};
+use crate::model::{Error, Result, did_you_mean};
+use crate::source::subject::{self, Holdings, Subject};
+use crate::source::{self, Source};
+
+/// Returns what it did, a sentence for each thing.
+pub async fn adopt(runner: &Runner, trigger: &Arc<Trigger>, from: Option<&str>, drops: bool) -> Result<Vec<String>> {
+    let source = &*source::of(trigger, &runner.config, &runner.databases, runner.ledger());
+    let (ledger, name, former) = (runner.ledger(), trigger.name.as_str(), from.unwrap_or(&trigger.name));
+    if former != name && runner.config.triggers.contains_key(former) {
+        return Err(Error::setup(format!(
+            "`{former}` is still configured, and needs what the ledger has for it; remove it first"
+        )));
+    }
+    let known = ledger.trigger_states().await?;
+    if former != name && !known.iter().any(|state| state.name == former) {
+        let hint = did_you_mean(former, known.iter().map(|state| &state.name));
+        return Err(Error::setup(format!("the ledger knows no trigger `{former}`{hint}")));
+    }
+    let mut done = adopt_leases(runner, source, former, drops).await?;
+    let is_concerned = |name_in_lease: &str| name_in_lease == name || name_in_lease == former;
+    loop {
+        outwait(runner, |row| is_concerned(&row.trigger_name), usize::MAX).await?;
+        let adopt = async {
+            adopt_holdings(source, former, drops).await.map(|did| done.extend(did)).map(|()| Record::default())
+        };
+        if record_alone(runner, source, adopt).await? {
+            return ledger.call(name).await.map(|()| done);
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+    }
+}
+
+async fn adopt_leases(runner: &Runner, source: &dyn Source, trigger: &str, drops: bool) -> Result<Vec<String>> {
+    let (database, mut done) = (&source.context().database, Vec::new());
+    for (row, mut state) in subject::foreign_leases(source, trigger).await? {
+        let is_live = row.expires_at > runner.ledger().now().await? && !row.handed_over;
+        let taken = if is_live { None } else { runner.ledger().take_over(&row).await? };
+        let Some(Lapsed { lease, .. }) = taken else {
+            return Err(Error::setup(format!(
+                "a runner may still be at work in {}; stop it, and try again once its lease has lapsed",
+                state.endpoint
+            )));
+        };
+        if drops {
+            lease.release().await?;
+            done.push(format!("Forgot a firing that is unsettled in {}.", state.endpoint));
+        } else {
+            (state.endpoint, state.origin) = (database.settings.endpoint.to_string(), Some(database.origin().await?));
+            lease.restate_and_lapse(&state.text(), row.handed_over).await?;
+            done.push("Took over a firing that was unsettled.".into());
+        }
+    }
+    Ok(done)
+}
+
+async fn adopt_holdings(source: &dyn Source, former: &str, drops: bool) -> Result<Option<String>> {
+    let (ledger, trigger) = (&source.context().ledger, &source.context().trigger);
+    let (name, holdings) = (&trigger.name, Holdings::of(source, former).await?);
+    let (now, stored) = (Subject::of(source, &*source.open().await?).await?, Subject::stored(source, former).await?);
+    let difference = stored.as_ref().and_then(|stored| stored.difference(&now, holdings));
+    let Some(held) = holdings.in_words().filter(|_| former != name || difference.is_some()) else { return Ok(None) };
+    if drops {
+        return ledger.forget(former).await.map(|()| Some(format!("Dropped {held} of {former}.")));
+    } else if stored.is_some_and(|stored| !stored.is_shaped_like(&now, holdings)) {
+        let difference = difference.unwrap_or_default();
+        return Err(Error::setup(format!(
+            "the ledger has {held} for {difference}, which cannot be kept; put the settings back, or use `--drop`"
+        )));
+    } else if former != name {
+        if Holdings::of(source, name).await?.has_set_aside {
+            return Err(Error::setup(format!(
+                "{name} has set rows aside by now, which cannot be put in order with those of {former}; let them go through first"
+            )));
+        }
+        ledger.rename(former, name).await?;
+    }
+    ledger.set_subject(&now.row(trigger)).await.map(|()| Some(format!("{name} keeps {held}.")))
+}

@@ -1,0 +1,344 @@
+//! One batch under its lease: taking it, and recording what became of it.
+
+use std::collections::HashSet;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::time::Instant;
+
+use super::policy::{Decision, Ending, Policy};
+use super::send::Sending;
+use super::settle::{Unsettled, insist};
+use super::watch::Watch;
+use super::{log, past};
+use crate::failpoint;
+use crate::ledger::{Advance, Backoff, Due, Lease, Record, Refusal, Slots, TriggerState, millis};
+use crate::model::{
+    Error, Fault, Item, Items, Past, Places, Portion, Receipts, Remaining, Result, SetAside, Settlement, Settling,
+    Stop, Unfit, Verdict, Wait,
+};
+use crate::source::subject::Subject;
+use crate::source::{self, Filled, Reader, State, Want};
+use crate::spool::Spool;
+
+/// Past this many changes that wait in the ledger, those of a batch that only looks bad stay in the source.
+const CROWD: u64 = 100_000;
+
+/// Which changes a batch is to have.
+#[derive(Clone, Copy)]
+pub enum Ask<'a> {
+    /// `resume` if the batch before was full and went through.
+    Fresh {
+        resume: bool,
+    },
+    /// Those behind a batch that is being sent, and behind the one before it that is being settled.
+    Ahead(&'a Batch<'a>, &'a Items),
+    Due(Due),
+}
+
+pub struct Batch<'a> {
+    pub watch: &'a Watch,
+    pub lease: Lease,
+    reader: Box<dyn Reader + 'a>,
+    state: State,
+    pub spool: Spool,
+    pub more: bool,
+    /// What the ledger said once the lease was held, and its time then.
+    pub standing: TriggerState,
+    now: (i64, Instant),
+    /// The records that it was to retry, if it is of such.
+    pub due: Option<Vec<SetAside>>,
+    past: Past,
+    /// What is recorded whatever becomes of its changes.
+    record: Record,
+}
+
+/// What a batch has come to.
+#[derive(Debug, Default)]
+pub struct Report {
+    /// The changes that are done with.
+    pub done: usize,
+    pub has_failure: bool,
+    /// Whether it has shown more than that all fails, as in an outage.
+    pub has_news: bool,
+    /// Whether every change was delivered at the first try, and nothing else was recorded.
+    pub is_flawless: bool,
+    /// Whether none of them is left to be read again.
+    pub is_through: bool,
+    pub more: bool,
+    pub stop: Option<Stop>,
+    pub backoff: Option<Backoff>,
+}
+
+impl<'a> Batch<'a> {
+    pub async fn take(watch: &'a Watch, ask: Ask<'_>) -> Result<Result<Self, Refusal>> {
+        let (trigger, began) = (&watch.trigger, Instant::now());
+        let reader = watch.source.open().await?;
+        let state = State::new(trigger, watch.database(), reader.terms(), reader.rules().identity).await?;
+        let slots =
+            if let Ask::Ahead(before, _) = ask { Slots::After(&before.lease) } else { Slots::Among(trigger.slots()) };
+        let lease = match watch.ledger().lease(state.request(trigger), watch.runner.config.pool, slots).await? {
+            Ok(lease) => lease,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        failpoint::reach("leased");
+        let mut batch = Self {
+            spool: Spool::default(),
+            more: false,
+            standing: TriggerState::default(),
+            now: (0, began),
+            due: None,
+            past: Past::default(),
+            record: Record::default(),
+            watch,
+            lease,
+            reader,
+            state,
+        };
+        match batch.fill(ask).await {
+            Ok(()) => {
+                tracing::debug!(rows = batch.spool.len(), execution_ids = %batch.lease.triple, ms = log::ms(began), "took a batch");
+                Ok(Ok(batch))
+            }
+            Err(error) => Err(batch.abandon(error).await),
+        }
+    }
+
+    async fn fill(&mut self, ask: Ask<'_>) -> Result<()> {
+        let (watch, source, rules) = (self.watch, &*self.watch.source, self.reader.rules());
+        self.look_at_ledger().await?;
+        let subject = Subject::of(source, &*self.reader).await?;
+        if self.standing.has_set_aside || rules.remaining == Remaining::None {
+            subject.verify(source, true).await?;
+        }
+        self.record.subject = Some(subject.row(&watch.trigger));
+        let limit = watch.batch_size(rules);
+        let (mut want, only, in_flight): (_, Vec<Item>, _);
+        want = Want { limit, has_set_aside: self.standing.has_set_aside, ..Want::default() };
+        match ask {
+            Ask::Fresh { resume } => want.resume = resume,
+            Ask::Ahead(sent, settled) => {
+                in_flight = [settled, &sent.spool.items];
+                (want.resume, want.in_flight) = (true, &in_flight);
+            }
+            Ask::Due(due) => {
+                let due = watch.ledger().due(watch.name(), due, limit.unwrap_or(usize::MAX).min(Items::PART)).await?;
+                only = due.iter().map(|record| record.item.clone()).collect();
+                (want.only, want.limit, self.due) = (Some(&only[..]), None, Some(due));
+                if only.is_empty() {
+                    return Ok(());
+                }
+            }
+        }
+        let Filled { spool, more, floor } = source::fill(source, &mut *self.reader, Some(&self.lease), want).await?;
+        (self.spool, self.more, self.record.advance) = (spool, more, floor);
+        if more && watch.trigger.slots() > 1 {
+            watch.wake.notify_one();
+        }
+        match &self.due {
+            None if !self.standing.has_set_aside => {}
+            None => self.past = past::of_fresh(watch, self.spool.labels()?, rules.identity).await?,
+            Some(due) => {
+                self.past = past::of_retry(watch, self.spool.labels()?, due, rules.identity).await?;
+                let read: HashSet<i64> = self.past.own.values().map(|own| own.serial).collect();
+                let unread: Vec<&SetAside> = due.iter().filter(|record| !read.contains(&record.serial)).collect();
+                if !more && !unread.is_empty() {
+                    self.record.cleared = source::gone(source, &unread).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Under the lease, as the runner before may have changed all this.
+    pub async fn look_at_ledger(&mut self) -> Result<()> {
+        let (standing, now) = self.watch.ledger().trigger_state(self.watch.name()).await?;
+        (self.standing, self.now) = (standing, (now, Instant::now()));
+        Ok(())
+    }
+
+    pub fn policy(&self) -> Policy<'_> {
+        let Self { standing, past, more, .. } = self;
+        Policy {
+            trigger: &self.watch.trigger,
+            rules: self.reader.rules(),
+            is_retry: self.due.is_some(),
+            more: *more,
+            standing,
+            past,
+        }
+    }
+
+    fn is_plain(&self) -> bool {
+        self.past.own.is_empty() && self.past.heads.is_empty() && !self.spool.has_unfit
+    }
+
+    /// The changes that may go, and the receipts of the others.
+    pub fn screen(&self) -> Result<(Places, Receipts)> {
+        if self.is_plain() {
+            return Ok((Places::all(self.spool.len()), Receipts::default()));
+        }
+        Ok(self.policy().screen(self.spool.labels()?))
+    }
+
+    /// For at-most-once: from here on the destination may have had them, whatever happens to this runner.
+    pub async fn record_as_parked(&mut self) -> Result<bool> {
+        let parked = Settlement::of(Verdict::Park, self.spool.items.clone(), self.spool.len());
+        let record =
+            Record { advance: self.reader.advance(), subject: self.record.subject.clone(), ..Record::default() };
+        self.lease.record(&parked, &record).await.map(|()| record.advance.is_some())
+    }
+
+    /// Decides and records. All that is then left is to settle.
+    pub async fn conclude(&mut self, sending: Sending, is_passed: bool) -> Result<(Settlement, Report)> {
+        let (watch, rows) = (self.watch, self.spool.len());
+        let Sending { mut ending, firings, unlogged, .. } = sending;
+        (ending.is_passed, ending.now) = (is_passed, self.now.0 + millis(self.now.1.elapsed()));
+        let is_flawless = self.is_plain() && ending.receipts.is_flawless(rows);
+        let mut decision = match is_flawless {
+            true if rows == 0 => Decision::default(),
+            true => Policy::flawless(),
+            false => self.decide(&mut ending).await?,
+        };
+        if watch.resize(self.reader.rules().settling == Settling::Whole, &self.policy(), &decision, &firings) {
+            decision.backoff = Some(Backoff { failures: self.standing.failures, ..Backoff::CLEAR });
+        }
+        unlogged.iter().for_each(|place| log::fired(&firings[*place].0, 0, decision.backoff));
+        log::decided(&watch.trigger, &decision);
+
+        let (settlement, is_through) = (self.settlement(&decision)?, decision.first_left.is_none());
+        let mut record = std::mem::take(&mut self.record);
+        record.advance = self.advance(&decision).await?.or(record.advance);
+        record.successes = ending.successes + i64::from(decision.given_up > 0);
+        record.error = decision.blamed.last().map(|place| decision.set_aside[*place].error.clone()).or(ending.error);
+        record.waiting_since = match self.standing.waiting_since {
+            _ if self.due.is_some() => None,
+            _ if is_through && !self.more => Some(None),
+            since => since.is_none().then_some(Some(self.now.0)),
+        };
+        record.cleared.extend(decision.cleared);
+        (record.firings, record.backoff, record.set_aside) = (firings, decision.backoff, decision.set_aside);
+        let has_moved = rows > 0 || record.advance.is_some() || !record.cleared.is_empty();
+        if has_moved {
+            self.store(&settlement, &record).await?;
+        }
+        let done = if is_flawless {
+            rows
+        } else {
+            decision.verdicts.iter().filter(|verdict| **verdict == Verdict::Done).count()
+        };
+        let report = Report {
+            done,
+            has_news: done > 0 || !record.cleared.is_empty() || has_moved && !decision.has_doubt,
+            has_failure: decision.has_failure || ending.stop == Some(Stop::Declined),
+            is_flawless: is_flawless && record.cleared.is_empty(),
+            more: self.more && has_moved || !is_through,
+            stop: ending.stop,
+            backoff: decision.backoff,
+            is_through,
+        };
+        Ok((settlement, report))
+    }
+
+    async fn decide(&self, ending: &mut Ending) -> Result<Decision> {
+        let (watch, labels) = (self.watch, self.spool.labels()?);
+        if matches!(ending.stop, Some(Stop::Stalled | Stop::OutOfTime)) && self.standing.has_set_aside {
+            let counts = watch.ledger().set_aside_counts().await.unwrap_or_default();
+            ending.is_crowded = counts.get(watch.name()).is_some_and(|counts| counts.queued >= CROWD);
+        }
+        let mut decision = self.policy().decide(labels, ending);
+        // A row that could not be claimed is not parked by settling.
+        for label in labels.iter().filter(|label| matches!(label.unfit, Some(Unfit::Unclaimable(_)))) {
+            if let Some(record) =
+                decision.set_aside.iter_mut().find(|record| record.is_parked() && record.item.key == label.item.key)
+                && !self.reader.park_unclaimed(&self.lease, &label.item).await.unwrap_or(false)
+            {
+                record.waits_for = Wait::Time;
+            }
+        }
+        Ok(decision)
+    }
+
+    /// The error for a batch of which no row could be claimed.
+    pub fn unclaimable(&self) -> Option<Error> {
+        let labels = self.spool.has_unfit.then(|| self.spool.labels().ok()).flatten().filter(|_| self.due.is_none())?;
+        let Some(Unfit::Unclaimable(error)) = &labels[0].unfit else { return None };
+        let advice = "if a constraint keeps execution IDs out of the status column, let it allow them, or set `claim = optimistic`";
+        Some(Error::setup(format!("claiming the row {}: {error}", labels[0].item.key)).advise(advice))
+    }
+
+    fn settlement(&self, decision: &Decision) -> Result<Settlement> {
+        let mut portions = Vec::new();
+        for verdict in [Verdict::Park, Verdict::Failed, Verdict::Done]
+            .into_iter()
+            .filter(|verdict| self.state.terms.needs_items(*verdict))
+        {
+            let has_it = |place: usize| decision.verdicts.get(place).copied().unwrap_or(Verdict::Done) == verdict;
+            let rows = (0..self.spool.len()).filter(|place| has_it(*place)).count();
+            if rows > 0 {
+                let items = if rows == self.spool.len() {
+                    self.spool.items.clone()
+                } else {
+                    self.spool.items.filtered(has_it)?
+                };
+                portions.push(Portion { verdict, items, rows: rows as u64 });
+            }
+        }
+        Ok(Settlement(portions))
+    }
+
+    /// A position moves only over changes whose fate is recorded.
+    async fn advance(&mut self, decision: &Decision) -> Result<Option<Advance>> {
+        match (self.reader.advance(), decision.first_left.filter(|_| !failpoint::broken("position"))) {
+            (None, _) | (_, Some(0)) => Ok(None),
+            (whole, None) => Ok(whole),
+            // If the database has gone meanwhile, those that were delivered come again.
+            (_, Some(left)) => {
+                Ok(source::advance_over(&*self.watch.source, &self.spool.labels()?[..left]).await.unwrap_or(None))
+            }
+        }
+    }
+
+    /// What became of the changes is known only here, so the ledger is waited for.
+    async fn store(&self, settlement: &Settlement, record: &Record) -> Result<()> {
+        let (watch, ledger, began) = (self.watch, self.watch.ledger(), Instant::now());
+        let stored = insist(&watch.runner, watch.name(), || self.lease.record(settlement, record)).await;
+        failpoint::reach("recorded");
+        watch.has_set_aside.fetch_or(!record.set_aside.is_empty(), Relaxed);
+        match stored {
+            Err(error) if error.fault == Fault::LeaseLost => {
+                for (firing, keys) in &record.firings {
+                    ledger.add_firing(firing, keys).await?;
+                }
+                return Err(error);
+            }
+            Err(error) => return Err(Error::new(Fault::Unrecorded, format!("recording the firing: {error}"))),
+            Ok(()) => tracing::debug!(ms = log::ms(began), "recorded"),
+        }
+        // Changes that failed only in what may have been an outage go as soon as that is over.
+        if self.standing.has_set_aside
+            && self.standing.failures > 0
+            && record.backoff == Some(Backoff::CLEAR)
+            && record.successes > 0
+        {
+            ledger.hurry(watch.name(), true).await.ok();
+        }
+        Ok(())
+    }
+
+    /// Settles and releases. Changes that `settlement` does not name wait again.
+    pub async fn settle(self, settlement: Settlement) -> Result<()> {
+        let unsettled = Unsettled { lease: self.lease, state: &self.state, settlement, tries: 0 };
+        unsettled.settle(&self.watch.runner, self.watch.database(), self.reader.table()).await.map(drop)
+    }
+
+    /// Ends a batch that `error` has cut short, and returns the error.
+    pub async fn abandon(self, error: Error) -> Error {
+        match error.fault {
+            // Whatever is recorded stands, for whoever has the lease next.
+            Fault::LeaseLost | Fault::Unrecorded => {}
+            Fault::Taken => drop(self.lease.release().await),
+            _ => drop(self.settle(Settlement::default()).await),
+        }
+        error
+    }
+}

@@ -1,0 +1,59 @@
+//! Deals a batch into groups that can go side by side.
+
+use std::collections::HashMap;
+
+use crate::model::{Label, Lane, Places};
+
+/// At most `most` groups of about one size. Changes that share a lane, also by way of others, are in
+/// one group, in their order.
+pub fn apart(labels: &[Label], places: &Places, most: usize) -> Vec<Places> {
+    let (mut leaders, mut firsts) = (Vec::from_iter(0..labels.len()), HashMap::<Lane, usize>::new());
+    for place in places.iter() {
+        for lane in &labels[place].lanes {
+            let (own, first) =
+                (leader(&mut leaders, place), leader(&mut leaders, *firsts.entry(*lane).or_insert(place)));
+            leaders[own] = first;
+        }
+    }
+    let mut sizes = vec![0; labels.len()];
+    places.iter().for_each(|place| sizes[leader(&mut leaders, place)] += 1);
+    let (mut groups, mut loads, mut chosen) = (vec![Places::default(); most], vec![0; most], HashMap::new());
+    for place in places.iter() {
+        let leader = leader(&mut leaders, place);
+        let group = *chosen.entry(leader).or_insert_with(|| {
+            let lightest = (0..most).min_by_key(|group| loads[*group]).unwrap_or(0);
+            loads[lightest] += sizes[leader];
+            lightest
+        });
+        groups[group].push(place);
+    }
+    groups.retain(|group| !group.is_empty());
+    groups
+}
+
+fn leader(leaders: &mut [usize], mut place: usize) -> usize {
+    while leaders[place] != place {
+        leaders[place] = leaders[leaders[place]];
+        place = leaders[place];
+    }
+    place
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Event, Item, Key};
+
+    #[test]
+    fn changes_that_are_linked_by_lanes_stay_together() {
+        let lanes: [&[u128]; 6] = [&[1], &[2], &[3], &[4], &[2, 1], &[3]];
+        let label = |lanes: &[u128]| Label {
+            item: Item::new(Key::default(), Event::Update, 0),
+            lanes: lanes.iter().copied().map(Lane).collect(),
+            unfit: None,
+        };
+        let groups = apart(&lanes.map(label), &Places::all(6), 2);
+        let groups: Vec<Vec<usize>> = groups.iter().map(|group| group.iter().collect()).collect();
+        assert_eq!(groups, [vec![0, 1, 4], vec![2, 3, 5]]);
+    }
+}

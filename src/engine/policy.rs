@@ -1,0 +1,361 @@
+//! Which changes of a batch may go, and what their receipts mean for them and for the trigger.
+//! Nothing here does any I/O, or reads a clock.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use crate::config::{Delivery, EndOption, Trigger};
+use crate::destination::Tactics;
+use crate::failpoint::broken;
+use crate::ledger::{Backoff, TriggerState, millis};
+use crate::model::{
+    Item, Label, Lane, Past, Places, Receipt, Receipts, Rejection, Remaining, Rules, SetAside, Settling, Stop, Unfit,
+    Verdict, Wait,
+};
+
+/// Failures in a row after which a batch is split, and single changes that then tell an outage.
+const PATIENCE: i32 = 3;
+/// So many single changes may fail in a row if others have gone through since they last did.
+const PATIENCE_AFTER_NEWS: usize = 32;
+
+pub struct Policy<'a> {
+    pub trigger: &'a Trigger,
+    pub rules: Rules,
+    pub standing: &'a TriggerState,
+    pub past: &'a Past,
+    /// The batch is of changes that were set aside.
+    pub is_retry: bool,
+    /// Whether changes wait behind it.
+    pub more: bool,
+}
+
+/// How sending a batch has ended.
+#[derive(Default)]
+pub struct Ending {
+    pub receipts: Receipts,
+    pub stop: Option<Stop>,
+    pub successes: i64,
+    /// The last failure, and the delay that it asked for.
+    pub error: Option<String>,
+    pub retry_after: Option<Duration>,
+    /// The source's position has passed the batch already.
+    pub is_passed: bool,
+    /// The ledger takes no more changes that only wait for their turn.
+    pub is_crowded: bool,
+    pub now: i64,
+}
+
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// One for each change. Empty if all are done.
+    pub verdicts: Vec<Verdict>,
+    /// The first change that is left to the source, to be read again. A position stops before it.
+    pub first_left: Option<usize>,
+    pub set_aside: Vec<SetAside>,
+    /// The places in `set_aside` of those that have just failed.
+    pub blamed: Vec<usize>,
+    pub cleared: Vec<i64>,
+    pub given_up: usize,
+    /// Whether some change has failed, and has not gone through after all.
+    pub has_failure: bool,
+    /// Whether some change has failed alone in what could as well be an outage.
+    pub has_doubt: bool,
+    pub backoff: Option<Backoff>,
+}
+
+enum Fate {
+    Done,
+    /// The record that it has stands.
+    Kept,
+    Aside(SetAside),
+    Left,
+}
+
+impl Policy<'_> {
+    fn is_at_most_once(&self) -> bool {
+        self.trigger.delivery == Delivery::AtMostOnce
+    }
+
+    fn gives_up(&self) -> bool {
+        self.trigger.end_option == EndOption::Always
+    }
+
+    /// Whether the batches before have failed often enough to look for a change to blame.
+    pub fn doubts(&self) -> bool {
+        self.is_retry || self.standing.failures + 1 >= PATIENCE
+    }
+
+    pub fn tactics(&self) -> Tactics {
+        let has_news = self.past.own.values().any(|own| own.successes_seen < self.standing.successes);
+        Tactics {
+            most: if self.trigger.each_row { 1 } else { usize::MAX },
+            splits: !self.gives_up() && !self.is_at_most_once() && self.rules.settling != Settling::Whole,
+            doubts: self.doubts(),
+            passes: self.gives_up() || !self.is_at_most_once() && (self.rules.may_pass || self.is_retry),
+            patience: if has_news { PATIENCE_AFTER_NEWS } else { PATIENCE as usize },
+        }
+    }
+
+    /// The record of the change at `place`, unless its row was parked in a status column and marked anew.
+    pub fn record(&self, place: usize) -> Option<&SetAside> {
+        self.past.own.get(&place).filter(|own| !own.is_parked() || self.rules.remaining != Remaining::Unparked)
+    }
+
+    /// The changes that may go, and the receipts of the others.
+    pub fn screen(&self, labels: &[Label]) -> (Places, Receipts) {
+        let (mut free, mut receipts, mut blocked) = (Places::default(), Receipts::default(), HashSet::<Lane>::new());
+        for place in self.past.order(labels.len()) {
+            let Label { item, lanes, unfit } = &labels[place];
+            let serial = self.past.own.get(&place).map_or(i64::MAX, |own| own.serial);
+            let is_behind =
+                |lane| blocked.contains(lane) || self.past.heads.get(lane).is_some_and(|head| *head < serial);
+            let is_covered =
+                |own: &SetAside| !self.is_retry && self.rules.identity.covers(own.item.version, item.version);
+            let receipt = match unfit {
+                _ if self.record(place).is_some_and(is_covered) => Receipt::Covered,
+                _ if lanes.iter().any(is_behind) && !broken("lanes") => Receipt::Held,
+                Some(unfit) => Receipt::Unfit(self.rejection_of(unfit)),
+                None => {
+                    free.push(place);
+                    continue;
+                }
+            };
+            blocked.extend(lanes);
+            receipts.add_one(place, receipt);
+            match self.rules.settling {
+                Settling::Whole => return (Places::default(), receipts),
+                Settling::InTurn if !self.rules.can_set_aside => break,
+                _ => {}
+            }
+        }
+        (free, receipts)
+    }
+
+    fn rejection_of(&self, unfit: &Unfit) -> Rejection {
+        let error = match unfit {
+            Unfit::TooLarge => {
+                format!("it is larger than `max-row-bytes`, which is {} bytes", self.trigger.max_row_bytes)
+            }
+            Unfit::Unclaimable(error) => format!("the database refuses to claim it: {error}"),
+        };
+        Rejection { error, is_sure: *unfit == Unfit::TooLarge, after_successes: 0 }
+    }
+
+    /// For a batch that was all delivered at the first try, and of which the ledger has no record.
+    pub fn flawless() -> Decision {
+        Decision { backoff: Some(Backoff::CLEAR), ..Decision::default() }
+    }
+
+    pub fn decide(&self, labels: &[Label], ending: &Ending) -> Decision {
+        let receipts = ending.receipts.each(labels.len());
+        let mut decision = Decision { verdicts: vec![Verdict::Back; labels.len()], ..Decision::default() };
+        let queued_before = self.queued_before(&receipts, ending);
+        let due_again = ending.now + millis(self.delay_of_stall());
+        let (mut aside, mut left, mut is_cut) = (HashSet::<Lane>::new(), HashSet::<Lane>::new(), false);
+        // Where a key is one change, it has one record: by its lane, the record's place.
+        let mut recorded = HashMap::<Lane, usize>::new();
+        let mut has_left_failure = false;
+        for place in self.past.order(labels.len()) {
+            let (label, receipt) = (&labels[place], receipts[place]);
+            let key = label.lanes.first().filter(|_| self.rules.identity.is_by_key());
+            let is_in = |lanes: &HashSet<Lane>| label.lanes.iter().any(|lane| lanes.contains(lane));
+            let must_wait = !self.is_at_most_once()
+                || !matches!(receipt, Receipt::Delivered | Receipt::Failed | Receipt::Unknown | Receipt::Rejected(_));
+            let fate = match receipt {
+                _ if is_cut || is_in(&left) && must_wait => Fate::Left,
+                Receipt::Delivered if is_in(&aside) && must_wait && !broken("order") => {
+                    self.fate(place, label, &Receipt::Held, ending)
+                }
+                _ => self.fate(place, label, receipt, ending),
+            };
+            let fate = match (fate, self.record(place)) {
+                (Fate::Left, Some(own)) if self.is_retry && ending.stop == Some(Stop::Stalled) => {
+                    Fate::Aside(SetAside { due_at: due_again, lanes: label.lanes.clone(), ..own.clone() })
+                }
+                (Fate::Left, Some(_)) if self.is_retry => Fate::Kept,
+                (Fate::Left, _) if place < queued_before && !is_in(&left) => {
+                    let queued = SetAside { waits_for: Wait::Time, due_at: 0, ..self.record_for(place, label, ending) };
+                    Fate::Aside(queued)
+                }
+                (fate, _) => fate,
+            };
+            let has_failed =
+                matches!(receipt, Receipt::Failed | Receipt::Rejected(_) | Receipt::Unfit(_) | Receipt::Later(_));
+            decision.has_failure |= has_failed;
+            decision.has_doubt |= matches!(receipt, Receipt::Rejected(Rejection { is_sure: false, .. }));
+            let was_refused = matches!(receipt, Receipt::Failed | Receipt::Rejected(_));
+            let mut verdict = if was_refused { Verdict::Failed } else { Verdict::Back };
+            match fate {
+                Fate::Done if key.is_some_and(|key| recorded.contains_key(key)) => verdict = Verdict::Done,
+                Fate::Done => {
+                    verdict = Verdict::Done;
+                    decision.given_up += usize::from(has_failed);
+                    decision.cleared.extend(self.past.own.get(&place).map(|own| own.serial));
+                }
+                Fate::Kept => aside.extend(&label.lanes),
+                Fate::Aside(record) => {
+                    aside.extend(&label.lanes);
+                    let next = decision.set_aside.len();
+                    let at = key.map_or(next, |key| *recorded.entry(*key).or_insert(next));
+                    if at == next {
+                        let is_blamed = record.failures > self.record(place).map_or(0, |own| own.failures);
+                        decision.blamed.extend(is_blamed.then_some(next));
+                        decision.set_aside.push(record);
+                    } else {
+                        decision.set_aside[at].item = record.item;
+                    }
+                    verdict = if decision.set_aside[at].is_parked() { Verdict::Park } else { verdict };
+                }
+                Fate::Left => {
+                    left.extend(&label.lanes);
+                    is_cut |= self.rules.settling == Settling::InTurn && !self.rules.can_set_aside;
+                    has_left_failure |= has_failed && *receipt != Receipt::Failed;
+                    decision.first_left = Some(decision.first_left.map_or(place, |first| first.min(place)));
+                }
+            }
+            decision.verdicts[place] = verdict;
+        }
+        self.bind(labels, &receipts, &mut decision);
+        let stop = if has_left_failure { ending.stop.max(Some(Stop::Failed)) } else { ending.stop };
+        decision.backoff = self.backoff(stop, ending, decision.has_doubt, decision.given_up > 0);
+        decision
+    }
+
+    fn fate(&self, place: usize, label: &Label, receipt: &Receipt, ending: &Ending) -> Fate {
+        let record = || self.record_for(place, label, ending);
+        let error = || ending.error.clone().unwrap_or_default();
+        let parked = |error| SetAside { waits_for: Wait::Person, ..self.charged(record(), error, true, 0, ending) };
+        match receipt {
+            Receipt::Delivered => Fate::Done,
+            Receipt::Failed | Receipt::Rejected(_) if self.gives_up() => Fate::Done,
+            Receipt::Covered => Fate::Kept,
+            _ if !self.rules.can_set_aside => Fate::Left,
+            Receipt::Failed | Receipt::Unknown if self.is_at_most_once() => Fate::Aside(parked(error())),
+            Receipt::Rejected(rejection) if self.is_at_most_once() => Fate::Aside(parked(rejection.error.clone())),
+            Receipt::Unknown if broken("unknown") => Fate::Done,
+            Receipt::Unsent | Receipt::Failed | Receipt::Unknown => Fate::Left,
+            Receipt::Held => Fate::Aside(SetAside { waits_for: Wait::Turn, due_at: 0, ..record() }),
+            Receipt::Later(error) => {
+                Fate::Aside(self.charged(record(), error.clone(), false, ending.successes, ending))
+            }
+            Receipt::Rejected(Rejection { error, is_sure, after_successes })
+            | Receipt::Unfit(Rejection { error, is_sure, after_successes }) => {
+                let successes = if matches!(receipt, Receipt::Unfit(_)) { ending.successes } else { *after_successes };
+                // It could be an outage unless another change has gone through since its last failure.
+                let record = record();
+                let counts = *is_sure || self.standing.successes + successes > record.successes_seen;
+                Fate::Aside(self.charged(record, error.clone(), counts, successes, ending))
+            }
+        }
+    }
+
+    /// What the change's record is before this batch counts.
+    fn record_for(&self, place: usize, label: &Label, ending: &Ending) -> SetAside {
+        let (item, lanes) = (label.item.clone(), label.lanes.clone());
+        match self.record(place) {
+            Some(own) if !own.is_parked() => SetAside { item, lanes, ..own.clone() },
+            _ => SetAside {
+                serial: self.past.own.get(&place).map_or(0, |own| own.serial),
+                successes_seen: self.standing.successes,
+                lanes,
+                ..SetAside::new(item, ending.now)
+            },
+        }
+    }
+
+    /// Adds a failure, which `counts` as an attempt if the change is to blame.
+    fn charged(&self, mut record: SetAside, error: String, counts: bool, successes: i64, ending: &Ending) -> SetAside {
+        record.successes_seen = self.standing.successes + successes;
+        if record.failures == 0 {
+            record.successes_before = record.successes_seen;
+        }
+        record.failures = record.failures.saturating_add(1);
+        record.attempts = record.attempts.saturating_add(counts.into());
+        record.due_at = ending.now + millis(self.trigger.retry_delay(record.failures.unsigned_abs()));
+        let parks = self.trigger.parks() && record.attempts.unsigned_abs() >= self.trigger.max_attempts;
+        // A row that is written again and again has had its new chance, and waits out its delay.
+        if record.failures > 1
+            && !self.is_retry
+            && !parks
+            && !self.is_at_most_once()
+            && self.rules.remaining != Remaining::None
+        {
+            record.item.version = if self.rules.identity.is_by_key() { Item::ANY_VERSION } else { record.item.version };
+        }
+        SetAside { waits_for: if parks { Wait::Person } else { Wait::Time }, error, ..record }
+    }
+
+    /// Changes before this place that are not through wait in the ledger rather than in the source.
+    fn queued_before(&self, receipts: &[&Receipt], ending: &Ending) -> usize {
+        let has_rejection = receipts.iter().any(|receipt| matches!(receipt, Receipt::Rejected(_)));
+        let is_in_the_way = matches!(ending.stop, Some(Stop::Stalled | Stop::OutOfTime)) && has_rejection;
+        let is_own = |receipt: &&Receipt| {
+            !matches!(
+                receipt,
+                Receipt::Unsent
+                    | Receipt::Failed
+                    | Receipt::Unknown
+                    | Receipt::Held
+                    | Receipt::Covered
+                    | Receipt::Unfit(_)
+            )
+        };
+        match self.rules.settling {
+            _ if !self.rules.can_set_aside => 0,
+            _ if ending.is_passed || is_in_the_way && self.rules.may_pass && !ending.is_crowded => usize::MAX,
+            // The position must get past what was sent out of turn.
+            Settling::InTurn => receipts.iter().rposition(is_own).unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    fn delay_of_stall(&self) -> Duration {
+        let failures: i64 = self.past.own.values().map(|own| i64::from(own.failures)).sum();
+        self.trigger.retry_delay((failures / i64::from(PATIENCE) + 1).try_into().unwrap_or(u32::MAX))
+    }
+
+    /// Gives rows that cannot be settled apart one verdict.
+    fn bind(&self, labels: &[Label], receipts: &[&Receipt], decision: &mut Decision) {
+        let verdicts = &mut decision.verdicts;
+        match self.rules.settling {
+            Settling::Whole if verdicts.iter().any(|verdict| *verdict != Verdict::Done) => {
+                let may_have_run =
+                    receipts.iter().any(|receipt| !matches!(receipt, Receipt::Unsent | Receipt::Unfit(_)));
+                verdicts.fill(if self.is_at_most_once() && may_have_run { Verdict::Park } else { Verdict::Back });
+            }
+            Settling::ByKey => {
+                let others = labels.iter().zip(&*verdicts).filter(|(_, verdict)| **verdict != Verdict::Done);
+                let others: HashMap<Lane, Verdict> =
+                    others.map(|(label, verdict)| (label.lanes[0], *verdict)).collect();
+                for (label, verdict) in labels.iter().zip(verdicts) {
+                    *verdict = others.get(&label.lanes[0]).copied().unwrap_or(*verdict);
+                }
+            }
+            _ => {}
+        }
+        // A record that an earlier change of its key has cleared lives on for a later one.
+        let kept: HashSet<i64> = decision.set_aside.iter().map(|record| record.serial).collect();
+        decision.cleared.retain(|serial| !kept.contains(serial));
+    }
+
+    fn backoff(&self, stop: Option<Stop>, ending: &Ending, has_doubt: bool, has_given_up: bool) -> Option<Backoff> {
+        let is_up = ending.successes > 0 || has_given_up;
+        let failures = if is_up { 1 } else { self.standing.failures.saturating_add(1) };
+        let shortest = self.trigger.interval.min(Duration::from_secs(1));
+        let delay =
+            ending.retry_after.map_or(self.trigger.retry_delay(failures.unsigned_abs()), |asked| asked.max(shortest));
+        match stop {
+            Some(Stop::Declined | Stop::Failed) => Some(Backoff { failures, delay }),
+            // Changes that are set aside have delays of their own, and keep no other waiting.
+            Some(Stop::Stalled) if !self.is_retry || ending.retry_after.is_some() => Some(Backoff { failures, delay }),
+            _ if is_up => Some(Backoff::CLEAR),
+            _ if has_doubt && !self.is_retry => {
+                Some(Backoff { failures, delay: if self.more { delay } else { Duration::ZERO } })
+            }
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

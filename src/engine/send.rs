@@ -1,0 +1,249 @@
+//! Sends a batch in as many firings as it takes, and gathers a receipt for each change.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::batch::Batch;
+use super::policy::Ending;
+use super::{lanes, log};
+use crate::destination::{Parcel, Search, Sent};
+use crate::ledger::{Firing, millis};
+use crate::model::{Answer, Error, Event, Items, Outcome, Places, Result, Settling, Stop};
+
+/// After this long a batch starts no further firing, so that what it has done is recorded and newer
+/// changes get their turn.
+pub const SLICE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Sending {
+    pub ending: Ending,
+    /// Each with the rows whose keys the history keeps.
+    pub firings: Vec<(Firing, Items)>,
+    /// The places of those that ended the batch, whose lines in the log wait for its delay.
+    pub unlogged: Vec<usize>,
+    /// What kept it from going on.
+    pub error: Option<Error>,
+}
+
+/// What the groups of one batch share.
+struct Sender<'a> {
+    batch: &'a Batch<'a>,
+    failed: HashMap<usize, (i32, bool)>,
+    began: Instant,
+    abort: CancellationToken,
+    /// Cancelled once one group has met what would stop them all.
+    halt: CancellationToken,
+    successes: AtomicI64,
+    /// The groups that have changes left to start.
+    unstarted: AtomicUsize,
+}
+
+/// A firing as the history will have it. With `each-row` it goes on until a row fails.
+struct Open {
+    id: String,
+    began: Instant,
+    places: Places,
+    bytes: u64,
+    refused: usize,
+    attempt: i32,
+    answer: Answer,
+}
+
+pub async fn send(batch: &Batch<'_>) -> Result<Sending> {
+    let (watch, policy) = (batch.watch, batch.policy());
+    let (free, receipts) = batch.screen()?;
+    // One script's place is this trigger's already. Waiting for more could wait for ever.
+    let wanted = if watch.trigger.order_key.is_empty() { 1 } else { free.len().min(watch.trigger.concurrency.into()) };
+    let permits: Vec<_> = (1..wanted).map_while(|_| watch.runner.process.scripts.try_acquire().ok()).collect();
+    let groups =
+        if permits.is_empty() { vec![free] } else { lanes::apart(batch.spool.labels()?, &free, permits.len() + 1) };
+    let failed = policy
+        .past
+        .own
+        .keys()
+        .filter_map(|place| policy.record(*place).map(|own| (*place, (own.failures, own.attempts > 0))));
+    let sender = Sender {
+        batch,
+        failed: failed.collect(),
+        began: Instant::now(),
+        abort: watch.runner.process.force.child_token(),
+        halt: watch.runner.stop.child_token(),
+        successes: AtomicI64::new(0),
+        unstarted: AtomicUsize::new(groups.len()),
+    };
+    let on_loss = async {
+        batch.lease.lost.cancelled().await;
+        sender.abort.cancel();
+        std::future::pending().await
+    };
+    let all = futures_util::future::join_all(
+        groups.into_iter().enumerate().map(|(number, group)| sender.group(number, group)),
+    );
+    let all = tokio::select! { all = all => all, never = on_loss => never };
+    let mut whole = Sending {
+        ending: Ending { receipts, successes: sender.successes.into_inner(), ..Ending::default() },
+        ..Sending::default()
+    };
+    for Sending { ending, firings, unlogged, error } in all {
+        whole.unlogged.extend(unlogged.iter().map(|place| place + whole.firings.len()));
+        whole.firings.extend(firings);
+        whole.error = whole.error.or(error);
+        whole.ending.receipts.append(ending.receipts);
+        whole.ending.stop = whole.ending.stop.max(ending.stop);
+        whole.ending.error = ending.error.or(whole.ending.error);
+        whole.ending.retry_after = whole.ending.retry_after.max(ending.retry_after);
+    }
+    Ok(whole)
+}
+
+impl Sender<'_> {
+    async fn group(&self, number: usize, places: Places) -> Sending {
+        let mut search = Search::new(&self.batch.spool, places, self.batch.policy().tactics(), &self.failed);
+        let (mut sending, mut open) = (Sending::default(), None);
+        if let Err(error) = self.fire_all(number, &mut search, &mut open, &mut sending).await {
+            (sending.error, search.stop) = (Some(error), Some(Stop::Interrupted));
+        }
+        open.into_iter().for_each(|open| self.close(open, true, &mut sending));
+        if search.stop > Some(Stop::OutOfTime) {
+            self.halt.cancel();
+        }
+        (sending.ending.receipts, sending.ending.stop) = (search.receipts, search.stop);
+        sending
+    }
+
+    async fn fire_all(
+        &self,
+        group: usize,
+        search: &mut Search<'_>,
+        open: &mut Option<Open>,
+        sending: &mut Sending,
+    ) -> Result<()> {
+        let (batch, mut has_started_all) = (self.batch, false);
+        let can_stop_early = batch.policy().rules.settling != Settling::Whole;
+        while let Some(mut part) = search.next()? {
+            if search.decided > 0 && can_stop_early && self.began.elapsed() > SLICE {
+                search.stop = Some(Stop::OutOfTime);
+                break;
+            } else if !self.wait_for_rate(part.len()).await? {
+                search.stop = Some(Stop::Interrupted);
+                break;
+            }
+            if search.is_through() && !std::mem::replace(&mut has_started_all, true) {
+                self.unstarted.fetch_sub(1, Relaxed);
+            }
+            let is_last = !batch.more && search.is_through() && self.unstarted.load(Relaxed) == 0;
+            let id = open.as_ref().map_or_else(new_id, |open| open.id.clone());
+            let (parcel, began) = (self.parcel(&id, &part, group, is_last)?, Instant::now());
+            let (attempt, span) = (parcel.attempt, tracing::debug_span!("firing", firing = id));
+            let Sent { answer, rows, bytes } = batch.watch.destination.send(&parcel).instrument(span).await?;
+            let places = part.take(rows);
+            search.put_back(part);
+            let is_success = answer.outcome == Outcome::Success;
+            search.note(places.clone(), &answer, self.successes.fetch_add(is_success.into(), Relaxed))?;
+            batch.watch.runner.process.tallies.add(
+                batch.watch.name(),
+                &batch.spool,
+                &places,
+                &answer,
+                began.elapsed(),
+            )?;
+            if !is_success {
+                (sending.ending.error, sending.ending.retry_after) = (Some(answer.summary()), answer.retry_after);
+                // The history's entry for an ID has one outcome.
+                open.take().into_iter().for_each(|before| self.close(Open { id: new_id(), ..before }, true, sending));
+            }
+            let mut firing = open.take().unwrap_or(Open {
+                id,
+                began,
+                places: Places::default(),
+                bytes: 0,
+                refused: 0,
+                attempt,
+                answer: Answer::new(answer.outcome, ""),
+            });
+            firing.places.extend(places);
+            (firing.bytes, firing.refused) = (firing.bytes + bytes, firing.refused + answer.refused.len());
+            firing.answer = answer;
+            match is_success && batch.watch.trigger.each_row {
+                true => *open = Some(firing),
+                false => self.close(firing, is_success || search.stop.is_none(), sending),
+            }
+        }
+        Ok(())
+    }
+
+    /// False if the batch is to stop instead.
+    async fn wait_for_rate(&self, rows: usize) -> Result<bool> {
+        let watch = self.batch.watch;
+        if let Some(rate) = watch.trigger.max_rate.filter(|_| !self.halt.is_cancelled()) {
+            let wait = watch.ledger().book(watch.name(), Duration::from_secs_f64(rows as f64 / rate)).await?;
+            if !wait.is_zero() {
+                self.halt.run_until_cancelled(sleep(wait)).await;
+            }
+        }
+        Ok(!self.halt.is_cancelled())
+    }
+
+    fn parcel<'p>(&'p self, firing: &'p str, places: &'p Places, group: usize, is_last: bool) -> Result<Parcel<'p>> {
+        let (Batch { standing, spool, lease, watch, .. }, policy) = (self.batch, self.batch.policy());
+        let lone = places.first().filter(|_| places.len() == 1);
+        let own = lone.and_then(|place| policy.record(place)).filter(|own| own.failures > 0);
+        let successes = own.map_or(standing.successes + self.successes.load(Relaxed), |own| own.successes_before);
+        // Two changes may have equal payloads, and be sent with no success between them.
+        let mut identity = group as u128;
+        spool.replay(&Places::from_iter(lone), |change| {
+            identity = policy.rules.identity.of(&change.item);
+            Ok(true)
+        })?;
+        let slot = lease.slot.filter(|_| lone.is_none()).unwrap_or(0).max(0);
+        Ok(Parcel {
+            firing,
+            spool,
+            places,
+            lease,
+            attempt: own
+                .map_or(if self.successes.load(Relaxed) > 0 { 0 } else { standing.failures }, |own| own.failures)
+                + 1,
+            is_last,
+            generation: format!("{} {successes} {slot} {identity}", standing.created_at),
+            abort: &self.abort,
+            shutdown: &watch.runner.process.shutdown,
+        })
+    }
+
+    fn close(&self, open: Open, is_logged_now: bool, sending: &mut Sending) {
+        let spool = &self.batch.spool;
+        let (items, counts) =
+            (spool.items_at(&open.places).unwrap_or_default(), spool.counts_at(&open.places).unwrap_or_default());
+        let [inserts, updates, deletes] = Event::ALL.map(|event| counts.of(event) as i64);
+        let Answer { outcome, reason, output, .. } = open.answer;
+        let firing = Firing {
+            id: open.id,
+            trigger_name: self.batch.watch.name().into(),
+            ended_at: 0,
+            milliseconds: millis(open.began.elapsed()),
+            outcome: outcome.name().into(),
+            bytes: open.bytes as i64,
+            attempt: open.attempt,
+            reason: if open.refused > 0 { format!("its report refuses {} of the rows", open.refused) } else { reason },
+            output,
+            inserts,
+            updates,
+            deletes,
+        };
+        match is_logged_now {
+            true => log::fired(&firing, open.refused, None),
+            false => sending.unlogged.push(sending.firings.len()),
+        }
+        sending.firings.push((firing, if self.batch.policy().rules.has_key { items } else { Items::default() }));
+    }
+}
+
+fn new_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}

@@ -1,0 +1,311 @@
+//! The real engine and ledger on a paused clock, with a source and a destination in memory. Each seed
+//! draws settings, changes and faults, and then the promises are checked.
+//!
+//! `ROWCALL_SEED` runs one seed alone.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fastrand::Rng;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::watch::Watch;
+use super::{Process, Runner, Stay, recover};
+use crate::config::{Config, Delivery, SourceSettings, Trigger};
+use crate::destination::{Destination, Parcel, Sent};
+use crate::ledger::Ledger;
+use crate::model::{Answer, Outcome, Refused, Result, Wait};
+use crate::source::Context;
+use crate::source::simulated::{ROWS, Rows, Simulated, customer_of};
+
+const SEEDS: u64 = 1000;
+
+/// What the destination does, and what it has seen.
+#[derive(Default)]
+struct Receiver {
+    bad: HashSet<i64>,
+    /// How it tells of a bad change. A success does so by a report.
+    refusal: Option<Outcome>,
+    outage: Option<Outcome>,
+    /// The changes that it has taken, in order.
+    taken: Vec<i64>,
+}
+
+struct Receiving(Arc<Mutex<Receiver>>);
+
+#[async_trait]
+impl Destination for Receiving {
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn send(&self, parcel: &Parcel<'_>) -> Result<Sent> {
+        sleep(Duration::from_millis(20)).await;
+        parcel.lease.confirm().await?;
+        let mut numbers = Vec::new();
+        parcel.spool.replay(parcel.places, |change| {
+            numbers.extend(change.values[0].as_integer());
+            Ok(true)
+        })?;
+        let answer = {
+            let receiver = &mut *self.0.lock().unwrap();
+            let bad = (1..).zip(&numbers).filter(|(_, number)| receiver.bad.contains(number));
+            let refused: Vec<_> = bad.map(|(row, _)| Refused { row, error: None, later: false }).collect();
+            let outcome =
+                receiver.outage.or(receiver.refusal.filter(|_| !refused.is_empty())).unwrap_or(Outcome::Success);
+            if outcome == Outcome::Success {
+                receiver.taken.extend(numbers.iter().filter(|number| !receiver.bad.contains(number)));
+            }
+            Answer {
+                refused: if outcome == Outcome::Success { refused } else { Vec::new() },
+                ..Answer::new(outcome, "")
+            }
+        };
+        sleep(Duration::from_millis(20)).await;
+        Ok(Sent { answer, rows: numbers.len(), bytes: 0 })
+    }
+}
+
+struct Run {
+    rng: Rng,
+    config: Arc<Config>,
+    trigger: Arc<Trigger>,
+    ledger: Ledger,
+    receiver: Arc<Mutex<Receiver>>,
+    /// The key of every change, by its number less one.
+    written: Vec<i64>,
+    has_had_fault: bool,
+}
+
+fn settings(rng: &mut Rng, seed: u64) -> String {
+    let park = rng.u8(..4) > 0;
+    let lines = [
+        Some(format!("source = {}", rng.choice(["shadow", "queue", "cursor"]).unwrap())),
+        Some(format!("max-rows = {}", rng.choice([2, 3, 5, 100]).unwrap())),
+        park.then(|| format!("park = true\nmax-attempts = {}", rng.u8(1..3))),
+        (park && rng.u8(..5) == 0).then(|| "delivery = at-most-once".into()),
+        (rng.u8(..3) == 0).then(|| format!("order-key = customer\nconcurrency = {}", rng.u8(1..4))),
+        (rng.u8(..5) == 0).then(|| "each-row = true".into()),
+        (rng.u8(..8) == 0).then(|| "max-rate = 20".into()),
+        Some(
+            "connection = db\ntable = orders\nhttp.url = http://127.0.0.1:1\ninterval = 1\nretry-max-delay = 2".into(),
+        ),
+    ];
+    let own: String = lines
+        .iter()
+        .flatten()
+        .flat_map(|lines| lines.lines())
+        .map(|line| format!("trigger.t{seed}.{line}\n"))
+        .collect();
+    format!("connection.db.url = sqlite:empty.db\nledger.lease-seconds = 600\n{own}")
+}
+
+impl Run {
+    fn runner(&self, stay: Stay) -> Arc<Runner> {
+        Runner::new(self.config.clone(), &Process::with(&self.config, self.ledger.clone()), stay)
+    }
+
+    fn source(&self, runner: &Runner) -> Box<Simulated> {
+        let (trigger, config, database) = (self.trigger.clone(), self.config.clone(), runner.databases["db"].clone());
+        Box::new(Simulated(Context { trigger, config, database, ledger: self.ledger.clone() }))
+    }
+
+    fn start(&self, runner: &Arc<Runner>) -> AbortOnDropHandle<Result<()>> {
+        let watch = Watch::of(runner, self.source(runner), Box::new(Receiving(self.receiver.clone())));
+        AbortOnDropHandle::new(tokio::spawn(watch.run(Instant::now(), Instant::now())))
+    }
+
+    fn sends_every_state(&self) -> bool {
+        matches!(self.trigger.source, SourceSettings::Shadow(_))
+    }
+
+    fn write(&mut self) {
+        let key = self.rng.i64(..).rem_euclid(8);
+        self.written.push(key);
+        let number = self.written.len() as i64;
+        if self.rng.u8(..8) == 0 {
+            self.receiver.lock().unwrap().bad.insert(number);
+        }
+        ROWS.with_borrow_mut(|rows| {
+            rows.keys.retain(|_, other| *other != key || self.sends_every_state());
+            rows.keys.insert(number, key);
+        });
+    }
+
+    /// Takes over the leases that no one holds, or all, as after a freeze.
+    async fn recover(&self, runner: &Runner, all: bool) {
+        for row in self.ledger.leases().await.unwrap().iter().filter(|row| all || !self.ledger.holds(row)) {
+            recover::recover(runner, row).await.ok();
+        }
+    }
+
+    async fn wreak(&mut self) {
+        let (runner, is_calm) = (self.runner(Stay::UntilStopped(None)), self.rng.u8(..4) == 0);
+        let mut running: Vec<_> = (0..self.rng.usize(1..3)).map(|_| self.start(&runner)).collect();
+        for _ in 0..4 {
+            (0..self.rng.u8(..8)).for_each(|_| self.write());
+            sleep(Duration::from_millis(self.rng.u64(..1500))).await;
+            let fault = if is_calm { u8::MAX } else { self.rng.u8(..6) };
+            self.has_had_fault |= fault < 4;
+            let outage = self.rng.choice([Outcome::Failed, Outcome::TryLater, Outcome::TimedOut, Outcome::Interrupted]);
+            self.receiver.lock().unwrap().outage = outage.filter(|_| fault == 2);
+            ROWS.with_borrow_mut(|rows| rows.is_down = fault == 3);
+            if fault == 0 {
+                let crashed = std::mem::replace(&mut running[0], self.start(&runner));
+                crashed.abort();
+                crashed.await.ok();
+            }
+            self.recover(&runner, fault == 1).await;
+        }
+        runner.stop.cancel();
+        futures_util::future::join_all(running).await;
+        self.receiver.lock().unwrap().outage = None;
+        ROWS.with_borrow_mut(|rows| rows.is_down = false);
+    }
+
+    /// Single runs, until `is_done`.
+    async fn drain(&self, is_done: impl AsyncFn() -> bool) -> bool {
+        let runner = self.runner(Stay::UntilDrained);
+        for _ in 0..12 {
+            self.recover(&runner, false).await;
+            if is_done().await {
+                return true;
+            }
+            self.ledger.hurry(&self.trigger.name, false).await.unwrap();
+            self.start(&runner).await.unwrap().unwrap();
+        }
+        false
+    }
+
+    fn lane_of(&self, number: i64) -> i64 {
+        let key = self.written[number as usize - 1];
+        if self.trigger.order_key.is_empty() { key } else { customer_of(key) }
+    }
+
+    /// The changes that must arrive: all, or the newest of each key.
+    fn owed(&self) -> Vec<i64> {
+        let is_newest = |number: &i64| !self.written[*number as usize..].contains(&self.written[*number as usize - 1]);
+        (1..=self.written.len() as i64).filter(|number| self.sends_every_state() || is_newest(number)).collect()
+    }
+
+    fn has_taken(&self, numbers: &[i64]) -> bool {
+        numbers.iter().all(|number| self.receiver.lock().unwrap().taken.contains(number))
+    }
+
+    async fn check(&mut self) -> Result<(), String> {
+        self.wreak().await;
+        let (name, owed, bad) = (&self.trigger.name, self.owed(), self.receiver.lock().unwrap().bad.clone());
+        let is_at_most_once = self.trigger.delivery == Delivery::AtMostOnce;
+        let parked = async || self.ledger.set_aside(name, Some(Wait::Person), 0, 1000).await.unwrap();
+        // A good change may be parked if a fault has hit it at each of its few attempts.
+        let is_free = |number: &i64, parked: &[i64]| {
+            let is_before = |other: &i64| other <= number || !self.sends_every_state();
+            !bad.iter().chain(parked).any(|other| is_before(other) && self.lane_of(*other) == self.lane_of(*number))
+        };
+        let have_free_arrived = async || {
+            let parked: Vec<i64> = parked().await.iter().map(|record| record.item.version as i64).collect();
+            self.has_taken(&Vec::from_iter(owed.iter().copied().filter(|number| is_free(number, &parked))))
+        };
+        if self.trigger.park && !self.drain(have_free_arrived).await {
+            return Err("a good change starves behind bad ones".into());
+        }
+        let taken = self.receiver.lock().unwrap().taken.clone();
+        let may_repeat =
+            self.has_had_fault || self.receiver.lock().unwrap().refusal == Some(Outcome::Success) && !bad.is_empty();
+        if (is_at_most_once || !may_repeat) && HashSet::<&i64>::from_iter(&taken).len() < taken.len() {
+            return Err("a change has arrived twice".into());
+        } else if !is_at_most_once
+            && !self.has_had_fault
+            && parked().await.iter().any(|record| !bad.contains(&(record.item.version as i64)))
+        {
+            return Err("a good change is parked".into());
+        }
+
+        self.receiver.lock().unwrap().bad.clear();
+        let source = self.source(&self.runner(Stay::UntilDrained));
+        let is_empty = async || {
+            let is_set_aside = self.ledger.trigger_state(name).await.unwrap().0.has_set_aside;
+            if is_set_aside {
+                crate::operate::requeue(&*source, &[]).await.unwrap();
+            }
+            !is_set_aside && !crate::source::Source::poll(&*source).await.unwrap()
+        };
+        if !self.drain(is_empty).await || !self.has_taken(&owed) {
+            return Err("a change is lost".into());
+        }
+        // What counts is the last time that each arrived.
+        let (mut seen, mut later) = (HashSet::new(), HashMap::new());
+        for number in self.receiver.lock().unwrap().taken.iter().rev().filter(|number| seen.insert(**number)) {
+            let lane =
+                if self.sends_every_state() { self.lane_of(*number) } else { self.written[*number as usize - 1] };
+            if later.insert(lane, *number).is_some_and(|later| later < *number) && !is_at_most_once {
+                return Err("the changes of a lane are out of order".into());
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn simulate(folder: &Path, seeds: Range<u64>) -> Result<(), String> {
+    let mut ledger = None;
+    for seed in seeds {
+        let mut rng = Rng::with_seed(seed);
+        let settings = settings(&mut rng, seed);
+        std::fs::write(folder.join("t.properties"), &settings).unwrap();
+        let config = Arc::new(Config::load(folder).unwrap_or_else(|problems| panic!("{problems}")));
+        let receiver = Receiver {
+            refusal: rng.choice([Outcome::BadData, Outcome::Failed, Outcome::Success]),
+            ..Receiver::default()
+        };
+        ROWS.set(Rows::default());
+        let mut run = Run {
+            trigger: config.triggers.values().next().unwrap().clone(),
+            ledger: ledger.get_or_insert_with(|| Ledger::new(&config)).clone(),
+            receiver: Arc::new(Mutex::new(receiver)),
+            written: Vec::new(),
+            has_had_fault: false,
+            config,
+            rng,
+        };
+        if let Err(broken) = run.check().await {
+            let Receiver { bad, refusal, taken, .. } = &*run.receiver.lock().unwrap();
+            return Err(format!(
+                "seed {seed}: {broken}\n{settings}keys {:?}\nbad {bad:?} by {refusal:?}\ntaken {taken:?}",
+                run.written
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn run(seeds: Range<u64>, broken: &'static str) -> Result<(), String> {
+    crate::failpoint::BROKEN.set(broken);
+    let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+    std::fs::write(folder.path().join("empty.db"), "").unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
+    runtime.block_on(simulate(folder.path(), seeds))
+}
+
+#[test]
+fn a_thousand_seeds_keep_the_promises() {
+    let halves = match std::env::var("ROWCALL_SEED").map(|seed| seed.parse().expect("ROWCALL_SEED is a number")) {
+        Ok(seed) => [seed..seed + 1, 0..0],
+        Err(_) => [0..SEEDS / 2, SEEDS / 2..SEEDS],
+    };
+    for half in halves.map(|seeds| std::thread::spawn(|| run(seeds, ""))) {
+        half.join().unwrap().unwrap_or_else(|broken| panic!("{broken}"));
+    }
+}
+
+#[test]
+fn each_break_of_the_policy_is_caught() {
+    for (broken, caught) in [("lanes", "out of order"), ("order", "out of order"), ("unknown", ""), ("position", "")] {
+        let found = run(0..SEEDS, broken).expect_err(broken);
+        assert!(found.contains(caught), "{broken}: {found}");
+    }
+}

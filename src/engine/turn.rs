@@ -1,0 +1,182 @@
+//! One turn of a trigger: the changes that are set aside and due, then the fresh ones.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::batch::{Ask, Batch, Report};
+use super::watch::Watch;
+use super::{drain, survey};
+use crate::ledger::{Due, Refusal, TriggerState};
+use crate::model::{Error, Fault, Remaining, Result, Stop};
+use crate::source::{self, Want};
+
+/// When the trigger should have its next turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    /// More is waiting. With `resume`, the search for it goes on from where it was.
+    Now {
+        resume: bool,
+    },
+    /// The last batch took all there was.
+    CaughtUp,
+    Idle,
+    Failing(Duration),
+    /// `max-rate` has been used up for so long.
+    Paced(Duration),
+    Paused,
+    Refused(Refusal),
+}
+
+pub async fn turn(watch: &Watch, resume: bool) -> Result<Next> {
+    let began = Instant::now();
+    for _ in 0..3 {
+        let next = match try_turn(watch, resume).await {
+            Err(error) if error.fault == Fault::Altered => continue,
+            Err(error) if matches!(error.fault, Fault::Taken | Fault::LeaseLost) => {
+                if error.fault == Fault::LeaseLost {
+                    tracing::warn!(trigger = watch.name(), "{error}; its rows are sent again");
+                }
+                watch.memory().surveyed = None;
+                watch.has_set_aside.store(true, Relaxed);
+                continue;
+            }
+            next => next?,
+        };
+        let is_exhausted = next == Next::Refused(Refusal::PoolExhausted);
+        if !std::mem::replace(&mut watch.memory().is_pool_exhausted, is_exhausted) && is_exhausted {
+            let triples = watch.runner.config.pool.triples();
+            tracing::warn!(
+                trigger = watch.name(),
+                "the pool is exhausted: all {triples} triples of execution IDs are leased, so the rows wait; raise `max.execution.number`"
+            );
+        }
+        if matches!(next, Next::CaughtUp | Next::Idle) {
+            watch.memory().caught_up = Some(began);
+        }
+        return Ok(next);
+    }
+    Ok(Next::Refused(Refusal::Busy))
+}
+
+async fn try_turn(watch: &Watch, resume: bool) -> Result<Next> {
+    if survey::is_due(watch) {
+        Box::pin(survey::survey(watch)).await?;
+    }
+    let may_have_fresh = resume || watch.source.poll().await?;
+    if !may_have_fresh && !watch.has_set_aside.load(Relaxed) {
+        tracing::trace!(trigger = watch.name(), "polled, and nothing waits");
+        return Ok(Next::Idle);
+    }
+    // Boxed, so that an idle poll does not pay for the room that the rest needs.
+    Box::pin(work(watch, may_have_fresh, resume)).await
+}
+
+async fn work(watch: &Watch, mut has_fresh: bool, resume: bool) -> Result<Next> {
+    let (ledger, runner) = (watch.ledger(), &watch.runner);
+    let (standing, now) = ledger.trigger_state(watch.name()).await?;
+    watch.has_set_aside.store(standing.has_set_aside, Relaxed);
+    if !has_fresh && !standing.has_set_aside {
+        return Ok(Next::Idle);
+    } else if let Some(instead) = reason_not_to(watch, &standing, now, has_fresh).await? {
+        return Ok(instead);
+    }
+    let Some(Ok(_permit)) = runner.stop.run_until_cancelled(runner.process.scripts.acquire()).await else {
+        return Ok(Next::Paused);
+    };
+    let mut has_more_due = false;
+    if standing.has_set_aside {
+        has_fresh = has_fresh && (resume || has_more_than_set_aside(watch).await?);
+        match retry(watch, &standing, now, has_fresh).await? {
+            Next::Idle => {}
+            Next::CaughtUp => has_more_due = true,
+            next => return Ok(next),
+        }
+    }
+    let next = match has_fresh {
+        true => drain::drain(watch, resume).await?.map_or_else(Next::Refused, |report| after(watch, &report)),
+        false => Next::Idle,
+    };
+    Ok(if has_more_due && matches!(next, Next::Idle | Next::CaughtUp) { Next::Now { resume: false } } else { next })
+}
+
+async fn reason_not_to(watch: &Watch, standing: &TriggerState, now: i64, has_fresh: bool) -> Result<Option<Next>> {
+    let ledger = watch.ledger();
+    if standing.created_at == 0 {
+        ledger.enrol(watch.name()).await?;
+    }
+    if standing.paused && has_fresh && standing.waiting_since.is_none() {
+        ledger.set_waiting_since(watch.name(), Some(now)).await?;
+    }
+    let delay = Duration::from_millis((standing.retry_at - now).max(0).unsigned_abs());
+    Ok(match () {
+        () if standing.paused => Some(Next::Paused),
+        () if !delay.is_zero() && !watch.runner.once => Some(Next::Failing(delay)),
+        // The batch would hold this trigger's rows under another name.
+        () if ledger.holds_any(|name| !watch.runner.config.triggers.contains_key(name)) && watch.is_new() => {
+            Some(Next::Paced(Duration::from_millis(100)))
+        }
+        () if watch.trigger.max_rate.is_none() => None,
+        () => Some(ledger.rate_wait(watch.name()).await?).filter(|wait| !wait.is_zero()).map(Next::Paced),
+    })
+}
+
+/// If not, the poll was an idle one after all, and must write nothing.
+async fn has_more_than_set_aside(watch: &Watch) -> Result<bool> {
+    let mut reader = watch.source.open().await?;
+    if reader.rules().remaining == Remaining::None {
+        return Ok(true);
+    }
+    let want = Want { limit: Some(1), has_set_aside: true, ..Want::default() };
+    let filled = source::fill(&*watch.source, &mut *reader, None, want).await?;
+    Ok(!filled.spool.is_empty() || filled.floor.is_some())
+}
+
+/// The oldest changes that are due, and if those do not go through, some behind them. `Idle` and
+/// `CaughtUp` let fresh changes follow, and the latter says that more may be due after them.
+async fn retry(watch: &Watch, standing: &TriggerState, now: i64, has_fresh: bool) -> Result<Next> {
+    // A single run tries each change once.
+    let mut due = Due { time: if watch.runner.once { 0 } else { now }, after: 0, with_blameless: false };
+    // If this is the end of an outage, what it has set aside goes first, whatever its delay.
+    let is_in_doubt = standing.failures > 0 && !watch.runner.once;
+    let is_any = async |due| Ok::<_, Error>(!watch.ledger().due(watch.name(), due, 1).await?.is_empty());
+    if !is_any(Due { with_blameless: is_in_doubt && has_fresh, ..due }).await? {
+        return Ok(Next::Idle);
+    }
+    let mut next = Next::Idle;
+    for is_first in [true, false] {
+        let batch = match Batch::take(watch, Ask::Due(Due { with_blameless: is_in_doubt && is_first, ..due })).await? {
+            Ok(batch) => batch,
+            Err(refusal) => return Ok(Next::Refused(refusal)),
+        };
+        let last = batch.due.iter().flatten().last().map_or(0, |last| last.serial);
+        let report = drain::single(batch).await?;
+        match after(watch, &report) {
+            Next::Failing(delay) => return Ok(Next::Failing(delay)),
+            // They are older than any fresh change, which only passes those that fail.
+            _ if report.done > 0 && !report.has_failure => return Ok(Next::Now { resume: false }),
+            Next::Now { .. } if report.has_news => next = Next::CaughtUp,
+            _ => {}
+        }
+        due.after = last.max(watch.memory().retried_through);
+        let has_others = is_any(due).await?;
+        watch.memory().retried_through = if has_others { due.after } else { 0 };
+        if !has_others {
+            break;
+        }
+    }
+    Ok(next)
+}
+
+fn after(watch: &Watch, report: &Report) -> Next {
+    watch.has_failed.fetch_or(report.has_failure, Relaxed);
+    match report.backoff.map(|backoff| backoff.delay).filter(|delay| !delay.is_zero()) {
+        Some(delay) => Next::Failing(delay),
+        None if report.stop == Some(Stop::Interrupted) => Next::Idle,
+        // A change that is set aside may have been released, or be due at once.
+        None if report.more || !report.is_flawless => Next::Now { resume: report.more && report.is_through },
+        None if report.done > 0 => Next::CaughtUp,
+        None => Next::Idle,
+    }
+}

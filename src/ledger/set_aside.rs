@@ -1,0 +1,301 @@
+//! Changes that wait out of the way of their trigger's batches: those that failed alone, those
+//! behind them in a lane, and those whose batch could not be sorted out.
+
+use std::collections::HashMap;
+
+use diesel::{BoolExpressionMethods, ExpressionMethods, QueryDsl, Queryable};
+use diesel_async::RunQueryDsl;
+
+use super::link::{Link, run};
+use super::schema::rowcall_set_aside::dsl as records;
+use super::schema::rowcall_suspect::dsl as suspects;
+use super::schema::rowcall_trigger::dsl as triggers;
+use super::{Advance, Ledger, counter, lane, position, storable, trigger};
+use crate::db::{Sql, sql};
+use crate::model::{Error, Result, SetAside, Value, Wait};
+
+/// The ledger's format that brought these tables.
+pub(super) const FORMAT: usize = 3;
+/// Rows that one statement writes or looks up.
+pub(super) const AT_ONCE: usize = 1000;
+
+/// How many of a trigger's changes are set aside.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SetAsideCounts {
+    /// They go as soon as the trigger gets to them.
+    pub queued: u64,
+    pub retrying: u64,
+    pub held: u64,
+    pub parked: u64,
+}
+
+/// Which of the changes that wait for their time may go.
+#[derive(Debug, Clone, Copy)]
+pub struct Due {
+    pub time: i64,
+    /// A serial number.
+    pub after: i64,
+    /// Those that were never to blame may, whatever their delay.
+    pub with_blameless: bool,
+}
+
+#[derive(Queryable)]
+struct Stored {
+    _trigger_name: String,
+    serial: i64,
+    item: Vec<u8>,
+    waits_for: String,
+    failures: i32,
+    attempts: i32,
+    successes_before: i64,
+    successes_seen: i64,
+    since: i64,
+    due_at: i64,
+    error: String,
+}
+
+fn unpacked(stored: Vec<Stored>) -> Result<Vec<SetAside>> {
+    let unpack = |stored: Stored| {
+        let Stored { serial, failures, attempts, successes_before, successes_seen, since, due_at, error, .. } = stored;
+        let item = postcard::from_bytes(&stored.item)
+            .map_err(|cause| Error::setup(format!("a key in the ledger is damaged: {cause}")))?;
+        let waits_for = Wait::ALL.into_iter().find(|wait| wait.name() == stored.waits_for).unwrap_or(Wait::Person);
+        let lanes = Vec::new();
+        Ok(SetAside {
+            serial,
+            item,
+            lanes,
+            waits_for,
+            failures,
+            attempts,
+            successes_before,
+            successes_seen,
+            since,
+            due_at,
+            error,
+        })
+    };
+    stored.into_iter().map(unpack).collect()
+}
+
+impl Ledger {
+    /// The first `limit` after the serial number `after`, of all or of those that wait for one thing.
+    pub async fn set_aside(
+        &self,
+        trigger: &str,
+        only: Option<Wait>,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<SetAside>> {
+        let Some(mut link) = self.link_from_format(FORMAT).await? else {
+            let all = self.suspects(trigger).await?.into_iter();
+            let is_wanted =
+                |record: &SetAside| record.serial > after && only.is_none_or(|only| record.waits_for == only);
+            return Ok(all.filter(is_wanted).take(limit).collect());
+        };
+        let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger));
+        let page = own.filter(records::serial.gt(after)).order(records::serial).limit(limit as i64);
+        unpacked(match only {
+            Some(only) => run!(link, |c| page.filter(records::waits_for.eq(only.name())).load(c))?,
+            None => run!(link, |c| page.load(c))?,
+        })
+    }
+
+    /// The first `limit` of those that have failed or are parked.
+    pub async fn failing(&self, trigger: &str, limit: usize) -> Result<Vec<SetAside>> {
+        let Some(mut link) = self.link_from_format(FORMAT).await? else {
+            return self.set_aside(trigger, None, 0, limit).await;
+        };
+        let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger));
+        let page = own.filter(records::failures.gt(0)).order(records::serial).limit(limit as i64);
+        unpacked(run!(link, |c| page.load(c))?)
+    }
+
+    /// The first `limit` that may go.
+    pub async fn due(&self, trigger: &str, due: Due, limit: usize) -> Result<Vec<SetAside>> {
+        let mut link = self.link().await?;
+        let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger));
+        let is_due = records::due_at.le(due.time).or(records::attempts.lt(i32::from(due.with_blameless)));
+        let all = own.filter(records::waits_for.eq(Wait::Time.name())).filter(is_due);
+        let page = all.filter(records::serial.gt(due.after)).order(records::serial).limit(limit as i64);
+        unpacked(run!(link, |c| page.load(c))?)
+    }
+
+    pub async fn numbered(&self, trigger: &str, serials: &[i64]) -> Result<Vec<SetAside>> {
+        let (mut link, mut found) = (self.link().await?, Vec::new());
+        let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger));
+        for serials in serials.chunks(AT_ONCE) {
+            found.extend(unpacked(run!(link, |c| own.filter(records::serial.eq_any(serials)).load(c))?)?);
+        }
+        Ok(found)
+    }
+
+    /// For each trigger that has any.
+    pub async fn set_aside_counts(&self) -> Result<HashMap<String, SetAsideCounts>> {
+        let query = match self.link_from_format(FORMAT).await? {
+            Some(_) => {
+                "SELECT trigger_name, waits_for, CASE WHEN failures > 0 THEN 1 ELSE 0 END, COUNT(*) FROM rowcall_set_aside GROUP BY 1, 2, 3"
+            }
+            None => {
+                "SELECT trigger_name, CASE WHEN parked THEN 'person' ELSE 'time' END, 1, COUNT(*) FROM rowcall_suspect GROUP BY 1, 2"
+            }
+        };
+        let mut all = HashMap::<_, SetAsideCounts>::new();
+        for row in self.link().await?.rows(sql!(query)).await? {
+            let counts = all.entry(row[0].to_text().into_owned()).or_default();
+            let count = match &*row[1].to_text() {
+                "person" => &mut counts.parked,
+                "turn" => &mut counts.held,
+                _ if row[2].is_true() => &mut counts.retrying,
+                _ => &mut counts.queued,
+            };
+            *count += row[3].as_integer().unwrap_or(0).unsigned_abs();
+        }
+        Ok(all)
+    }
+
+    pub async fn change_set_aside(&self, trigger: &str, put: &[SetAside], remove: &[i64]) -> Result<()> {
+        let mut link = self.transaction_on(trigger).await?;
+        change(&mut link, trigger, put, remove).await?;
+        link.commit().await
+    }
+
+    /// Ends the delay of all that wait for their time, or only of those that were never to blame.
+    pub async fn hurry(&self, trigger: &str, only_blameless: bool) -> Result<()> {
+        let mut link = self.link().await?;
+        let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger));
+        let delayed = own.filter(records::waits_for.eq(Wait::Time.name())).filter(records::due_at.gt(0));
+        let delayed = delayed.filter(records::attempts.le(if only_blameless { 0 } else { i32::MAX }));
+        run!(link, |c| diesel::update(delayed).set(records::due_at.eq(0)).execute(c)).map(drop)
+    }
+
+    /// Lets these go at once, and the parked among them with a clean record.
+    pub async fn requeue(&self, trigger: &str, serials: &[i64]) -> Result<()> {
+        let mut link = self.transaction_on(trigger).await?;
+        for these in numbered_in(trigger, serials) {
+            let afresh = "waits_for = 'time', failures = 0, attempts = 0, due_at = 0";
+            link.execute(sql!("UPDATE rowcall_set_aside SET ", afresh, these, " AND waits_for = 'person'")).await?;
+            link.execute(sql!("UPDATE rowcall_set_aside SET due_at = 0", these, " AND due_at > 0")).await?;
+        }
+        link.commit().await
+    }
+
+    /// What a ledger before format 3 has set aside.
+    async fn suspects(&self, trigger: &str) -> Result<Vec<SetAside>> {
+        let mut link = self.link().await?;
+        let own = suspects::rowcall_suspect.filter(suspects::trigger_name.eq(trigger)).order(suspects::since);
+        let own = own.select((suspects::item, suspects::parked, suspects::attempts, suspects::since, suspects::error));
+        let found: Vec<(Vec<u8>, bool, i32, i64, String)> = run!(link, |c| own.load(c))?;
+        let stored = (1..).zip(found).map(|(serial, (item, is_parked, attempts, since, error))| Stored {
+            _trigger_name: String::new(),
+            waits_for: if is_parked { Wait::Person } else { Wait::Time }.name().into(),
+            failures: attempts.max(1),
+            successes_before: 0,
+            successes_seen: 0,
+            due_at: 0,
+            serial,
+            item,
+            attempts,
+            since,
+            error,
+        });
+        unpacked(stored.collect())
+    }
+}
+
+/// WHERE clauses that together pick a trigger's rows with `serials`.
+fn numbered_in(trigger: &str, serials: &[i64]) -> Vec<Sql> {
+    let own = sql!(" WHERE trigger_name = ", Value::text(trigger), " AND serial ");
+    let is_run = |serials: &[i64]| serials.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+    let clause = |serials: &[i64]| match serials {
+        [first, .., last] if is_run(serials) => sql!(own, "BETWEEN ", first, " AND ", last),
+        _ => sql!(own, "IN (", Sql::join(serials, ","), ")"),
+    };
+    serials.chunks(AT_ONCE).map(clause).collect()
+}
+
+/// Adds or replaces `put` and removes `remove`, within `link`'s transaction. Changes that were held
+/// behind a removed one wait for their time again.
+pub(super) async fn change(link: &mut Link, trigger: &str, put: &[SetAside], remove: &[i64]) -> Result<()> {
+    if put.is_empty() && remove.is_empty() {
+        return Ok(());
+    }
+    trigger::lock(link, trigger).await?;
+    delete(link, trigger, &Vec::from_iter(put.iter().map(|record| record.serial).filter(|serial| *serial > 0))).await?;
+    insert(link, trigger, put).await?;
+    let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger)).select(records::serial).limit(1);
+    if !remove.is_empty() {
+        let held = own.filter(records::waits_for.eq(Wait::Turn.name()));
+        if !run!(link, |c| held.load::<i64>(c))?.is_empty() {
+            release_held(link, trigger, remove).await?;
+        }
+        delete(link, trigger, remove).await?;
+        position::advance(link, trigger, &Advance { remove: vec![position::FLOOR], ..Advance::default() }).await?;
+    }
+    let has_any = !put.is_empty() || !run!(link, |c| own.load::<i64>(c))?.is_empty();
+    let flag = triggers::has_set_aside.eq(has_any);
+    run!(link, |c| diesel::update(triggers::rowcall_trigger.find(trigger)).set(flag).execute(c)).map(drop)
+}
+
+async fn release_held(link: &mut Link, trigger: &str, removed: &[i64]) -> Result<()> {
+    let own = sql!(" WHERE trigger_name = ", Value::text(trigger));
+    for these in numbered_in(trigger, removed) {
+        let behind =
+            sql!("SELECT serial FROM rowcall_lane", own, " AND lane IN (SELECT lane FROM rowcall_lane", these, ")");
+        let held = sql!(own, " AND waits_for = 'turn' AND serial IN (", behind, ")");
+        link.execute(sql!("UPDATE rowcall_set_aside SET waits_for = 'time'", held)).await?;
+    }
+    Ok(())
+}
+
+async fn delete(link: &mut Link, trigger: &str, serials: &[i64]) -> Result<()> {
+    for these in numbered_in(trigger, serials) {
+        link.execute(sql!("DELETE FROM rowcall_set_aside", these)).await?;
+        link.execute(sql!("DELETE FROM rowcall_lane", these)).await?;
+    }
+    Ok(())
+}
+
+/// Diesel's own inserts of many rows take a statement a row on SQLite.
+async fn insert(link: &mut Link, trigger: &str, put: &[SetAside]) -> Result<()> {
+    let new = put.iter().filter(|record| record.serial == 0).count();
+    let mut serials = if new > 0 { counter::serials(link, trigger, new).await? } else { 0 }..;
+    let name = Value::text(trigger);
+    for put in put.chunks(AT_ONCE) {
+        let (mut rows, mut lanes) = (Vec::new(), Vec::new());
+        for record in put {
+            let serial = if record.serial > 0 { record.serial } else { serials.next().unwrap_or_default() };
+            let item = Value::Bytes(postcard::to_stdvec(&record.item).expect("an item serialises into memory").into());
+            let numbers = [
+                record.failures.into(),
+                record.attempts.into(),
+                record.successes_before,
+                record.successes_seen,
+                record.since,
+                record.due_at,
+            ];
+            let (wait, error) = (record.waits_for.name(), Value::text(storable(&record.error)));
+            rows.push(sql!(
+                "(",
+                name,
+                ",",
+                serial,
+                ",",
+                item,
+                ",'",
+                wait,
+                "',",
+                Sql::join(numbers, ","),
+                ",",
+                error,
+                ")"
+            ));
+            lanes.extend(record.lanes.iter().map(|own| sql!("(", name, ",'", lane::text(*own), "',", serial, ")")));
+        }
+        link.execute(sql!("INSERT INTO rowcall_set_aside VALUES ", Sql::join(rows, ","))).await?;
+        for lanes in lanes.chunks(AT_ONCE) {
+            link.execute(sql!("INSERT INTO rowcall_lane VALUES ", Sql::join(lanes, ","))).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! A change on its way, and what its source says of how it may be handled.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Item, Key, Row, Value, digest};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Change {
+    pub item: Item,
+    pub values: Row,
+    pub old: Option<Row>,
+    /// It was captured without some of its values, so these are the row's present ones, or absent.
+    pub partial: bool,
+    /// The key that the row had before, if it was another.
+    pub former_key: Option<Key>,
+    pub unfit: Option<Unfit>,
+}
+
+impl Change {
+    pub fn new(item: Item, values: Row) -> Self {
+        Self { item, values, old: None, partial: false, former_key: None, unfit: None }
+    }
+
+    /// The key at `places` in `old`, if it is all there and is not the one that `item` has.
+    pub fn former_key(item: &Item, old: &[Value], places: &[usize]) -> Option<Key> {
+        let is_known =
+            |place: &usize| old.get(*place).is_some_and(|value| !matches!(value, Value::Absent | Value::Null));
+        places.iter().all(is_known).then(|| Key::pick(old, places)).filter(|former| *former != item.key)
+    }
+
+    pub fn all_values(&self) -> impl Iterator<Item = &Value> {
+        self.values.iter().chain(self.old.iter().flatten())
+    }
+
+    /// `order_key` has the places of the columns of `order-key`.
+    pub fn label(&self, has_key: bool, order_key: &[usize]) -> Label {
+        let keys = [&self.item.key].into_iter().chain(&self.former_key).filter(|_| has_key);
+        let mut lanes: Vec<Lane> = keys.map(Lane::of_key).collect();
+        for row in [&self.values].into_iter().chain(&self.old).filter(|row| !order_key.is_empty() && !row.is_empty()) {
+            // Inverted, so that a customer 7 is not taken for the row 7.
+            let lane = Lane(!digest(&Key::pick(row, order_key).0));
+            if !lanes.contains(&lane) {
+                lanes.push(lane);
+            }
+        }
+        Label { item: self.item.clone(), lanes, unfit: self.unfit.clone() }
+    }
+}
+
+/// Why a change cannot be sent at all.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Unfit {
+    TooLarge,
+    /// With the database's error.
+    Unclaimable(String),
+}
+
+/// Changes that share a lane stay in order. Each key is one, and so is each value of `order-key`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Lane(pub u128);
+
+impl Lane {
+    pub fn of_key(key: &Key) -> Self {
+        Self(digest(&key.0))
+    }
+}
+
+/// A change without its values.
+#[derive(Debug, Clone)]
+pub struct Label {
+    pub item: Item,
+    /// Its key's comes first. Empty without a key.
+    pub lanes: Vec<Lane>,
+    pub unfit: Option<Unfit>,
+}
+
+/// What makes two readings the same change.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Identity {
+    /// The key. A newer state replaces one that is set aside, and is tried at once.
+    #[default]
+    Key,
+    /// The key, whatever the row holds by now.
+    KeyAlone,
+    /// The key and the content. Every state is sent.
+    Content,
+    /// The number of a log's entry. Every state is sent.
+    Sequence,
+}
+
+impl Identity {
+    pub fn of(self, item: &Item) -> u128 {
+        match self {
+            Self::Key | Self::KeyAlone => digest(&item.key.0),
+            Self::Content => digest(&item.key.0).rotate_left(1) ^ item.version,
+            Self::Sequence => item.version,
+        }
+    }
+
+    pub fn is_by_key(self) -> bool {
+        matches!(self, Self::Key | Self::KeyAlone)
+    }
+
+    /// Whether a record of one version stands for another of the same identity.
+    pub fn covers(self, recorded: u128, read: u128) -> bool {
+        self != Self::Key || recorded == read || recorded == Item::ANY_VERSION
+    }
+}
+
+/// Which parts of a batch can be settled without the rest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Settling {
+    Each,
+    /// All the rows that share a key, together.
+    ByKey,
+    /// The changes from the first up to some point.
+    InTurn,
+    /// All or none.
+    Whole,
+}
+
+/// Which of the changes that are set aside the source still reads as waiting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Remaining {
+    /// Its position has passed them.
+    None,
+    /// A parked row has a status of its own.
+    Unparked,
+    All,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Rules {
+    /// Whether its items have keys that a person knows the rows by.
+    pub has_key: bool,
+    pub identity: Identity,
+    pub settling: Settling,
+    pub remaining: Remaining,
+    /// Whether a change can be set aside, and read again by itself.
+    pub can_set_aside: bool,
+    /// Whether the user lets changes pass one that fails.
+    pub may_pass: bool,
+    /// Whether changes are read in the order of their keys or numbers, and removed once delivered.
+    pub has_floor: bool,
+    /// Whether a batch can be read while those before it are yet to be settled.
+    pub reads_ahead: bool,
+}

@@ -1,0 +1,163 @@
+//! What a trigger's position and its changes that are set aside are about. They are never applied to
+//! another database, table, source or key, unless a person says so.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Reader, Source, State};
+use crate::config::Trigger;
+use crate::db::Origin;
+use crate::ledger::{LeaseRow, SubjectRow};
+use crate::model::{Error, Finding, Result, Value, digest};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    source: String,
+    table: String,
+    /// Each column's name, and the number that it keeps through a rename.
+    key: Vec<(String, Option<i64>)>,
+    origin: Origin,
+}
+
+/// What the ledger holds for a trigger.
+#[derive(Clone, Copy)]
+pub struct Holdings {
+    pub has_position: bool,
+    pub has_set_aside: bool,
+}
+
+impl Holdings {
+    pub async fn of(source: &dyn Source, trigger: &str) -> Result<Self> {
+        let ledger = &source.context().ledger;
+        let has_set_aside = ledger.trigger_state(trigger).await?.0.has_set_aside;
+        Ok(Self { has_position: ledger.has_position(trigger).await?, has_set_aside })
+    }
+
+    /// None if it is nothing.
+    pub fn in_words(self) -> Option<&'static str> {
+        match (self.has_position, self.has_set_aside) {
+            (true, true) => Some("a position and rows that are set aside"),
+            (true, false) => Some("a position"),
+            (false, true) => Some("rows that are set aside"),
+            (false, false) => None,
+        }
+    }
+}
+
+fn table_of(trigger: &Trigger) -> String {
+    trigger.table().map(|table| table.name.plain().to_lowercase()).unwrap_or_default()
+}
+
+fn table_digest(trigger: &Trigger) -> String {
+    format!("{:032x}", digest(&[Value::text(trigger.source.name()), Value::text(table_of(trigger))]))
+}
+
+impl Subject {
+    pub async fn of(source: &dyn Source, reader: &dyn Reader) -> Result<Self> {
+        let trigger = &source.context().trigger;
+        Ok(Self {
+            source: trigger.source.name().into(),
+            table: table_of(trigger),
+            key: reader.key().into_iter().map(|column| (column.name, column.number)).collect(),
+            origin: source.context().database.origin().await?,
+        })
+    }
+
+    /// None if nothing says what it is about, as in a ledger of an earlier format.
+    pub async fn stored(source: &dyn Source, trigger: &str) -> Result<Option<Self>> {
+        let row = source.context().ledger.subject(trigger).await?;
+        Ok(row.and_then(|row| serde_json::from_str(&row.description).ok()))
+    }
+
+    pub fn row(&self, trigger: &Trigger) -> SubjectRow {
+        let description = serde_json::to_string(self).expect("a subject serialises");
+        SubjectRow { trigger_name: trigger.name.clone(), table_digest: table_digest(trigger), description }
+    }
+
+    /// Whether what is stored for this could mean anything at all for `other`.
+    pub fn is_shaped_like(&self, other: &Self, holdings: Holdings) -> bool {
+        self.source == other.source && (self.key.len() == other.key.len() || !holdings.has_set_aside)
+    }
+
+    /// How `now` differs, in words.
+    pub fn difference(&self, now: &Self, holdings: Holdings) -> Option<String> {
+        let is_same_column = |((name, number), (new_name, new_number)): (&(String, _), &(String, Option<i64>))| {
+            name.eq_ignore_ascii_case(new_name) || new_number.is_some() && number == new_number
+        };
+        let has_same_key = self.key.len() == now.key.len() && self.key.iter().zip(&now.key).all(is_same_column);
+        let names = |subject: &Self| subject.key.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
+        Some(match () {
+            () if self.source != now.source => format!("`source = {}`, not `{}`", self.source, now.source),
+            () if self.table != now.table => format!("the table {}, not {}", self.table, now.table),
+            () if !self.origin.is_same_as(&now.origin) => another_database(&self.origin, &now.origin),
+            () if holdings.has_set_aside && !has_same_key => format!("the key ({}), not ({})", names(self), names(now)),
+            () => return None,
+        })
+    }
+
+    /// Fails if the ledger holds something for the trigger that is about another subject. A position
+    /// does not count if it is about to be replaced.
+    pub async fn verify(&self, source: &dyn Source, keeps_position: bool) -> Result<()> {
+        let name = &source.context().trigger.name;
+        let Some(stored) = Self::stored(source, name).await?.filter(|stored| stored != self) else { return Ok(()) };
+        let mut holdings = Holdings::of(source, name).await?;
+        holdings.has_position &= keeps_position;
+        let (Some(held), Some(difference)) = (holdings.in_words(), stored.difference(self, holdings)) else {
+            return Ok(());
+        };
+        let keeping = match stored.is_shaped_like(self, holdings) {
+            true => format!("if these are the same rows, `rowcall adopt {name}` keeps that"),
+            false => "to keep that, put the settings back".into(),
+        };
+        Err(Error::setup(format!(
+            "the ledger has {held} for {difference}; {keeping}, and `rowcall adopt {name} --drop` drops it"
+        )))
+    }
+}
+
+fn another_database(stored: &Origin, now: &Origin) -> String {
+    match stored.endpoint == now.endpoint {
+        true => format!("another database than the one that is now at {}", now.endpoint),
+        false => format!("the database {}, not {}", stored.endpoint, now.endpoint),
+    }
+}
+
+/// The trigger's leases whose rows are in another database than the one that it has now.
+pub async fn foreign_leases(source: &dyn Source, trigger: &str) -> Result<Vec<(LeaseRow, State)>> {
+    let (context, mut found) = (source.context(), Vec::new());
+    for row in context.ledger.leases_of(trigger).await? {
+        if let Ok(state) = State::parse(&row.state)
+            && state.connection == context.trigger.connection
+            && !state.is_in(&context.database).await?
+        {
+            found.push((row, state));
+        }
+    }
+    Ok(found)
+}
+
+/// What the ledger holds that is not about this trigger as it is now, or is under a name that it may have had.
+pub(super) async fn findings(source: &dyn Source) -> Result<Vec<Finding>> {
+    let (context, mut findings) = (source.context(), Vec::new());
+    let name = &context.trigger.name;
+    if context.ledger.subject(name).await?.is_some()
+        && let Err(error) = Subject::of(source, &*source.open().await?).await?.verify(source, true).await
+    {
+        findings.push(if error.fault == crate::model::Fault::Setup { error.into() } else { return Err(error) });
+    } else if let Some((_, State { origin: Some(origin), .. })) = foreign_leases(source, name).await?.first() {
+        findings.push(Finding::error(format!(
+            "a firing is unsettled in {}; if these are the same rows, `rowcall adopt {name}` settles it here, and `rowcall adopt {name} --drop` forgets it",
+            another_database(origin, &context.database.origin().await?)
+        )));
+    }
+    for row in context.ledger.subjects_of_table(&table_digest(&context.trigger)).await? {
+        let former = &row.trigger_name;
+        if !context.config.triggers.contains_key(former)
+            && let Some(held) = Holdings::of(source, former).await?.in_words()
+        {
+            findings.push(Finding::warning(format!(
+                "the ledger has {held} of the trigger `{former}`, which watched this table and is not configured; if this is its new name, run `rowcall adopt {name} --from {former}`, and if not, add `--drop` to that"
+            )));
+        }
+    }
+    Ok(findings)
+}

@@ -1,0 +1,188 @@
+//! A batch of changes that can be read again and again, in memory or in a file.
+
+mod layout;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+
+pub use layout::{Field, Holds, Layout};
+
+use crate::config::Trigger;
+use crate::model::{Change, Counts, Doing, Error, Items, Label, Places, Result, Value};
+
+/// A page is written out once it is this large, where the batch is kept in memory and where it is not.
+const LARGE_PAGE: u64 = 64 << 20;
+const SMALL_PAGE: u64 = 1 << 20;
+
+/// A page that was written out.
+struct Page {
+    /// The place after its last change.
+    end: usize,
+    offset: u64,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Spool {
+    pub layout: Layout,
+    pub items: Items,
+    pub counts: Counts,
+    /// About what it takes in a payload.
+    pub bytes: u64,
+    pub has_unfit: bool,
+    in_memory: bool,
+    has_key: bool,
+    order_key: Vec<usize>,
+    file: Option<File>,
+    pages: Vec<Page>,
+    /// The changes after the last page, which for most batches is all of them.
+    rest: Vec<Change>,
+    rest_bytes: u64,
+    labels: OnceLock<Vec<Label>>,
+}
+
+impl Spool {
+    pub fn new(trigger: &Trigger, layout: Layout, has_key: bool) -> Result<Self> {
+        Ok(Self {
+            order_key: layout.places_of(&trigger.order_key)?,
+            layout,
+            items: Items::default(),
+            counts: Counts::default(),
+            bytes: 0,
+            has_unfit: false,
+            in_memory: trigger.store_in_memory,
+            has_key,
+            file: None,
+            pages: Vec::new(),
+            rest: Vec::new(),
+            rest_bytes: 0,
+            labels: OnceLock::new(),
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.counts.total() as usize
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn last(&self) -> Option<&Change> {
+        self.rest.last()
+    }
+
+    /// Frees all but `items`.
+    pub fn forget_values(&mut self) {
+        *self = Self { items: std::mem::take(&mut self.items), ..Self::default() };
+    }
+
+    /// What `change` would add to `bytes`.
+    pub fn size_of(change: &Change) -> u64 {
+        change.all_values().map(|value| Value::size(value) as u64 + 8).sum::<u64>() + 24
+    }
+
+    pub fn push(&mut self, change: Change) -> Result<()> {
+        if self.rest_bytes > if self.in_memory { LARGE_PAGE } else { SMALL_PAGE } {
+            self.write_page().doing(|| writing(self.in_memory))?;
+        }
+        let size = Self::size_of(&change);
+        self.bytes += size;
+        self.rest_bytes += size;
+        self.has_unfit |= change.unfit.is_some();
+        self.items.push(&change.item);
+        self.counts.add(change.item.event);
+        self.rest.push(change);
+        Ok(())
+    }
+
+    fn write_page(&mut self) -> io::Result<()> {
+        let bytes = postcard::to_stdvec(&self.rest).expect("changes serialise into memory");
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(nameless_file(self.in_memory)?),
+        };
+        file.write_all(&bytes)?;
+        let offset = self.pages.last().map_or(0, |page| page.offset + page.bytes as u64);
+        self.pages.push(Page { end: self.len(), offset, bytes: bytes.len() });
+        self.rest.clear();
+        self.rest_bytes = 0;
+        Ok(())
+    }
+
+    fn read_page(&self, page: &Page) -> Result<Vec<Change>> {
+        let mut bytes = vec![0; page.bytes];
+        self.file.iter().try_for_each(|file| file.read_exact_at(&mut bytes, page.offset))?;
+        postcard::from_bytes(&bytes).map_err(|error| Error::outage(format!("reading a batch back: {error}")))
+    }
+
+    /// Hands `take` the changes at `places`, for as long as it returns true.
+    pub fn replay(&self, places: &Places, mut take: impl FnMut(&Change) -> Result<bool>) -> Result<()> {
+        let (mut loaded, mut changes) = (None, Vec::new());
+        for place in places.iter() {
+            let number = self.pages.partition_point(|page| page.end <= place);
+            let start = number.checked_sub(1).map_or(0, |before| self.pages[before].end);
+            let page = self.pages.get(number);
+            if let Some(page) = page.filter(|_| loaded != Some(number)) {
+                changes = self.read_page(page)?;
+                loaded = Some(number);
+            }
+            if !take(&if page.is_some() { &changes } else { &self.rest }[place - start])? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Made when first asked for, as a batch that simply succeeds needs none.
+    pub fn labels(&self) -> Result<&[Label]> {
+        if let Some(labels) = self.labels.get() {
+            return Ok(labels);
+        }
+        let mut labels = Vec::with_capacity(self.len());
+        self.replay(&Places::all(self.len()), |change| {
+            labels.push(change.label(self.has_key, &self.order_key));
+            Ok(true)
+        })?;
+        Ok(self.labels.get_or_init(|| labels))
+    }
+
+    pub fn items_at(&self, places: &Places) -> Result<Items> {
+        if places.len() == self.len() {
+            return Ok(self.items.clone());
+        }
+        let (labels, mut items) = (self.labels()?, Items::default());
+        places.iter().for_each(|place| items.push(&labels[place].item));
+        items.seal();
+        Ok(items)
+    }
+
+    pub fn counts_at(&self, places: &Places) -> Result<Counts> {
+        if places.len() == self.len() {
+            return Ok(self.counts);
+        }
+        let (labels, mut counts) = (self.labels()?, Counts::default());
+        places.iter().for_each(|place| counts.add(labels[place].item.event));
+        Ok(counts)
+    }
+}
+
+/// A file with no name, so that not even a crash leaves it behind.
+pub fn nameless_file(in_memory: bool) -> io::Result<File> {
+    #[cfg(any(target_os = "linux", target_os = "freebsd"))]
+    if in_memory {
+        return Ok(nix::sys::memfd::memfd_create("rowcall-payload", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?.into());
+    }
+    let _ = in_memory;
+    tempfile::tempfile()
+}
+
+/// What was being done, for an error.
+pub fn writing(in_memory: bool) -> String {
+    if in_memory {
+        return "writing the payload".into();
+    }
+    format!("writing the payload in {} (set TMPDIR for another place)", std::env::temp_dir().display())
+}
