@@ -89,6 +89,19 @@ pub struct Config {
     pub secret_variables: BTreeSet<String>,
 }
 
+#[cfg(test)]
+impl Config {
+    /// With the trigger `t`, which has a connection, a script and `settings`.
+    pub fn of_one_trigger(settings: &[&str]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let own = ["connection = db", "script = s"].iter().chain(settings);
+        let lines: String = own.map(|line| format!("trigger.t.{line}\n")).collect();
+        std::fs::write(folder.path().join("t.properties"), format!("connection.db.url = sqlite:a.db\n{lines}"))
+            .unwrap();
+        Self::load(folder.path()).unwrap()
+    }
+}
+
 impl Config {
     /// Reads a properties file, or all of them in a folder, and reports every mistake in one pass.
     pub fn load(path: &Path) -> Result<Self, Problems> {

@@ -208,3 +208,77 @@ impl<'a> Search<'a> {
         self.stop = Some(stop);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::model::{Change, Event, Item, Key, Value};
+
+    const SPLITTING: Tactics = Tactics { most: usize::MAX, splits: true, doubts: true, passes: true, patience: 3 };
+
+    /// Sends a change for each of `keys`. Returns the receipts, the parts that were sent, and why it stopped.
+    fn send(
+        keys: impl Iterator<Item = i64>,
+        tactics: Tactics,
+        outcome: impl Fn(&Places) -> Outcome,
+    ) -> (Vec<Receipt>, Vec<Places>, Option<Stop>) {
+        let config = Config::of_one_trigger(&["source = queue", "table = t"]);
+        let mut spool = Spool::new(&config.triggers["t"], Default::default(), true).unwrap();
+        for key in keys {
+            spool.push(Change::new(Item::new(Key(vec![Value::Integer(key)]), Event::Insert, 0), Vec::new())).unwrap();
+        }
+        let (failed, mut parts) = (HashMap::new(), Vec::new());
+        let mut search = Search::new(&spool, Places::all(spool.len()), tactics, &failed);
+        while let Some(part) = search.next().unwrap() {
+            search.note(part.clone(), &Answer::new(outcome(&part), ""), 0).unwrap();
+            parts.push(part);
+        }
+        (search.receipts.each(spool.len()).into_iter().cloned().collect(), parts, search.stop)
+    }
+
+    fn refusing(is_bad: impl Fn(usize) -> bool) -> impl Fn(&Places) -> Outcome {
+        move |part| if part.iter().any(&is_bad) { Outcome::BadData } else { Outcome::Success }
+    }
+
+    #[test]
+    fn one_bad_change_in_a_hundred_costs_few_runs() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let bad: HashSet<usize> = random.choose_multiple(0..10_000, 100).into_iter().collect();
+        let (receipts, parts, stop) = send(0..10_000, SPLITTING, refusing(|place| bad.contains(&place)));
+        assert!(parts.len() <= 1200 && stop.is_none(), "{} runs", parts.len());
+        for (place, receipt) in receipts.iter().enumerate() {
+            assert!(if bad.contains(&place) {
+                matches!(receipt, Receipt::Rejected(_))
+            } else {
+                *receipt == Receipt::Delivered
+            });
+        }
+    }
+
+    #[test]
+    fn changes_that_are_all_bad_go_about_once_each() {
+        let (receipts, parts, _) = send(0..1000, SPLITTING, refusing(|_| true));
+        assert!(parts.len() < 1020 && receipts.iter().all(|receipt| matches!(receipt, Receipt::Rejected(_))));
+    }
+
+    #[test]
+    fn an_outage_is_told_by_single_changes_from_across_the_batch() {
+        let (_, parts, stop) = send(0..1000, SPLITTING, |_| Outcome::Failed);
+        let singles = Vec::from_iter(parts[1..].iter().flat_map(Places::iter));
+        assert_eq!((singles, stop), (vec![0, 999, 500], Some(Stop::Stalled)));
+    }
+
+    #[test]
+    fn a_change_behind_a_bad_one_of_its_key_is_held() {
+        let (receipts, ..) = send([7, 8, 7].into_iter(), SPLITTING, refusing(|place| place == 0));
+        assert_eq!(receipts[1..], [Receipt::Delivered, Receipt::Held]);
+    }
+
+    #[test]
+    fn where_none_may_pass_only_those_before_a_bad_change_are_delivered() {
+        let (receipts, _, stop) = send(0..9, Tactics { passes: false, ..SPLITTING }, refusing(|place| place == 5));
+        let delivered = Vec::from_iter((0..9).filter(|place| receipts[*place] == Receipt::Delivered));
+        assert_eq!((delivered, stop), (vec![0, 1, 2, 3, 4], Some(Stop::Failed)));
+    }
+}

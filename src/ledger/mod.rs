@@ -129,3 +129,27 @@ pub fn millis(duration: Duration) -> i64 {
 fn storable(text: &str) -> String {
     text.replace('\0', "\u{FFFD}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::db::sql;
+
+    #[tokio::test]
+    async fn a_reload_that_adds_at_most_once_syncs_every_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let status = ["table = t", "status-column = s", "status.failed = 9"];
+        let config =
+            Config { ledger: Endpoint::Sqlite(folder.path().join("ledger.db")), ..Config::of_one_trigger(&status) };
+        let ledger = Ledger::new(&config);
+        let pragma = || sql!("SELECT synchronous FROM pragma_synchronous");
+        let synchronous =
+            async || ledger.link().await.unwrap().rows(pragma()).await.unwrap()[0][0].to_text().into_owned();
+        assert_eq!(synchronous().await, "1");
+        ledger
+            .reconfigure(&Config::of_one_trigger(&[&status[..], &["delivery = at-most-once"]].concat()))
+            .await
+            .unwrap();
+        assert_eq!(synchronous().await, "2");
+    }
+}

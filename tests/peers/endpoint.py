@@ -2,6 +2,7 @@
 
 It writes its port to `port`, and each request as a line of JSON to `requests`. The file `answer`
 holds the status to answer with and perhaps one header, or `nothing`, or `endless`.
+The file `body`, if there is one, is sent with that answer.
 """
 
 import http.server
@@ -42,6 +43,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if header:
             self.send_header(*header)
         self.end_headers()
+        if b"bad" in body and Path("body").exists():
+            self.wfile.write(Path("body").read_bytes())
         while status == "endless":
             self.wfile.write(b"on and on " * 1000)
 

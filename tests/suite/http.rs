@@ -10,6 +10,8 @@ cases!(tools:
     the_payload_is_posted_with_its_facts_and_secrets_stay_out_of_sight,
     each_answer_counts_as_its_exit_code,
     the_idempotency_key_is_the_same_only_across_retries,
+    a_body_is_a_report_only_if_that_is_asked_for,
+    a_short_retry_after_beats_a_long_interval,
     tls_is_verified,
     the_signature_agrees_with_botocores,
 );
@@ -84,6 +86,36 @@ fn the_idempotency_key_is_the_same_only_across_retries(rig: Rig) {
     let [first, retry, again] = requests(&rig).try_into().unwrap();
     assert_eq!((&first["idempotency-key"], &first["body"]), (&retry["idempotency-key"], &again["body"]));
     assert_ne!(first["idempotency-key"], again["idempotency-key"]);
+}
+
+fn a_body_is_a_report_only_if_that_is_asked_for(rig: Rig) {
+    rig.orders(&[1, 1, 1]);
+    rig.sql("UPDATE orders SET item = 'bad' WHERE id = 2");
+    let (_server, port) = endpoint(&rig, &[]);
+    let url = format!("http://127.0.0.1:{port}/");
+    posting(&rig, &url, "http.report = true\nstatus.failed = 9\nmax-attempts = 1");
+    rig.write("answer", "200");
+    rig.write("body", "OK");
+    rig.once().exits(1).says("the report cannot be understood");
+    assert_eq!(rig.statuses(), [1, 1, 1]);
+    rig.write("body", "\u{FEFF}{\"row\": 2, \"error\": \"no address\"}\r\n");
+    rig.once().exits(1).says("no address");
+    assert_eq!((rig.statuses(), requests(&rig).len()), (vec![0, 9, 0], 2));
+    posting(&rig, &url, "");
+    rig.sql("UPDATE orders SET status = 1");
+    rig.once().exits(0);
+    assert_eq!(rig.statuses(), [0, 0, 0]);
+}
+
+fn a_short_retry_after_beats_a_long_interval(rig: Rig) {
+    rig.orders(&[1]);
+    rig.sql("UPDATE orders SET item = 'bad'");
+    let (_server, port) = endpoint(&rig, &[]);
+    posting(&rig, &format!("http://127.0.0.1:{port}/"), "interval = 3600\nretry-max-delay");
+    rig.write("answer", "429 Retry-After 1");
+    let _runner = rig.start();
+    rig.rowcall(&["fire", "t"]).exits(0);
+    until("it has been tried three times", || requests(&rig).len() >= 3);
 }
 
 fn tls_is_verified(rig: Rig) {

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import drains
+import failing
+import keys
 import lookups
 import pace
 import sources
@@ -17,6 +19,8 @@ CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     drains.scale: ALL,
     drains.wide: ALL,
     drains.drivers: POSTGRES,
+    keys.keys: ALL,
+    keys.partitions: POSTGRES,
     pace.wake: POSTGRES,
     pace.idle: POSTGRES,
     pace.poll: POSTGRES,
@@ -25,6 +29,12 @@ CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     sources.sources10: POSTGRES,
     sources.cursor: POSTGRES,
     sources.writes: POSTGRES,
+    failing.parked: POSTGRES,
+    failing.requeue: POSTGRES,
+    failing.behind: ("postgres", "mysql"),
+    failing.late: POSTGRES,
+    failing.bad: POSTGRES,
+    failing.huge: ("postgres", "sqlite"),
     lookups.history: ("sqlite",),
     lookups.dashboard: POSTGRES,
 }

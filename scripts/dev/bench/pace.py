@@ -5,13 +5,13 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from statistics import median, quantiles
 
 import psycopg
 from drains import graphile_command
-from rig import DISCARD, Database, measure, running
+from rig import WORKER, Database, measure, peak_of, running
 
 SAMPLES = 300
 NOTIFY = """
@@ -54,7 +54,8 @@ def commits(db: Database, command: list[str], statement: str) -> list[int]:
 
 def wake(db: Database, _: int) -> None:
     """From commit to the script's start, with `wake = notify`."""
-    subprocess.run(["cc", "-O", "-x", "c", "-o", db.work / "stamp", "-"], input=STAMP, text=True, check=True)
+    db.build("stamp", STAMP)
+    db.build("worker", WORKER)
     starts = []
     for _ in range(SAMPLES):
         starts.append(time.monotonic_ns())
@@ -62,13 +63,14 @@ def wake(db: Database, _: int) -> None:
         time.sleep(0.01)
     report("one spawn", starts, db.work)
     job = "SELECT graphile_worker.add_job('row', json_build_object('id', %s::int))"
+    measure(graphile_command(db, "migrate"), db.work)
     report("graphile-worker, commit to handler", commits(db, graphile_command(db, "clock"), job), db.work)
-    for claim in ("execution-id", "optimistic"):
+    for claim, name in product(("execution-id", "optimistic"), ("stamp", "worker")):
         db.create()
         db.sql(NOTIFY)
-        db.configure({"wake": "notify", "script": "stamp", "claim": claim})
+        db.configure({"wake": "notify", "script": name, "args": "now", "claim": claim, "worker": str(name == "worker")})
         starts = commits(db, db.rowcall("run"), "INSERT INTO orders (id, status) VALUES (%s, 1)")
-        report(f"rowcall, {claim}", starts, db.work)
+        report(f"rowcall, {claim}, {'spawned' if name == 'stamp' else name}", starts, db.work)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -106,7 +108,7 @@ def idle(db: Database, _: int) -> None:
             connections = max(connections, own.rowcount)
         share = (cpu_seconds(process.pid) - before) / 60
         busiest = max(later - earlier for earlier, later in pairwise(each_second))
-        peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+        peak = peak_of(process.pid)
     print(
         f"3,333 idle triggers: {peak:.0f} MiB, {share:.1%} of a core ({busiest:.0%} in the busiest second), {connections} connections"
     )
@@ -145,12 +147,16 @@ def poll(db: Database, _: int) -> None:
 
 
 def firings(db: Database, _: int) -> None:
-    """Scripts of 20 ms with `max-rows = 1`."""
-    for concurrency, rows in ((1, 300), (8, 2000)):
+    """Scripts of 20 ms and an empty worker, with `max-rows = 1`."""
+    db.build("worker", WORKER)
+    sleeping = {"script": "/bin/sleep", "args": "0.02"}
+    for name, rows, settings in (
+        ("a script of 20 ms", 300, sleeping),
+        ("the same, concurrency = 8", 2000, sleeping | {"concurrency": "8"}),
+        ("an empty worker", 2000, {"script": "worker", "worker": "true"}),
+    ):
         db.load(rows)
-        db.configure(
-            {"max-rows": "1", "concurrency": str(concurrency), "script": "/bin/sleep", "args": "0.02"}, DISCARD
-        )
+        db.configure({"max-rows": "1"} | settings)
         run = measure(db.rowcall("run", "--once"), db.work)
         assert db.count("status <> 0") == 0
-        print(f"{db.kind:9}concurrency = {concurrency}: {rows / run.seconds:.0f} firings/s", flush=True)
+        print(f"{db.kind:9}{name}: {rows / run.seconds:.0f} firings/s", flush=True)

@@ -13,6 +13,25 @@ HERE = Path(__file__).parent
 ROWCALL = os.environ["ROWCALL"]
 DISCARD = '#!/bin/sh\necho "$ROWCALL_ROW_COUNT $ROWCALL_PAYLOAD_BYTES" >> firings\nexec cat > /dev/null\n'
 
+# A worker that does nothing. With an argument it notes when it had read each firing.
+WORKER = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+int main(int count, char **_) {
+    char line[4096];
+    FILE *stamps = fopen("stamps", "a");
+    while (fgets(line, sizeof line, stdin)) {
+        for (long left = atol(strstr(line, "payload_bytes") + 15); left > 0; left--) getchar_unlocked();
+        struct timespec now;
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        if (count > 1) fprintf(stamps, "%ld%09ld\n", now.tv_sec, now.tv_nsec), fflush(stamps);
+        dprintf(3, "{\"firing_id\": \"%.36s\", \"exit\": 0}\n", strstr(line, "firing_id") + 12);
+    }
+}
+"""
+
 
 @dataclass
 class Run:
@@ -53,15 +72,19 @@ class Database:
         for ledger in self.work.glob("rowcall-ledger.db*"):
             ledger.unlink()
 
-    def fill(self, rows: int, status: int = 1, note: str = "'" + "a plain note " * 7 + "'") -> None:
+    def fill(self, rows: int, first: int = 1, note: str = "'" + "a plain note " * 7 + "'") -> None:
+        last = first + rows - 1
         numbers = {
-            "postgres": f"generate_series(1, {rows}) AS numbers (n)",
-            "mysql": f"(SELECT seq AS n FROM seq_1_to_{rows}) numbers",
-            "sqlite": f"(SELECT value AS n FROM generate_series(1, {rows}))",
+            "postgres": f"generate_series({first}, {last}) AS numbers (n)",
+            "mysql": f"(SELECT seq AS n FROM seq_{first}_to_{last}) numbers",
+            "sqlite": f"(SELECT value AS n FROM generate_series({first}, {last}))",
         }[self.kind]
         name = "concat('customer number ', n)" if self.kind == "mysql" else "'customer number ' || n"
-        values = f"n, {name}, {note}, n / 100.0, '2024-03-01 09:30:00', {status}"
+        values = f"n, {name}, {note}, n / 100.0, '2024-03-01 09:30:00', 1"
         self.sql(f"INSERT INTO orders SELECT {values} FROM {numbers};")
+        self.analyse()
+
+    def analyse(self) -> None:
         self.sql(
             {
                 "postgres": "VACUUM ANALYZE; CHECKPOINT;",
@@ -91,6 +114,9 @@ class Database:
         (self.work / "script.sh").chmod(0o755)
         (self.work / "firings").write_text("")
 
+    def build(self, name: str, source: str) -> None:
+        subprocess.run(["cc", "-O", "-x", "c", "-o", self.work / name, "-"], input=source, text=True, check=True)
+
     def rowcall(self, *args: str) -> list[str]:
         return [ROWCALL, "--config", str(self.work / "t.properties"), *args]
 
@@ -108,16 +134,20 @@ class Database:
         return run
 
 
-def measure(command: list[str], work: Path, stdin: str = "") -> Run:
-    timed = ["/usr/bin/time", "-f", "%M", "-o", str(work / "peak"), *command]
+def measure(command: list[str], work: Path, stdin: str = "", status: int = 0) -> Run:
+    timed = ["/usr/bin/time", "-q", "-f", "%M", "-o", str(work / "peak"), *command]
     start = time.perf_counter()
     done = subprocess.run(
         timed, input=stdin, text=True, cwd=work, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False
     )
     seconds = time.perf_counter() - start
-    if done.returncode:
-        raise RuntimeError(done.stderr)
+    if done.returncode != status:
+        raise RuntimeError(done.stderr[-2000:])
     return Run(seconds, int((work / "peak").read_text()) / 1024)
+
+
+def peak_of(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 @contextmanager

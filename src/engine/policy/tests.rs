@@ -15,18 +15,15 @@ struct Case {
 
 /// A batch of a shadow with a change for each of `keys`, under `settings`.
 fn case(keys: &[i64], settings: &[&str]) -> Case {
-    let folder = tempfile::tempdir().unwrap();
-    let own = ["connection = db", "source = shadow", "table = t", "script = s", "park = true", "max-attempts = 2"]
-        .iter()
-        .chain(settings);
-    let lines: String = own.map(|line| format!("trigger.t.{line}\n")).collect();
-    std::fs::write(folder.path().join("t.properties"), format!("connection.db.url = sqlite:a.db\n{lines}")).unwrap();
+    let config = Config::of_one_trigger(
+        &[&["source = shadow", "table = t", "park = true", "max-attempts = 2"], settings].concat(),
+    );
     let label = |(number, key): (u128, &i64)| {
         let item = Item::new(Key(vec![Value::Integer(*key)]), Event::Update, number);
         Label { lanes: vec![Lane::of_key(&item.key)], item, unfit: None }
     };
     Case {
-        trigger: (*Config::load(folder.path()).unwrap().triggers["t"]).clone(),
+        trigger: (*config.triggers["t"]).clone(),
         rules: Rules {
             has_key: true,
             identity: Identity::Sequence,

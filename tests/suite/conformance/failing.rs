@@ -19,6 +19,7 @@ cases!(native:
     rows_that_are_marked_again_and_again_starve_no_other,
     a_query_that_counts_its_tries_in_the_row_is_still_at_most_once,
 );
+cases!(sqlite: a_record_that_the_ledger_rejects_is_not_taken_for_made);
 
 fn a_run_of_bad_rows_holds_up_no_other_whatever_the_exit_status(rig: Rig) {
     on_each(rig, &ALL, |on| {
@@ -228,5 +229,19 @@ fn a_query_that_counts_its_tries_in_the_row_is_still_at_most_once(rig: Rig) {
         on.once().exits(1);
         on.once().exits(0);
         assert_eq!((on.firings().len(), on.parked()), (1, 1));
+    });
+}
+
+fn a_record_that_the_ledger_rejects_is_not_taken_for_made(rig: Rig) {
+    on_each(rig, &ALL, |on| {
+        on.once().exits(0);
+        on.put([1], "tea");
+        on.rowcall(&["resume", "t"]).exits(0);
+        let refusal = "BEFORE INSERT ON rowcall_firing BEGIN SELECT RAISE(ABORT, 'full up'); END";
+        on.ledger().sql(&format!("CREATE TRIGGER refusal {refusal}"));
+        on.once().exits(1).says("recording the firing").says("full up");
+        on.ledger().sql("DROP TRIGGER refusal; UPDATE rowcall_lease SET expires_at = 0");
+        on.once().exits(0);
+        assert_eq!(on.ids(), [1, 1]);
     });
 }

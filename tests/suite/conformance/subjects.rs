@@ -12,6 +12,7 @@ cases!(native:
     a_renamed_trigger_is_told_what_it_may_adopt,
     a_rename_during_a_firing_sends_nothing_twice,
 );
+cases!(postgres: a_failover_to_a_replica_needs_no_command);
 #[cfg(feature = "failpoints")]
 cases!(native: a_firing_is_not_settled_in_another_database);
 
@@ -75,6 +76,20 @@ fn what_is_stored_for_one_key_is_not_applied_to_another(rig: Rig) {
         on.mend();
         assert_eq!(on.ids(), [1]);
     });
+}
+
+fn a_failover_to_a_replica_needs_no_command(mut rig: Rig) {
+    let server = rig.on_private_server().unwrap();
+    let on = Watched { rig: &rig, source: "cursor", stamp: 0.into() };
+    on.create("orders");
+    park_the_first_of_two(&on);
+    let replica = server.move_to_a_copy();
+    rig.move_to(rig.url.replace(&server.url, &replica.url));
+    let on = Watched { rig: &rig, source: "cursor", stamp: 2.into() };
+    on.set(PARKING);
+    on.put([3], "tea");
+    on.mend();
+    assert_eq!(on.ids(), [1, 3]);
 }
 
 fn rename(on: &Watched) {

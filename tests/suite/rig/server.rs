@@ -46,6 +46,18 @@ impl PrivateServer {
         server
     }
 
+    /// Stops this PostgreSQL, and starts a copy of its files on another port, as a promoted replica is.
+    pub fn move_to_a_copy(&self) -> Self {
+        self.act("stop");
+        let mut copy = Self { engine: self.engine, options: self.options, folder: open_folder(), url: String::new() };
+        let (folder, port) = (copy.folder.path(), free_port());
+        assert!(Command::new("cp").arg("-a").arg(self.folder.path().join(".")).arg(folder).status().unwrap().success());
+        std::fs::write(folder.join("port"), port.to_string()).unwrap();
+        std::fs::write(folder.join("data/postgresql.auto.conf"), format!("port = {port}\n")).unwrap();
+        copy.url = copy.act("start");
+        copy
+    }
+
     /// `start`, `stop` or `crash`.
     pub fn act(&self, action: &str) -> String {
         let output = self.command(action).output().unwrap();

@@ -2,7 +2,7 @@ use crate::connections::new_user;
 use crate::rig::{Rig, numbered, until};
 
 cases!(everywhere: it_starts_now_moves_only_after_success_and_can_be_set, a_change_within_the_same_instant_arrives_once);
-cases!(native: a_typed_time_is_checked_and_may_have_a_t, five_thousand_rows_that_share_a_timestamp_each_arrive_once, a_control_table_gives_the_first_position_and_mirrors_it, a_row_that_commits_after_the_window_is_missed);
+cases!(native: a_typed_time_is_checked_and_may_have_a_t, five_thousand_rows_that_share_a_timestamp_each_arrive_once, a_control_table_gives_the_first_position_and_mirrors_it, a_row_that_commits_after_the_window_is_missed, many_late_rows_each_arrive_once);
 cases!(servers: a_row_that_commits_behind_the_cursor_arrives_once_also_across_a_restart, select_is_the_only_right_needed);
 
 const CURSOR: &str = "source = cursor\ntable = orders\n";
@@ -87,6 +87,24 @@ fn a_row_that_commits_behind_the_cursor_arrives_once_also_across_a_restart(rig: 
     rig.once().exits(0);
     rig.once().exits(0);
     assert_eq!(rig.ids(), [1, 4, 2, 3]);
+}
+
+fn many_late_rows_each_arrive_once(mut rig: Rig) {
+    for columns in ["id", "item"] {
+        rig.start_afresh();
+        rig.orders(&[]);
+        let write =
+            |ids: &mut dyn Iterator<Item = i64>| rig.insert("orders", ids.map(|id| format!("({id}, 't{id:05}', 0)")));
+        rig.configure(&format!("{CURSOR}cursor.start = beginning\ncursor.columns = {columns}\nmax-rows = 700"));
+        write(&mut [1, 1200, 3000].into_iter());
+        rig.once().exits(0);
+        write(&mut (2..3000).filter(|id| id % 2 == 1));
+        rig.once().exits(0);
+        write(&mut (2..=3002).filter(|id| id % 2 == 0 && ![1200, 3000].contains(id) || *id == 3001));
+        let _runner = rig.start();
+        until("all have arrived", || rig.ids().len() >= 3002);
+        assert_eq!(rig.sorted_ids(), numbered(3002));
+    }
 }
 
 fn a_row_that_commits_after_the_window_is_missed(rig: Rig) {
