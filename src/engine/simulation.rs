@@ -112,7 +112,7 @@ impl Run {
 
     fn source(&self, runner: &Runner) -> Box<Simulated> {
         let (trigger, config, database) = (self.trigger.clone(), self.config.clone(), runner.databases["db"].clone());
-        Box::new(Simulated(Context { trigger, config, database, ledger: self.ledger.clone() }))
+        Box::new(Simulated(Context { trigger, config, database, ledger: self.ledger.clone(), former_name: None }))
     }
 
     fn start(&self, runner: &Arc<Runner>) -> AbortOnDropHandle<Result<()>> {

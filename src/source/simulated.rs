@@ -127,9 +127,11 @@ impl Reader for Reading<'_> {
 
     async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
         step().await?;
-        let moves = matches!(self.terms(), Terms::Position { .. }) && pick.only.is_none();
-        let at = if moves { Simulated::position(self.context).await? } else { 0 };
-        for (number, key) in ROWS.with_borrow(|rows| rows.keys.clone()).split_off(&(at + 1)) {
+        let is_cursor = matches!(self.terms(), Terms::Position { .. });
+        let (at, moves) = (Simulated::position(self.context).await?, is_cursor && pick.only.is_none());
+        let mut rows = ROWS.with_borrow(|rows| rows.keys.clone());
+        rows.retain(|number, _| !is_cursor || (*number > at) == moves);
+        for (number, key) in rows {
             let item = Item::new(Key(vec![Value::Integer(key)]), Event::Update, number.unsigned_abs().into());
             if sink.push(Change::new(item, [number, customer_of(key)].map(Value::Integer).into()))?.is_break()
                 || sink.more

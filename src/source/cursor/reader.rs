@@ -9,7 +9,7 @@ use super::Cursor;
 use super::control::Control;
 use super::position::{Move, Passed};
 use super::view::{Found, Read, View, in_groups};
-use crate::db::{Column, Table};
+use crate::db::{Column, Table, sql};
 use crate::ledger::Advance;
 use crate::model::{Change, Item, Result, Rules};
 use crate::source::{Pick, Reader, Sink, Terms};
@@ -93,12 +93,16 @@ impl Step<'_> {
         Ok(())
     }
 
-    /// A row that is set aside is behind the cursor, and is fetched by its key.
+    /// A row that is set aside is fetched by its key. One that has moved ahead of the cursor since counts
+    /// as gone, or it would be sent now and again when the cursor gets there.
     async fn take_only(&self, only: &[Item], sink: &mut Sink<'_>) -> Result<()> {
         let selection = &self.view.selection;
+        let at = self.source.stored(&self.view).await?.and_then(|position| position.at);
+        let behind = at.map(|at| sql!(" AND NOT (", self.view.after(Some(&at)), ")"));
         let session = &mut self.source.context.database.session().await?;
         for keys in Item::keys(only).chunks(selection.table.dialect.keys_per_statement(&selection.key)) {
-            let read = Read::of(selection.narrowed(selection.table.dialect.keys_in(&selection.key, keys)));
+            let read =
+                Read::of(selection.narrowed(sql!(selection.table.dialect.keys_in(&selection.key, keys), behind)));
             self.view.read(session, read, |found| sink.push(Change::new(found.item, found.values))).await?;
         }
         Ok(())
