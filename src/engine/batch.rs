@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::Instant;
 
+use super::headway::Headway;
 use super::policy::{Decision, Ending, Policy};
 use super::send::Sending;
 use super::settle::{Unsettled, insist};
@@ -129,8 +130,20 @@ impl<'a> Batch<'a> {
                 }
             }
         }
+        let mut headway = std::mem::take(&mut watch.memory().headway);
+        if !want.resume {
+            headway = Headway::default();
+        }
+        want.passed_over = Some(&headway.passed_over);
         let Filled { spool, more, floor } = source::fill(source, &mut *self.reader, Some(&self.lease), want).await?;
-        (self.spool, self.more, self.record.advance) = (spool, more, floor);
+        (self.spool, self.more, self.record.advance) = (spool, more || !headway.passed_over.is_empty(), floor);
+        let may_come_back = rules.identity.is_by_key() && rules.remaining != Remaining::None;
+        if more && may_come_back && rules.can_set_aside && self.due.is_none() {
+            headway.note(&self.spool, rules.identity)?;
+            watch.memory().headway = headway;
+        } else if self.spool.is_empty() && !headway.passed_over.is_empty() {
+            return Box::pin(self.fill(ask)).await;
+        }
         if more && watch.trigger.slots() > 1 {
             watch.wake.notify_one();
         }

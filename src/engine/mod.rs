@@ -5,6 +5,7 @@ mod batch;
 mod daemon;
 mod diagnose;
 mod drain;
+mod headway;
 mod health;
 mod lanes;
 mod listen;

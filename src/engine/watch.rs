@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
 use super::Runner;
+use super::headway::Headway;
 use super::health::Health;
 use super::once::Ender;
 use super::turn::{Next, turn};
@@ -47,6 +48,7 @@ pub struct Memory {
     pub audited_through: i64,
     pub retried_through: i64,
     pub fresh_batches: usize,
+    pub headway: Headway,
     /// Set while it is less than `max-rows`.
     pub batch_size: Option<usize>,
     /// Whether the destination took little time over the last batch.

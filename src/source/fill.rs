@@ -17,6 +17,8 @@ pub struct Want<'a> {
     pub resume: bool,
     /// The batches before it that are yet to be settled.
     pub in_flight: &'a [&'a Items],
+    /// The identities of rows that are to let others go first.
+    pub passed_over: Option<&'a HashSet<u128>>,
     pub has_set_aside: bool,
 }
 
@@ -43,6 +45,7 @@ pub async fn fill(
             skip.floor = floor.last.clone();
             skip_set_aside(source, rules.remaining, floor.serial, &mut skip).await?;
         }
+        want.passed_over.into_iter().for_each(|identities| skip.pass_over(identities));
         if !reader.terms().marks_rows() {
             want.in_flight.iter().try_for_each(|items| skip.add_in_flight(items))?;
             if lease.is_none_or(|lease| lease.follows_unsettled) {

@@ -36,7 +36,8 @@ pub struct Skip {
     count: usize,
     /// In the batches before this one, which was read ahead.
     pub in_flight: Vec<Item>,
-    in_flight_identities: HashSet<u128>,
+    /// The identities of those, and of others that are left out whatever their version.
+    passed_over: HashSet<u128>,
     /// The last of the first rows, which are all set aside and are not read at all.
     pub floor: Option<Item>,
 }
@@ -64,10 +65,15 @@ impl Skip {
     pub fn add_in_flight(&mut self, items: &Items) -> Result<()> {
         for part in items.parts() {
             let part = part?;
-            self.in_flight_identities.extend(part.iter().map(|item| self.identity.of(item)));
+            self.passed_over.extend(part.iter().map(|item| self.identity.of(item)));
             self.in_flight.extend(part);
         }
         Ok(())
+    }
+
+    pub fn pass_over(&mut self, identities: &HashSet<u128>) {
+        self.passed_over.extend(identities);
+        self.count += identities.len();
     }
 
     pub fn len(&self) -> usize {
@@ -89,7 +95,7 @@ impl Skip {
             return false;
         }
         let identity = self.identity.of(item);
-        self.in_flight_identities.contains(&identity)
+        self.passed_over.contains(&identity)
             || self.unsettled.contains(&(identity, item.version))
             || self.record_of(item).is_some()
     }
