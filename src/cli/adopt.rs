@@ -3,6 +3,8 @@ use std::sync::Arc;
 use super::{Done, output};
 use crate::config::Config;
 use crate::engine::{self, Process, Runner, Stay};
+use crate::model::Doing;
+use crate::source::{self, diagnosis};
 
 /// Keep a trigger's position and parked rows after its database, table or name has changed
 #[derive(clap::Args)]
@@ -20,7 +22,15 @@ pub struct Args {
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let trigger = super::trigger(config, &args.trigger)?;
     let runner = Runner::new(config.clone(), &Process::new(config), Stay::UntilDrained);
-    let done = engine::adopt(&runner, trigger, args.from.as_deref(), args.drop).await?;
+    let mut done = engine::adopt(&runner, trigger, args.from.as_deref(), args.drop).await?;
+    let former = args.from.clone().filter(|former| *former != trigger.name && !args.drop);
+    let source = source::renamed(trigger, former, config, &runner.databases, &runner.process.ledger);
+    // Left beside those of a later `install`, they would capture each change twice.
+    if source.context().has_triggers_of_former_name().await? {
+        let renaming = async { diagnosis::install(&*source, &source.install().await?).await };
+        drop(renaming.await.doing(|| "renaming its database triggers".into())?);
+        done.push(format!("Its database triggers are now named after {}.", trigger.name));
+    }
     output::print(match &args.from {
         _ if !done.is_empty() => done.join("\n"),
         Some(former) => format!("The ledger has no position and no row set aside for {former}."),

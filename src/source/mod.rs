@@ -49,6 +49,8 @@ pub struct Context {
     pub config: Arc<Config>,
     pub database: Arc<Database>,
     pub ledger: Ledger,
+    /// While it is adopted: the name that the trigger had before.
+    pub former_name: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -164,8 +166,20 @@ pub trait Reader: Send + Sync {
 }
 
 pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>, databases: &Databases, ledger: &Ledger) -> Box<dyn Source> {
+    renamed(trigger, None, config, databases, ledger)
+}
+
+/// Like `of`, but its `install` also replaces the database triggers that are named after `former_name`.
+pub fn renamed(
+    trigger: &Arc<Trigger>,
+    former_name: Option<String>,
+    config: &Arc<Config>,
+    databases: &Databases,
+    ledger: &Ledger,
+) -> Box<dyn Source> {
     let database = databases[&trigger.connection].clone();
-    let context = Context { trigger: trigger.clone(), config: config.clone(), database, ledger: ledger.clone() };
+    let context =
+        Context { trigger: trigger.clone(), config: config.clone(), database, ledger: ledger.clone(), former_name };
     match &trigger.source {
         SourceSettings::Status(settings) => Box::new(status::Status::new(context, settings)),
         SourceSettings::Queue(settings) => Box::new(queue::Queue::new(context, settings)),

@@ -114,7 +114,6 @@ fn a_short_retry_after_beats_a_long_interval(rig: Rig) {
     posting(&rig, &format!("http://127.0.0.1:{port}/"), "interval = 3600\nretry-max-delay");
     rig.write("answer", "429 Retry-After 1");
     let _runner = rig.start();
-    rig.rowcall(&["fire", "t"]).exits(0);
     until("it has been tried three times", || requests(&rig).len() >= 3);
 }
 

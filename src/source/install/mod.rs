@@ -15,6 +15,8 @@ pub struct Owner<'a> {
     /// The watched table, which need not exist.
     pub table: &'a Table,
     pub stem: String,
+    /// That of the name which the trigger had before.
+    pub former_stem: Option<String>,
     /// For a status column, quoted. Its triggers are named after the table, which may have been renamed since.
     pub marked: Option<String>,
 }
@@ -29,7 +31,8 @@ impl Owner<'_> {
             is_on_table(trigger)
                 && self.marked.iter().flat_map(assigns).any(|assignment| trigger.definition.contains(&assignment))
         };
-        let earlier: Vec<String> = found.iter().filter(marks).filter_map(Found::role).map(|(stem, _)| stem).collect();
+        let earlier = found.iter().filter(marks).filter_map(Found::role).map(|(stem, _)| stem);
+        let earlier: Vec<String> = earlier.chain(self.former_stem.clone()).collect();
         let is_own = |trigger: &&Found| {
             let is_near = trigger.schema == self.table.schema || is_on_table(trigger);
             trigger.role().is_some_and(|(stem, _)| {
@@ -89,7 +92,22 @@ impl Plan {
 impl Context {
     /// The owner of the database triggers that are named after this trigger.
     pub(super) fn owner<'a>(&self, table: &'a Table) -> Owner<'a> {
-        Owner { table, stem: stem(&[self.trigger.source.name(), &self.trigger.name]), marked: None }
+        let stem_of = |name: &str| stem(&[self.trigger.source.name(), name]);
+        Owner {
+            table,
+            stem: stem_of(&self.trigger.name),
+            former_stem: self.former_name.as_deref().map(stem_of),
+            marked: None,
+        }
+    }
+
+    /// Whether its table has database triggers that are named after `former_name`.
+    pub async fn has_triggers_of_former_name(&self) -> Result<bool> {
+        let session = &mut self.database.session().await?;
+        let (Some(settings), Some(ddl)) = (self.trigger.table(), session.dialect().ddl()) else { return Ok(false) };
+        let Some(table) = session.find_table(&settings.name).await? else { return Ok(false) };
+        let (former, found) = (self.owner(&table).former_stem, ddl.triggers(session, Some(&table)).await?);
+        Ok(found.iter().filter_map(Found::role).any(|(stem, _)| Some(stem) == former))
     }
 
     /// The columns of `watch-columns`.

@@ -53,8 +53,14 @@ impl Shadow {
                 let print =
                     if session.dialect().ddl().is_some_and(|ddl| ddl.caveat().is_some()) { " --print" } else { "" };
                 let trigger = &self.context.trigger.name;
+                let renamed = match self.settings.has_default_name {
+                    true => {
+                        ", but if the trigger was renamed, give the former table in `shadow.table` and run `rowcall adopt` with `--from`"
+                    }
+                    false => "",
+                };
                 let message = format!(
-                    "there is no shadow table {name} that this user may see; `rowcall install {trigger}{print}` creates it"
+                    "there is no shadow table {name} that this user may see; `rowcall install {trigger}{print}` creates it{renamed}"
                 );
                 return Err(Error::new(Fault::Missing, message));
             }

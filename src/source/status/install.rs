@@ -26,7 +26,7 @@ impl Status {
     /// Triggers that share a column share its database triggers.
     pub(super) fn owner<'a>(&self, table: &'a Table) -> Owner<'a> {
         let column = self.column_of(table);
-        Owner { table, stem: stem(&[&table.name, &column.name]), marked: Some(column.quoted) }
+        Owner { table, stem: stem(&[&table.name, &column.name]), former_stem: None, marked: Some(column.quoted) }
     }
 
     pub(super) async fn plan_install(&self) -> Result<Plan> {

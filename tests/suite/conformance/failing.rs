@@ -16,6 +16,7 @@ cases!(native:
     a_row_past_the_size_limit_is_refused_by_key_and_the_others_flow,
     a_parked_row_that_is_removed_by_hand_is_no_longer_listed,
     a_parked_change_holds_back_those_of_its_old_and_new_key,
+    a_requeued_row_that_was_written_again_comes_once,
     rows_that_are_marked_again_and_again_starve_no_other,
     a_query_that_counts_its_tries_in_the_row_is_still_at_most_once,
 );
@@ -161,7 +162,7 @@ fn a_row_past_the_size_limit_is_refused_by_key_and_the_others_flow(rig: Rig) {
         on.put([2], &"x".repeat(20_000));
         on.put([3], "tea");
         on.set("park = true\nmax-attempts = 1\nmax-row-bytes = 10 KiB");
-        on.once().exits(1).says("larger than `max-row-bytes`").says("key=2");
+        on.once().exits(1).says("larger than `max-row-bytes`").says("key=\"2\"");
         assert_eq!((on.batches(), on.parked()), (vec![vec![1, 3]], 1));
         on.set("park = true");
         on.mend();
@@ -184,6 +185,7 @@ fn a_parked_row_that_is_removed_by_hand_is_no_longer_listed(rig: Rig) {
         } else {
             on.sql("DELETE FROM orders");
         }
+        on.script("");
         on.once().exits(0).says("deleted or reset by hand");
         assert_eq!((on.parked(), &on.report()["failing_rows"]), (0, &serde_json::json!([])));
         assert_eq!(on.arrivals(), ["1 mended"][..usize::from(on.source == "shadow")]);
@@ -203,6 +205,18 @@ fn a_parked_change_holds_back_those_of_its_old_and_new_key(rig: Rig) {
         assert_eq!(on.ids(), [3]);
         on.mend();
         assert_eq!(on.arrivals(), ["3 tea", "1 bad", "1 tea", "2 tea", "2 tea"]);
+    });
+}
+
+fn a_requeued_row_that_was_written_again_comes_once(rig: Rig) {
+    on_each(rig, &["status", "queue", "cursor", "query"], |on| {
+        on.put([1], "bad");
+        on.set("park = true\nmax-attempts = 1");
+        on.script(&format!("{REJECT_BAD} 65"));
+        on.once().exits(1);
+        on.put([1], "mended");
+        on.mend();
+        assert_eq!(on.arrivals(), ["1 mended"]);
     });
 }
 

@@ -93,7 +93,8 @@ fn a_failover_to_a_replica_needs_no_command(mut rig: Rig) {
 }
 
 fn rename(on: &Watched) {
-    on.write("t.properties", on.read("t.properties").replace("trigger.t.", "trigger.sales."));
+    let shadow = if on.source == "shadow" { "trigger.sales.shadow.table = rowcall_t" } else { "" };
+    on.write("t.properties", on.read("t.properties").replace("trigger.t.", "trigger.sales.") + shadow);
 }
 
 fn a_renamed_trigger_is_told_what_it_may_adopt(rig: Rig) {
@@ -103,11 +104,12 @@ fn a_renamed_trigger_is_told_what_it_may_adopt(rig: Rig) {
         on.rowcall(&["check"]).says("rowcall adopt sales --from t");
         on.rowcall(&["adopt", "sales", "--from", "tt"]).exits(1).says("knows no trigger `tt`");
         on.rowcall(&["adopt", "sales", "--from", "t"]).exits(0);
-        on.rowcall(&["check"]).never_says("adopt");
+        on.rowcall(&["check"]).exits(0).never_says("adopt");
         assert_eq!(on.parked(), 1);
         on.rowcall(&["requeue", "sales"]).exits(0);
+        on.put([3], "tea");
         on.once().exits(0);
-        assert_eq!(on.ids(), [1]);
+        assert_eq!(on.ids(), [1, 3]);
     });
 }
 
