@@ -11,8 +11,8 @@ use super::migrate;
 use crate::config::{Config, Endpoint};
 use crate::db::pool::{Connect, Pooled, within};
 use crate::db::sqlite::AsyncSqliteConnection;
-use crate::db::{AnyRow, Limits, Sql, Statement, mysql, postgres, sqlite};
-use crate::model::{Error, Fault, Result, Row};
+use crate::db::{Limits, Sql, Statement, mysql, postgres, sqlite};
+use crate::model::{Error, Fault, Result};
 
 #[expect(clippy::large_enum_variant, reason = "there are only a few, and they stay in their pool")]
 pub enum Backend {
@@ -185,10 +185,6 @@ impl Link {
 
     pub async fn execute(&mut self, sql: Sql) -> Result<usize> {
         run!(self, |c| Statement::once(sql).execute(c))
-    }
-
-    pub async fn rows(&mut self, sql: Sql) -> Result<Vec<Row>> {
-        Ok(run!(self, |c| Statement::once(sql).load::<AnyRow>(c))?.into_iter().map(|row| row.0).collect())
     }
 
     pub fn close(mut self) {

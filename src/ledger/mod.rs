@@ -133,7 +133,6 @@ fn storable(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::db::sql;
 
     #[tokio::test]
     async fn a_reload_that_adds_at_most_once_syncs_every_write() {
@@ -142,14 +141,16 @@ mod tests {
         let config =
             Config { ledger: Endpoint::Sqlite(folder.path().join("ledger.db")), ..Config::of_one_trigger(&status) };
         let ledger = Ledger::new(&config);
-        let pragma = || sql!("SELECT synchronous FROM pragma_synchronous");
-        let synchronous =
-            async || ledger.link().await.unwrap().rows(pragma()).await.unwrap()[0][0].to_text().into_owned();
-        assert_eq!(synchronous().await, "1");
+        let pragma = || diesel::dsl::sql::<diesel::sql_types::BigInt>("SELECT synchronous FROM pragma_synchronous");
+        let synchronous = async || {
+            let mut link = ledger.link().await.unwrap();
+            link::run!(link, |c| diesel_async::RunQueryDsl::get_result::<i64>(pragma(), c)).unwrap()
+        };
+        assert_eq!(synchronous().await, 1);
         ledger
             .reconfigure(&Config::of_one_trigger(&[&status[..], &["delivery = at-most-once"]].concat()))
             .await
             .unwrap();
-        assert_eq!(synchronous().await, "2");
+        assert_eq!(synchronous().await, 2);
     }
 }

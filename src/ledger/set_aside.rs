@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use diesel::sql_types::{BigInt, Text};
 use diesel::{BoolExpressionMethods, ExpressionMethods, QueryDsl, Queryable};
 use diesel_async::RunQueryDsl;
 
@@ -134,22 +135,23 @@ impl Ledger {
     pub async fn set_aside_counts(&self) -> Result<HashMap<String, SetAsideCounts>> {
         let query = match self.link_from_format(FORMAT).await? {
             Some(_) => {
-                "SELECT trigger_name, waits_for, CASE WHEN failures > 0 THEN 1 ELSE 0 END, COUNT(*) FROM rowcall_set_aside GROUP BY 1, 2, 3"
+                "SELECT trigger_name, waits_for, CASE WHEN failures > 0 THEN 'failed' ELSE '' END, COUNT(*) FROM rowcall_set_aside GROUP BY 1, 2, 3"
             }
             None => {
-                "SELECT trigger_name, CASE WHEN parked THEN 'person' ELSE 'time' END, 1, COUNT(*) FROM rowcall_suspect GROUP BY 1, 2"
+                "SELECT trigger_name, CASE WHEN parked THEN 'person' ELSE 'time' END, 'failed', COUNT(*) FROM rowcall_suspect GROUP BY 1, 2"
             }
         };
-        let mut all = HashMap::<_, SetAsideCounts>::new();
-        for row in self.link().await?.rows(sql!(query)).await? {
-            let counts = all.entry(row[0].to_text().into_owned()).or_default();
-            let count = match &*row[1].to_text() {
+        let (mut link, mut all) = (self.link().await?, HashMap::<_, SetAsideCounts>::new());
+        let query = || diesel::dsl::sql::<(Text, Text, Text, BigInt)>(query);
+        for (trigger, waits_for, past, rows) in run!(link, |c| query().load::<(String, String, String, i64)>(c))? {
+            let counts = all.entry(trigger).or_default();
+            let count = match waits_for.as_str() {
                 "person" => &mut counts.parked,
                 "turn" => &mut counts.held,
-                _ if row[2].is_true() => &mut counts.retrying,
+                _ if past == "failed" => &mut counts.retrying,
                 _ => &mut counts.queued,
             };
-            *count += row[3].as_integer().unwrap_or(0).unsigned_abs();
+            *count += rows.unsigned_abs();
         }
         Ok(all)
     }
