@@ -1,10 +1,10 @@
 //! What the first release made keeps working. `tests/format-1/` has its `install --print`, and the rows of a ledger that it wrote.
 
 use super::{SOURCES, configure, for_each, gaps, retype, under_load};
-use crate::rig::{App, Engine, Rig, numbered, repository, until};
+use crate::rig::{App, Rig, numbered, repository, until};
 use crate::runners::own_ledger;
 
-cases!(native: triggers_of_format_1_work_untouched_and_are_upgraded_under_load, a_ledger_of_format_1_opens_whole);
+cases!(native: triggers_of_format_1_work_untouched_and_are_upgraded_under_load, a_ledger_of_format_1_opens_whole, leases_in_flight_and_parked_rows_of_format_1_are_taken_up);
 cases!(servers: a_migration_under_triggers_of_format_1_is_found_and_no_rounded_value_is_sent, a_half_done_install_of_format_1_is_found);
 
 fn format_1(file: &str) -> String {
@@ -69,15 +69,41 @@ fn a_half_done_install_of_format_1_is_found(mut rig: Rig) {
     });
 }
 
-fn a_ledger_of_format_1_opens_whole(rig: Rig) {
-    let (setting, url) = own_ledger(&rig);
+/// Returns its setting, and a connection to it.
+fn ledger_of_format_1(rig: &Rig, rows: &str) -> (String, App) {
+    let (setting, url) = own_ledger(rig);
     let mut ledger = App::connect(&url);
     ledger.sql(
         &std::fs::read_to_string(repository(&format!("migrations/{}/0001_ledger.sql", rig.engine.name()))).unwrap(),
     );
     ledger.sql("CREATE TABLE rowcall_version (version INTEGER NOT NULL PRIMARY KEY)");
-    let rows = format_1("ledger");
-    ledger.sql(&if rig.engine == Engine::Postgres { rows.replace("X'", "'\\x") } else { rows });
+    ledger.sql(&rig.by_engine(rows.into(), rows.replace("X'", "'\\x"), rows.replace('\\', "\\\\")));
+    (setting, ledger)
+}
+
+fn leases_in_flight_and_parked_rows_of_format_1_are_taken_up(rig: Rig) {
+    let shop = rig.path("shop.db").display().to_string();
+    let (setting, mut ledger) = ledger_of_format_1(&rig, &format_1("in-flight.ledger").replace("/shop.db", &shop));
+    ledger.sql("UPDATE rowcall_lease SET expires_at = 0");
+    App::connect(&format!("sqlite:{shop}")).sql(&format_1("in-flight.shop"));
+    let triggers = std::fs::read_to_string(repository("tests/format-1/in-flight.properties")).unwrap();
+    rig.write("t.properties", format!("connection.db.url = sqlite:shop.db\n{}\n{triggers}", &setting[1..]));
+
+    rig.once().exits(0);
+    // A row that is known by its content alone may be a new one by now, and so comes again too.
+    assert_eq!(rig.sorted_ids(), [13, 14, 24, 33, 34, 43, 44, 54, 63, 64, 74, 84]);
+    assert_eq!(ledger.numbers("SELECT COUNT(*) FROM rowcall_lease"), [0]);
+    rig.forget_firings();
+    for report in rig.rowcall(&["status", "--json"]).json().as_array().unwrap() {
+        assert_eq!(report["parked"], 1, "{report}");
+        rig.rowcall(&["requeue", report["name"].as_str().unwrap()]).exits(0);
+    }
+    rig.once().exits(0);
+    assert_eq!(rig.sorted_ids(), [12, 22, 32, 42, 52, 62, 72, 82]);
+}
+
+fn a_ledger_of_format_1_opens_whole(rig: Rig) {
+    let (setting, mut ledger) = ledger_of_format_1(&rig, &format_1("ledger"));
     rig.sql("CREATE TABLE orders (id INTEGER PRIMARY KEY, item VARCHAR(9), qty INTEGER); INSERT INTO orders (id) VALUES (1), (2), (3), (4)");
     rig.configure(&format!("{setting}source = cursor\ntable = orders\npark = true\n/history.keep-days = 36500"));
     let report = rig.report();
