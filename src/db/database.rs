@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::described::Described;
 use super::gather::{self, Gathered};
 use super::pool::{Connect, Pool};
 use super::{Driver, Origin, Session, bridge, mysql, postgres, sqlite};
@@ -31,21 +32,26 @@ impl Limits {
 }
 
 /// Forgotten at each new connection, which may lead to another server.
-type KnownOrigin = Arc<Mutex<Option<Origin>>>;
+#[derive(Default)]
+pub(super) struct Known {
+    origin: Mutex<Option<Origin>>,
+    pub tables: Described,
+}
 
 pub(super) struct Connector {
     settings: Arc<Connection>,
     limits: Limits,
     postgres: postgres::Connector,
     threads: bridge::Threads,
-    origin: KnownOrigin,
+    known: Arc<Known>,
 }
 
 impl Connect for Connector {
     type Connection = Box<dyn Driver>;
 
     async fn connect(&self) -> Result<Box<dyn Driver>> {
-        self.origin.lock().expect("no panic under the lock").take();
+        self.known.origin.lock().expect("no panic under the lock").take();
+        self.known.tables.forget();
         Ok(match &self.settings.endpoint {
             Endpoint::Sqlite(path) => Box::new(sqlite::Connection::open(path, self.limits).await?),
             Endpoint::Postgres(server) => {
@@ -72,7 +78,7 @@ pub struct Database {
     pub settings: Arc<Connection>,
     limits: Limits,
     pool: Pool<Connector>,
-    origin: KnownOrigin,
+    known: Arc<Known>,
     /// None where every poll goes alone.
     pub(super) gathered: Option<Mutex<Gathered>>,
 }
@@ -97,10 +103,10 @@ impl Database {
             limits,
             postgres: Default::default(),
             threads: bridge::Threads::new(settings.pool_size),
-            origin: KnownOrigin::default(),
+            known: Arc::default(),
         };
         Self {
-            origin: connector.origin.clone(),
+            known: connector.known.clone(),
             settings: settings.clone(),
             limits,
             pool: Pool::new(connector, settings.pool_size, limits.silence),
@@ -117,12 +123,12 @@ impl Database {
     pub async fn session(&self) -> Result<Session> {
         let Connection { name, endpoint, .. } = &*self.settings;
         let pooled = self.pool.get().await.doing(|| format!("connecting to {name} ({endpoint})"))?;
-        Ok(Session::new(pooled, self.limits))
+        Ok(Session::new(pooled, self.limits, self.known.clone()))
     }
 
     pub async fn origin(&self) -> Result<Origin> {
         let mut session = self.session().await?;
-        if let Some(origin) = self.origin.lock().expect("no panic under the lock").clone() {
+        if let Some(origin) = self.known.origin.lock().expect("no panic under the lock").clone() {
             return Ok(origin);
         }
         let endpoint = self.settings.endpoint.to_string();
@@ -133,7 +139,7 @@ impl Database {
         let origin =
             session.dialect().origin(&mut session, Origin { endpoint, names: vec![name], ..Origin::default() });
         let origin = origin.await.doing(|| "asking which database this is".into())?;
-        Ok(self.origin.lock().expect("no panic under the lock").insert(origin).clone())
+        Ok(self.known.origin.lock().expect("no panic under the lock").insert(origin).clone())
     }
 
     /// Listens on a connection of its own. Only PostgreSQL can.

@@ -207,6 +207,11 @@ pub trait Dialect: Debug + Send + Sync {
         Ok(origin)
     }
 
+    /// A query for one text that differs once `describe` would, or for none if there is no such table.
+    fn table_stamp(&self, _name: &TableName) -> Option<Sql> {
+        None
+    }
+
     /// Rows that differ once a table, a database trigger or a right has changed. Empty where there are none such.
     async fn catalog_stamp(&self, _session: &mut Session) -> Result<Vec<Vec<Value>>> {
         Ok(Vec::new())

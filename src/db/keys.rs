@@ -24,12 +24,37 @@ pub fn ranges_of(key: &[Column], keys: &[Key]) -> Option<Sql> {
             Some((_, last)) if last.checked_add(1) == Some(number) => *last = number,
             _ => runs.push((number, number)),
         }
-        if runs.len() > HANDFUL.min(keys.len() / (HANDFUL + 1)) {
+        if runs.len() > most_parts(keys) {
             return None;
         }
     }
     let ranges = runs.iter().map(|(first, last)| sql!(column.reference, " BETWEEN ", first, " AND ", last));
     Some(sql!("(", Sql::join(ranges, " OR "), ")"))
+}
+
+/// Many keys of several columns as a few groups, if they form such, in which only the last column
+/// differs. `of_last` picks that column's values.
+pub(super) fn groups_of(
+    dialect: &(impl Dialect + ?Sized),
+    key: &[Column],
+    keys: &[Key],
+    of_last: impl Fn(&[Column], &[Key]) -> Sql,
+) -> Option<Sql> {
+    let shared = key.len().checked_sub(1).filter(|shared| *shared > 0)?;
+    let groups = keys.chunk_by(|one, next| one.0[..shared] == next.0[..shared]);
+    if groups.clone().nth(most_parts(keys)).is_some() {
+        return None;
+    }
+    let condition = |group: &[Key]| {
+        let lasts: Vec<Key> = group.iter().map(|key| Key(key.0[shared..].to_vec())).collect();
+        sql!("(", alternatives(dialect, &key[..shared], &group[..1]), " AND ", of_last(&key[shared..], &lasts), ")")
+    };
+    Some(sql!("(", Sql::join(groups.map(condition), " OR "), ")"))
+}
+
+/// How many ranges or groups are still shorter than a list of `keys`.
+fn most_parts(keys: &[Key]) -> usize {
+    HANDFUL.min(keys.len() / (HANDFUL + 1))
 }
 
 pub(super) fn list_of(column: &Column, keys: &[Key]) -> Sql {
@@ -71,6 +96,20 @@ mod tests {
             Column { reference: "k".into(), ..Column::new(&crate::db::postgres::Postgres, "t", "k", "", kind) };
         let keys: Vec<_> = numbers.map(|number| Key(vec![Value::Integer(number)])).collect();
         ranges_of(&[column], &keys).map(|sql| sql.text().into())
+    }
+
+    #[test]
+    fn groups_share_all_but_the_last_column() {
+        let dialect = &crate::db::postgres::Postgres;
+        let key = ["a", "b"]
+            .map(|name| Column { reference: name.into(), ..Column::new(dialect, "t", name, "", Kind::Integer) });
+        let grouped = |size: i64| {
+            let keys =
+                Vec::from_iter((0..40).map(|number| Key([number / size, number % size].map(Value::Integer).into())));
+            groups_of(dialect, &key, &keys, |last, keys| ranges_of(last, keys).unwrap()).map(|sql| sql.outline())
+        };
+        assert_eq!(grouped(20).unwrap().matches("AND (b BETWEEN").count(), 2);
+        assert_eq!(grouped(2), None);
     }
 
     #[test]

@@ -1,11 +1,12 @@
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
 
 use super::bridge::Lookup;
-use super::database::Connector;
+use super::database::{Connector, Known};
 use super::pool::{Pooled, within};
 use super::timed::Timed;
 use super::{Change, Column, Copies, Dialect, Limits, Select, Shape, Sql, Table, sql};
@@ -56,11 +57,12 @@ pub struct Session {
     in_transaction: bool,
     is_spent: bool,
     pub limits: Limits,
+    known: Arc<Known>,
 }
 
 impl Session {
-    pub(super) fn new(pooled: Pooled<Connector>, limits: Limits) -> Self {
-        Self { pooled, in_transaction: false, is_spent: false, limits }
+    pub(super) fn new(pooled: Pooled<Connector>, limits: Limits, known: Arc<Known>) -> Self {
+        Self { pooled, in_transaction: false, is_spent: false, limits, known }
     }
 
     pub fn dialect(&self) -> &'static dyn Dialect {
@@ -288,7 +290,14 @@ impl Session {
     }
 
     pub async fn find_table(&mut self, name: &TableName) -> Result<Option<Table>> {
-        self.dialect().describe(self, name).await
+        let dialect = self.dialect();
+        let Some(query) = dialect.table_stamp(name) else { return dialect.describe(self, name).await };
+        let stamp = self.value(query).await?.to_text().into_owned();
+        if let Some(table) = self.known.tables.get(&stamp) {
+            return Ok(Some(table));
+        }
+        let table = if stamp.is_empty() { None } else { dialect.describe(self, name).await? };
+        Ok(table.inspect(|table| self.known.tables.keep(stamp, table)))
     }
 
     pub async fn table(&mut self, name: &TableName) -> Result<Table> {

@@ -5,7 +5,7 @@ use super::members::rank;
 use super::server::{LOGS_STATEMENTS, statement_logging};
 use crate::db::ddl::Ddl;
 use crate::db::dialect::{RESULT, equals};
-use crate::db::keys::{alternatives, list_of};
+use crate::db::keys::{HANDFUL, alternatives, groups_of, list_of, ranges_of};
 use crate::db::lexer::{Lexis, Token};
 use crate::db::sample::Sample;
 use crate::db::{Action, Automatic, Change, Column, Dialect, Kind, Origin, Rows, Select, Session, Sql, Table, sql};
@@ -137,16 +137,12 @@ impl Dialect for Mysql {
     }
 
     fn keys_per_statement(&self, key: &[Column]) -> usize {
-        if matches!(key, [Column { kind: Kind::Integer, .. }]) { 5000 } else { 1000 / key.len() + 1 }
+        if matches!(key, [Column { kind: Kind::Integer, .. }]) { 5000 } else { 2000 / key.len() + 1 }
     }
 
     fn keys_in(&self, key: &[Column], keys: &[Key]) -> Sql {
-        match key {
-            [column] if column.kind != Kind::Epoch && keys.iter().all(|key| key.0[0] != Value::Null) => {
-                list_of(column, keys)
-            }
-            _ => alternatives(self, key, keys),
-        }
+        let grouped = || groups_of(self, key, keys, |last, keys| self.keys_in(last, keys));
+        ranges_of(key, keys).or_else(grouped).unwrap_or_else(|| each_of(key, keys))
     }
 
     /// An UPDATE cannot pass over locked rows, and one by status deadlocks with the application:
@@ -160,15 +156,19 @@ impl Dialect for Mysql {
             return Ok(0);
         }
 
-        let filter = sql!(self.keys_in(key, &locked), " AND ", change.guard);
-        let table = by_key(change.table, key);
-        match change.action {
-            // Only this form of DELETE takes an index hint.
-            Action::Delete => {
-                session.execute(sql!("DELETE ", change.table.reference, " FROM ", table, " WHERE ", filter)).await
-            }
-            Action::Set(..) => session.execute(change.statement(&table, &filter)).await,
+        // The row behind a range is locked too, so a range stops before a row that is rowcall's already.
+        let (inner, ends) = if key == change.table.primary_key { before_another(locked) } else { (Vec::new(), locked) };
+        let parts = [(!inner.is_empty()).then(|| self.keys_in(key, &inner)), Some(each_of(key, &ends))];
+        let (table, mut changed) = (by_key(change.table, key), 0);
+        for filter in parts.into_iter().flatten().map(|keys| sql!(keys, " AND ", change.guard)) {
+            let statement = match change.action {
+                // Only this form of DELETE takes an index hint.
+                Action::Delete => sql!("DELETE ", change.table.reference, " FROM ", table, " WHERE ", filter),
+                Action::Set(..) => change.statement(&table, &filter),
+            };
+            changed += session.execute(statement).await?;
         }
+        Ok(changed)
     }
 
     fn locking(&self, select: &Select<'_>, key: &[Column]) -> Sql {
@@ -244,6 +244,31 @@ impl Dialect for Mysql {
         Some(
             "rowcall cannot skip locked rows here, so one delays the whole trigger and can deadlock with the application",
         )
+    }
+}
+
+/// Parts many keys into those that the next whole number follows, and the others.
+fn before_another(keys: Vec<Key>) -> (Vec<Key>, Vec<Key>) {
+    let is_many = keys.len() > HANDFUL;
+    let (mut inner, mut ends, mut keys) = (Vec::new(), Vec::new(), keys.into_iter().peekable());
+    while let Some(key) = keys.next() {
+        let is_followed = match (key.0.split_last(), keys.peek().and_then(|next| next.0.split_last())) {
+            (Some((Value::Integer(own), shared)), Some((Value::Integer(next), theirs))) => {
+                own.checked_add(1) == Some(*next) && shared == theirs
+            }
+            _ => false,
+        };
+        if is_many && is_followed { inner.push(key) } else { ends.push(key) }
+    }
+    (inner, ends)
+}
+
+fn each_of(key: &[Column], keys: &[Key]) -> Sql {
+    match key {
+        [column] if column.kind != Kind::Epoch && keys.iter().all(|key| key.0[0] != Value::Null) => {
+            list_of(column, keys)
+        }
+        _ => groups_of(&Mysql, key, keys, each_of).unwrap_or_else(|| alternatives(&Mysql, key, keys)),
     }
 }
 

@@ -41,11 +41,26 @@ SELECT count(*), sum(xmin::text::bigint)::text FROM (
     UNION ALL SELECT xmin FROM pg_proc WHERE proname LIKE 'rowcall%' UNION ALL SELECT xmin FROM pg_subscription_rel
     UNION ALL SELECT xmin FROM pg_description WHERE description LIKE 'rowcall%') changed";
 
-pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<Table>> {
+const TABLE_STAMP: &str = "
+SELECT concat_ws(' ', c.oid, c.xmin, c.relnamespace::regnamespace, c.relhassubclass, c.relhasrules,
+    c.relrowsecurity AND row_security_active(c.oid),
+    ARRAY(SELECT concat(xmin, format_type(atttypid, NULL)) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
+    ARRAY(SELECT concat(xmin, indisvalid) FROM pg_index WHERE indrelid = c.oid),
+    ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = c.oid))
+FROM pg_class c WHERE c.oid = to_regclass(";
+
+/// The name stands in the text, as a bound one would be planned anew on every call.
+fn literal(name: &TableName) -> String {
     let parts: Vec<_> = name.schema.iter().chain([&name.name]).map(|part| Postgres.quote(&part.folded())).collect();
-    // The name stands in the text, as a bound one would be planned anew on every call.
-    let literal = format!("E'{}'", parts.join(".").replace('\\', "\\\\").replace('\'', "''"));
-    let rows = session.rows(sql!(COLUMNS, literal, ") ORDER BY a.attnum").reusable()).await?;
+    format!("E'{}'", parts.join(".").replace('\\', "\\\\").replace('\'', "''"))
+}
+
+pub fn table_stamp(name: &TableName) -> Sql {
+    sql!(TABLE_STAMP, literal(name), ")").reusable()
+}
+
+pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<Table>> {
+    let rows = session.rows(sql!(COLUMNS, literal(name), ") ORDER BY a.attnum")).await?;
     let Some(first) = rows.first() else { return Ok(None) };
     let mut table = Table::new(&Postgres, Some(&first[0].to_text()), &first[1].to_text());
     table.shape = match &*first[2].to_text() {

@@ -2,7 +2,7 @@ use async_trait::async_trait;
 
 use super::catalog;
 use crate::db::ddl::Ddl;
-use crate::db::keys::{HANDFUL, alternatives, ranges_of, row_after};
+use crate::db::keys::{HANDFUL, alternatives, groups_of, ranges_of, row_after};
 use crate::db::lexer::Lexis;
 use crate::db::sample::Sample;
 use crate::db::table::Shape;
@@ -23,6 +23,10 @@ impl Dialect for Postgres {
 
     async fn describe(&self, session: &mut Session, name: &TableName) -> Result<Option<Table>> {
         catalog::describe(session, name).await
+    }
+
+    fn table_stamp(&self, name: &TableName) -> Option<Sql> {
+        Some(catalog::table_stamp(name))
     }
 
     async fn tables(&self, session: &mut Session) -> Result<Vec<Vec<Value>>> {
@@ -111,8 +115,9 @@ impl Dialect for Postgres {
             let references = Sql::join(key.iter().map(|column| &column.reference), ", ");
             return sql!("(", references, ") IN (VALUES ", Sql::join(keys.iter().map(row), ", "), ")");
         }
-        if let Some(ranges) = ranges_of(key, keys) {
-            return ranges;
+        let grouped = || groups_of(self, key, keys, |last, keys| self.keys_in(last, keys));
+        if let Some(few) = ranges_of(key, keys).or_else(grouped) {
+            return few;
         }
         if let [column @ Column { kind: Kind::Integer, .. }] = key {
             // Of the column's own type, so that the server can hash the list.

@@ -3,7 +3,7 @@ use async_trait::async_trait;
 use super::triggers::row_identity;
 use crate::db::ddl::Ddl;
 use crate::db::dialect::RESULT;
-use crate::db::keys::{one_of, ranges_of, row_after};
+use crate::db::keys::{groups_of, one_of, ranges_of, row_after};
 use crate::db::lexer::Lexis;
 use crate::db::sample::Sample;
 use crate::db::table::Shape;
@@ -146,7 +146,8 @@ impl Dialect for Sqlite {
     }
 
     fn keys_in(&self, key: &[Column], keys: &[Key]) -> Sql {
-        ranges_of(key, keys).unwrap_or_else(|| one_of(self, key, keys))
+        let grouped = || groups_of(self, key, keys, |last, keys| self.keys_in(last, keys));
+        ranges_of(key, keys).or_else(grouped).unwrap_or_else(|| one_of(self, key, keys))
     }
 
     fn unindexed(&self, column: &Column) -> String {
