@@ -3,6 +3,7 @@
 //! The product is the `rowcall` command; the library offers only its entry point.
 //! `docs/architecture.md` explains the modules.
 
+mod allocator;
 mod cli;
 mod config;
 mod db;

@@ -106,6 +106,7 @@ impl<E: Into<Error>> From<E> for Failure {
 /// Runs the `rowcall` command with this process's arguments. It sets an environment variable, so
 /// call it before any other thread starts.
 pub fn main() -> ExitCode {
+    crate::allocator::share_one_heap();
     crate::locale::choose_utf8();
     let cli = Cli::parse();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().expect("threads can be started");
