@@ -1,6 +1,6 @@
 //! A script that stays up. It reads each firing from its standard input, and answers on descriptor 3.
 
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -20,6 +20,7 @@ use super::output::Output;
 use super::payload::Payload;
 use super::script::{self, LINGER, Script};
 use super::{Destination, Parcel, Sent, expiry, report};
+use crate::config::Delivery;
 use crate::model::{Answer, Doing, Outcome, Refused, Result};
 
 /// How long the last words of a worker that fails a firing get to arrive.
@@ -38,6 +39,7 @@ struct Worker {
     answers: BufReader<pipe::Receiver>,
     output: Arc<Output>,
     following: AbortOnDropHandle<()>,
+    has_answered: bool,
 }
 
 /// A misspelt `rejected` must not pass for a success.
@@ -57,6 +59,10 @@ enum Breach {
 
 fn nonsense(what: String) -> Breach {
     Breach::Cut(Answer::new(Outcome::Failed, format!("the worker {what}")))
+}
+
+fn ended_silently(how: &str) -> String {
+    format!("the worker ended without answering ({how})")
 }
 
 impl Workers {
@@ -90,6 +96,7 @@ impl Workers {
             answers: BufReader::new(pipe::Receiver::from_owned_fd(answers.into())?),
             following: AbortOnDropHandle::new(tokio::spawn(output.follow(&mut group.leader))),
             user: program.user,
+            has_answered: false,
             group,
             output,
         })
@@ -116,7 +123,7 @@ impl Workers {
                     sleep(LAST_WORDS).await;
                 }
                 let answer = Answer { output: output.tail(), ..answer };
-                self.idle().push(worker);
+                self.idle().push(Worker { has_answered: true, ..worker });
                 return answer;
             }
             Err(breach) => worker.dismiss(breach, parcel).await,
@@ -168,10 +175,7 @@ impl Worker {
             Breach::Ended => match timeout(GRACE, self.group.leader.wait()).await {
                 Ok(Ok(status)) => {
                     let Answer { outcome, reason, .. } = script::ending(status, parcel).await;
-                    let reason = format!(
-                        "the worker ended without answering ({})",
-                        if reason.is_empty() { "exit 0" } else { &reason }
-                    );
+                    let reason = ended_silently(if reason.is_empty() { "exit 0" } else { &reason });
                     Answer::new(if outcome == Outcome::Success { Outcome::Failed } else { outcome }, reason)
                 }
                 _ => Answer::new(Outcome::Failed, "the worker closed descriptor 3 without answering"),
@@ -207,15 +211,21 @@ impl Destination for Workers {
     }
 
     async fn send(&self, parcel: &Parcel<'_>) -> Result<Sent> {
-        let payload = parcel.payload(&self.script.trigger).await?;
-        let answer = match self.take_or_start(parcel.firing) {
-            Ok(worker) => {
-                script::hand_over(&payload, worker.user.as_ref())?;
-                self.fire(worker, parcel, &payload).await
+        let mut payload = parcel.payload(&self.script.trigger).await?;
+        loop {
+            let worker = match self.take_or_start(parcel.firing) {
+                Ok(worker) => worker,
+                Err(error) => return Ok(Sent::of(&payload, Answer::new(Outcome::NotStarted, error.to_string()))),
+            };
+            script::hand_over(&payload, worker.user.as_ref())?;
+            // One that retires after an answer may be handed the next firing before it is gone.
+            let may_be_retiring = worker.has_answered && self.script.trigger.delivery == Delivery::AtLeastOnce;
+            let answer = self.fire(worker, parcel, &payload).await;
+            if !may_be_retiring || answer.reason != ended_silently("exit 0") {
+                return Ok(Sent::of(&payload, answer));
             }
-            Err(error) => Answer::new(Outcome::NotStarted, error.to_string()),
-        };
-        Ok(Sent::of(&payload, answer))
+            payload.file.rewind()?;
+        }
     }
 
     async fn close(&self) {

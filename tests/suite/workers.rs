@@ -5,6 +5,7 @@ use crate::rig::{Rig, is_alive, until};
 cases!(tools:
     a_worker_that_misbehaves_is_named_and_loses_nothing,
     a_worker_is_started_anew_and_does_not_outlive_its_runner,
+    a_worker_may_retire_after_any_answer,
 );
 
 const READING: &str = r#"#!/usr/bin/python3
@@ -62,4 +63,12 @@ fn a_worker_is_started_anew_and_does_not_outlive_its_runner(rig: Rig) {
     runner.until_it_says("has ended between firings");
     drop(runner);
     until("it is gone", || !is_alive(pid()));
+}
+
+fn a_worker_may_retire_after_any_answer(rig: Rig) {
+    rig.orders(&[1; 4]);
+    rig.trigger("script = worker.py\nworker = true\neach-row = true");
+    worker(&rig, &format!("{}; __import__('time').sleep(0.2); break", answering("right")));
+    rig.once().exits(0).never_says("without answering");
+    assert_eq!(rig.statuses(), [0; 4]);
 }
