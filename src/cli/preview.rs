@@ -23,9 +23,6 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
         return output::print(schema(trigger, &layout));
     }
     let mut payload = next_payload(config, trigger).await?;
-    if payload.rows == 0 {
-        output::tell("No rows are waiting.");
-    }
     output::written(std::io::copy(&mut payload.file, &mut std::io::stdout()).map(drop))
 }
 
@@ -37,6 +34,12 @@ pub async fn next_payload(config: &Arc<Config>, trigger: &Arc<Trigger>) -> Resul
         ..Want::default()
     };
     let spool = source::fill(&*source, &mut *source.open().await?, None, want).await?.spool;
+    if spool.is_empty() {
+        output::tell("No rows are waiting.");
+    }
+    for label in spool.labels()?.iter().filter(|label| label.unfit.is_some()) {
+        output::tell(&format!("The row {} is left out, as it is larger than `max-row-bytes`.", label.item.key));
+    }
     let fit = spool.labels()?.iter().enumerate().filter(|(_, label)| label.unfit.is_none());
     Payload::write(trigger, &spool, &fit.map(|(place, _)| place).collect())
 }

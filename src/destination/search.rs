@@ -179,14 +179,13 @@ impl<'a> Search<'a> {
 
     fn note_success(&mut self, part: &Places, answer: &Answer, successes: i64) -> Result<()> {
         self.receipts.add(part.clone(), Receipt::Delivered);
-        let places: Vec<usize> = part.iter().take(answer.refused.last().map_or(0, |last| last.row)).collect();
-        for refused in &answer.refused {
+        for (refused, place) in answer.refused.iter().zip(answer.refused_among(part)) {
             let error = refused.error.clone().unwrap_or_else(|| "the receiver's report names it".into());
             let receipt = match refused.later {
                 true => Receipt::Later(error),
                 false => Receipt::Rejected(Rejection { error, is_sure: true, after_successes: successes }),
             };
-            self.refuse(places[refused.row - 1], receipt)?;
+            self.refuse(place, receipt)?;
         }
         if self.window == 0 {
             self.stride = self.stride.saturating_mul(2).min(self.tactics.most);

@@ -18,6 +18,8 @@ use crate::model::{Answer, Error, Event, Items, Outcome, Places, Result, Settlin
 /// After this long a batch starts no further firing, so that what it has done is recorded and newer
 /// changes get their turn.
 pub const SLICE: Duration = Duration::from_secs(5);
+/// The history names so many of the rows that a firing refused.
+const NAMED_KEYS: usize = 20;
 
 #[derive(Default)]
 pub struct Sending {
@@ -49,7 +51,7 @@ struct Open {
     began: Instant,
     places: Places,
     bytes: u64,
-    refused: usize,
+    refused: Vec<usize>,
     attempt: i32,
     answer: Answer,
 }
@@ -162,12 +164,13 @@ impl Sender<'_> {
                 began,
                 places: Places::default(),
                 bytes: 0,
-                refused: 0,
+                refused: Vec::new(),
                 attempt,
                 answer: Answer::new(answer.outcome, ""),
             });
+            firing.refused.extend(answer.refused_among(&places));
             firing.places.extend(places);
-            (firing.bytes, firing.refused) = (firing.bytes + bytes, firing.refused + answer.refused.len());
+            firing.bytes += bytes;
             firing.answer = answer;
             match is_success && batch.watch.trigger.each_row {
                 true => *open = Some(firing),
@@ -216,6 +219,14 @@ impl Sender<'_> {
         })
     }
 
+    fn refusal(&self, refused: &[usize]) -> String {
+        let labels = self.batch.spool.labels().unwrap_or_default();
+        let keys = refused.iter().take(NAMED_KEYS).filter_map(|place| Some(labels.get(*place)?.item.key.to_string()));
+        let more = if refused.len() > NAMED_KEYS { " …" } else { "" };
+        let keys = Vec::from_iter(keys).join(" ");
+        format!("its report refuses {} of the rows ({keys}{more}), and any behind them come again", refused.len())
+    }
+
     fn close(&self, open: Open, is_logged_now: bool, sending: &mut Sending) {
         let spool = &self.batch.spool;
         let (items, counts) =
@@ -230,14 +241,14 @@ impl Sender<'_> {
             outcome: outcome.name().into(),
             bytes: open.bytes as i64,
             attempt: open.attempt,
-            reason: if open.refused > 0 { format!("its report refuses {} of the rows", open.refused) } else { reason },
+            reason: if open.refused.is_empty() { reason } else { self.refusal(&open.refused) },
             output,
             inserts,
             updates,
             deletes,
         };
         match is_logged_now {
-            true => log::fired(&firing, open.refused, None),
+            true => log::fired(&firing, open.refused.len(), None),
             false => sending.unlogged.push(sending.firings.len()),
         }
         sending.firings.push((firing, if self.batch.policy().rules.has_key { items } else { Items::default() }));

@@ -76,6 +76,12 @@ pub struct Refused {
 }
 
 impl Answer {
+    /// The places of the refused rows, if `sent` were the firing's.
+    pub fn refused_among(&self, sent: &super::Places) -> Vec<usize> {
+        let places: Vec<usize> = sent.iter().take(self.refused.last().map_or(0, |last| last.row)).collect();
+        self.refused.iter().map(|refused| places[refused.row - 1]).collect()
+    }
+
     pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
         Self { outcome, reason: reason.into(), output: String::new(), retry_after: None, refused: Vec::new() }
     }

@@ -162,6 +162,7 @@ fn a_row_past_the_size_limit_is_refused_by_key_and_the_others_flow(rig: Rig) {
         on.put([2], &"x".repeat(20_000));
         on.put([3], "tea");
         on.set("park = true\nmax-attempts = 1\nmax-row-bytes = 10 KiB");
+        on.rowcall(&["preview", "t"]).exits(0).says("The row 2 is left out");
         on.once().exits(1).says("larger than `max-row-bytes`").says("key=\"2\"");
         assert_eq!((on.batches(), on.parked()), (vec![vec![1, 3]], 1));
         on.set("park = true");
