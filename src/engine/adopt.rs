@@ -21,7 +21,7 @@ pub async fn adopt(runner: &Runner, trigger: &Arc<Trigger>, from: Option<&str>, 
         )));
     }
     let known = ledger.trigger_states().await?;
-    if former != name && !known.iter().any(|state| state.name == former) {
+    if former != name && !known.iter().any(|state| state.name == former) && !ledger.has_position(former).await? {
         let hint = did_you_mean(former, known.iter().map(|state| &state.name));
         return Err(Error::setup(format!("the ledger knows no trigger `{former}`{hint}")));
     }

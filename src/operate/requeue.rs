@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use crate::model::{Error, Item, Items, Result, SetAside, Wait};
 use crate::source::Source;
-use crate::source::subject::Subject;
+use crate::source::subject::{Subject, under_former_names};
 
 /// Lets parked rows wait again, each with its own event: those with `keys`, or all. A row that
 /// is only waiting out its delay goes at once too. Returns how many.
@@ -11,6 +11,10 @@ pub async fn requeue(source: &dyn Source, keys: &[String]) -> Result<u64> {
     let name = &trigger.name;
     if ledger.subject(name).await?.is_some() {
         Subject::of(source, &*source.open().await?).await?.verify(source, true).await?;
+    }
+    // A status column shows that a row is parked, but only its record knows its event.
+    if let Some((_, told)) = under_former_names(source).await?.into_iter().find(|(held, _)| held.has_set_aside) {
+        return Err(Error::setup(told));
     }
     let (mut after, mut chosen) = (Some(0), Vec::<(i64, Option<Item>)>::new());
     let (wanted, mut found): (HashSet<&String>, HashSet<&String>) = (keys.iter().collect(), HashSet::new());

@@ -149,15 +149,22 @@ pub(super) async fn findings(source: &dyn Source) -> Result<Vec<Finding>> {
             another_database(origin, &context.database.origin().await?)
         )));
     }
-    for row in context.ledger.subjects_of_table(&table_digest(&context.trigger)).await? {
-        let former = &row.trigger_name;
-        if !context.config.triggers.contains_key(former)
-            && let Some(held) = Holdings::of(source, former).await?.in_words()
-        {
-            findings.push(Finding::warning(format!(
-                "the ledger has {held} of the trigger `{former}`, which watched this table and is not configured; if this is its new name, run `rowcall adopt {name} --from {former}`, and if not, add `--drop` to that"
-            )));
-        }
-    }
+    findings.extend(under_former_names(source).await?.into_iter().map(|(_, told)| Finding::warning(told)));
     Ok(findings)
+}
+
+/// What the ledger holds for triggers that watched this table and are gone, each with what to do about it.
+pub async fn under_former_names(source: &dyn Source) -> Result<Vec<(Holdings, String)>> {
+    let (context, mut found) = (source.context(), Vec::new());
+    for row in context.ledger.subjects_of_table(&table_digest(&context.trigger)).await? {
+        let (name, former) = (&context.trigger.name, &row.trigger_name);
+        if context.config.triggers.contains_key(former) {
+            continue;
+        }
+        let holdings = Holdings::of(source, former).await?;
+        found.extend(holdings.in_words().map(|held| (holdings, format!(
+            "the ledger has {held} of the trigger `{former}`, which watched this table and is not configured; if this is its new name, run `rowcall adopt {name} --from {former}`, and if not, add `--drop` to that"
+        ))));
+    }
+    Ok(found)
 }

@@ -28,6 +28,15 @@ impl Shadow {
         if named(&shadow, Copying::LAYOUT).is_some() && self.settings.managed {
             self.find_losses(session, &shadow, &mut diagnosis).await?;
         }
+        if self.settings.managed
+            && !self.is_shared()
+            && session.exists(&shadow, sql!("NOT (", self.own_rows(&shadow)?, ")"), None).await?
+        {
+            diagnosis.findings.push(Finding::warning(format!(
+                "{} holds changes of another table than {}, which no trigger here delivers; put `table` back until they are, or delete them",
+                shadow.name, self.settings.table.name
+            )));
+        }
         Ok(diagnosis)
     }
 

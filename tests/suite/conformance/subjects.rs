@@ -10,6 +10,8 @@ cases!(native:
     what_is_stored_for_one_table_is_not_applied_to_another,
     what_is_stored_for_one_key_is_not_applied_to_another,
     a_renamed_trigger_is_told_what_it_may_adopt,
+    a_position_is_adopted_though_its_trigger_never_fired,
+    changes_that_a_repointed_shadow_leaves_behind_are_told,
     a_rename_during_a_firing_sends_nothing_twice,
 );
 cases!(postgres: a_failover_to_a_replica_needs_no_command);
@@ -102,6 +104,7 @@ fn a_renamed_trigger_is_told_what_it_may_adopt(rig: Rig) {
         park_the_first_of_two(on);
         rename(on);
         on.rowcall(&["check"]).says("rowcall adopt sales --from t");
+        on.rowcall(&["requeue", "sales"]).exits(1).says("rowcall adopt sales --from t");
         on.rowcall(&["adopt", "sales", "--from", "tt"]).exits(1).says("knows no trigger `tt`");
         on.rowcall(&["adopt", "sales", "--from", "t"]).exits(0);
         on.rowcall(&["check"]).exits(0).never_says("adopt");
@@ -143,5 +146,26 @@ fn a_firing_is_not_settled_in_another_database(rig: Rig) {
             other.once().exits(0);
             assert_eq!(other.arrivals(), ["1 other", "2 other"]);
         });
+    });
+}
+
+fn a_position_is_adopted_though_its_trigger_never_fired(rig: Rig) {
+    on_each(rig, &["cursor"], |on| {
+        on.put([1], "tea");
+        on.set("cursor.start");
+        on.once().exits(0);
+        on.put([2], "tea");
+        rename(on);
+        on.rowcall(&["adopt", "sales", "--from", "t"]).exits(0);
+        on.once().exits(0);
+        assert_eq!(on.ids(), [2]);
+    });
+}
+
+fn changes_that_a_repointed_shadow_leaves_behind_are_told(rig: Rig) {
+    on_each(rig, &["shadow"], |on| {
+        on.put([1], "tea");
+        on.create("others");
+        on.rowcall(&["check"]).says("holds changes of another table than others");
     });
 }
