@@ -70,16 +70,17 @@ async fn try_turn(watch: &Watch, resume: bool) -> Result<Next> {
         return Ok(Next::Idle);
     }
     // Boxed, so that an idle poll does not pay for the room that the rest needs.
-    Box::pin(work(watch, may_have_fresh, resume)).await
+    let (standing, now) = Box::pin(watch.ledger().trigger_state(watch.name())).await?;
+    watch.has_set_aside.store(standing.has_set_aside, Relaxed);
+    if !may_have_fresh && !standing.has_set_aside {
+        return Ok(Next::Idle);
+    }
+    Box::pin(work(watch, standing, now, may_have_fresh, resume)).await
 }
 
-async fn work(watch: &Watch, mut has_fresh: bool, resume: bool) -> Result<Next> {
-    let (ledger, runner) = (watch.ledger(), &watch.runner);
-    let (standing, now) = ledger.trigger_state(watch.name()).await?;
-    watch.has_set_aside.store(standing.has_set_aside, Relaxed);
-    if !has_fresh && !standing.has_set_aside {
-        return Ok(Next::Idle);
-    } else if let Some(instead) = reason_not_to(watch, &standing, now, has_fresh).await? {
+async fn work(watch: &Watch, standing: TriggerState, now: i64, mut has_fresh: bool, resume: bool) -> Result<Next> {
+    let runner = &watch.runner;
+    if let Some(instead) = reason_not_to(watch, &standing, now, has_fresh).await? {
         return Ok(instead);
     }
     let Some(Ok(_permit)) = runner.stop.run_until_cancelled(runner.process.scripts.acquire()).await else {
