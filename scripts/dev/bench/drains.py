@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 from urllib.parse import urlparse
 
@@ -43,10 +44,11 @@ def tight_batch(kind: str, last: int) -> str:
     """Claims, reads out and settles the 10,000 waiting rows after the key `last`."""
     waiting = f"status = 1 AND id > {last} ORDER BY id LIMIT 10000"
     if kind == "postgres":
+        mark = 1000 + last // 10_000
         locked = f"SELECT ctid FROM orders WHERE {waiting} FOR NO KEY UPDATE SKIP LOCKED"
-        return f"""UPDATE orders SET status = 1000 WHERE ctid = ANY (ARRAY({locked}));
-                   COPY (SELECT * FROM orders WHERE status = 1000 ORDER BY id) TO STDOUT;
-                   UPDATE orders SET status = 0 WHERE status = 1000;"""
+        return f"""UPDATE orders SET status = {mark} WHERE ctid = ANY (ARRAY({locked}));
+                   COPY (SELECT * FROM orders WHERE status = {mark} ORDER BY id) TO STDOUT;
+                   UPDATE orders SET status = 0 WHERE status = {mark};"""
     # Here the table is kept in the order of its key, so walking that is faster than the index on the status.
     table = "orders FORCE INDEX (PRIMARY)" if kind == "mysql" else "orders NOT INDEXED"
     batch = f"id > {last} AND id <= {last + 10_000}"
@@ -60,6 +62,16 @@ def tight_sql(db: Database) -> Run:
     run = measure(db.client(), db.work, "\n".join(tight_batch(db.kind, last) for last in range(0, ROWS, 10_000)))
     assert db.count("status <> 0") == 0
     return run
+
+
+def tight_sql_twice(db: Database) -> Run:
+    """Each half of the rows on a connection of its own: what two cores allow before a row is encoded."""
+    db.load(ROWS)
+    halves = ["\n".join(tight_batch(db.kind, last + half) for last in range(0, ROWS // 2, 10_000)) for half in (0, ROWS // 2)]
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda half: measure(db.client(), db.work, half), halves))
+    assert db.count("status <> 0") == 0
+    return Run(max(run.seconds for run in runs), sum(run.mib for run in runs))
 
 
 def graphile(db: Database) -> Run:
@@ -110,6 +122,8 @@ def drain(db: Database, rounds: int) -> None:
     delivers_each_key(db, {})
     delivers_each_key(db, optimistic)
     contenders = {"rowcall": rowcall({}), "tight SQL": tight_sql, "rowcall, optimistic": rowcall(optimistic)}
+    if db.kind != "sqlite":
+        contenders |= {"tight SQL, two connections": tight_sql_twice}
     if db.kind == "postgres":
         contenders |= {"graphile-worker": graphile, "Python poller": python_poller}
     race(db, rounds, contenders, [name for name in ("tight SQL", "graphile-worker") if name in contenders])

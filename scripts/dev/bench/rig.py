@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -135,7 +136,8 @@ class Database:
 
 
 def measure(command: list[str], work: Path, stdin: str = "", status: int = 0) -> Run:
-    timed = ["/usr/bin/time", "-q", "-f", "%M", "-o", str(work / "peak"), *command]
+    peak = work / f"peak-{threading.get_ident()}"
+    timed = ["/usr/bin/time", "-q", "-f", "%M", "-o", str(peak), *command]
     start = time.perf_counter()
     done = subprocess.run(
         timed, input=stdin, text=True, cwd=work, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False
@@ -143,7 +145,7 @@ def measure(command: list[str], work: Path, stdin: str = "", status: int = 0) ->
     seconds = time.perf_counter() - start
     if done.returncode != status:
         raise RuntimeError(done.stderr[-2000:])
-    return Run(seconds, int((work / "peak").read_text()) / 1024)
+    return Run(seconds, int(peak.read_text()) / 1024)
 
 
 def peak_of(pid: int) -> float:
