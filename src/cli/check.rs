@@ -96,7 +96,8 @@ async fn check_ledger(config: &Config) -> Result<Vec<Finding>> {
 
 async fn check_connection(database: &Database) -> Result<Vec<Finding>> {
     let mut session = database.session().await?;
-    Ok(session.dialect().remarks(&mut session).await?.into_iter().map(Finding::warning).collect())
+    let remarks = session.dialect().remarks(&mut session).await?;
+    Ok(session.note().map(Finding::note).into_iter().chain(remarks.into_iter().map(Finding::warning)).collect())
 }
 
 async fn check_trigger(

@@ -129,26 +129,12 @@ fn write_new((path, text, mode): &(PathBuf, String, u32)) -> Done {
 
 /// The URL for the properties file, and the password that it held.
 fn without_password(text: &str, endpoint: &Endpoint) -> Result<(String, Option<String>), Failure> {
-    let password = match endpoint {
-        Endpoint::Sqlite(path) => return Ok((format!("sqlite:{}", path.display()), None)),
-        Endpoint::Bridged(_) => unreachable!("--url takes no ODBC or JDBC"),
-        Endpoint::Postgres(server) | Endpoint::Mysql(server) => {
-            server.password.as_ref().map(|password| password.expose().to_owned())
-        }
-    };
-    let text = text.trim();
-    let mut url = url::Url::parse(text.strip_prefix("jdbc:").unwrap_or(text))
-        .map_err(|error| usage(format!("--url: {error}")))?;
-    url.set_password(None).ok();
-    let kept: Vec<_> = url
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .filter(|pair| !pair.is_empty() && !pair.to_lowercase().starts_with("password="))
-        .collect();
-    let query = kept.join("&");
-    url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
-    Ok((url.into(), password))
+    if let Endpoint::Sqlite(path) = endpoint {
+        return Ok((format!("sqlite:{}", path.display()), None));
+    }
+    let (url, password) =
+        Endpoint::split_off_password(text.trim()).map_err(|error| usage(format!("--url: {error}")))?;
+    Ok((url, password.map(|password| password.expose().into())))
 }
 
 /// As a value in a properties file.

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::endpoint::Secret;
+use super::endpoint::after;
+use super::secret::{Password, Secret};
 use super::section::{Section, path_in};
 
 /// The attributes that say where a database is. Any other may be a secret.
@@ -41,7 +42,7 @@ pub struct Bridge {
     /// The connection string or the URL, as the driver gets it.
     pub text: Secret,
     pub user: Option<String>,
-    pub password: Option<Secret>,
+    pub password: Option<Password>,
     pub dialect: Option<DialectName>,
 }
 
@@ -98,9 +99,9 @@ impl Bridge {
         let is_secret = |name: &str| SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
         let secrets = attributes.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| *value);
         let secrets = secrets.chain(user_part.split_once([':', '/']).map(|(_, password)| password));
-        let secrets = secrets
-            .map(|value| value.trim_matches(['{', '}', '"', '\'']))
-            .chain(self.password.as_ref().map(Secret::expose));
+        let password = self.password.as_ref().and_then(|password| password.read().ok());
+        let secrets =
+            secrets.map(|value| value.trim_matches(['{', '}', '"', '\''])).chain(password.as_ref().map(Secret::expose));
         let message = message.replace(self.text.expose(), &self.place());
         secrets.filter(|secret| !secret.is_empty()).fold(message, |message, secret| message.replace(secret, "(secret)"))
     }
@@ -159,10 +160,6 @@ fn value_end(text: &str, ends: &[char]) -> usize {
     // A doubled one stands for itself.
     let is_closed = |value: &str| (value.trim()[1..].len() - value.trim()[1..].trim_end_matches(close).len()) % 2 == 1;
     text.match_indices(ends).map(|(end, _)| end).find(|end| is_closed(&text[..*end])).unwrap_or(text.len())
-}
-
-fn after<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
-    text.split_at_checked(prefix.len()).filter(|(head, _)| head.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)
 }
 
 /// As for `java -cp`, where `lib/*` is every jar in that folder.

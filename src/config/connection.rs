@@ -1,14 +1,11 @@
-use std::io::Read;
-use std::path::Path;
 use std::time::Duration;
 
 use super::Bridge;
-use super::endpoint::{Endpoint, Secret};
+use super::endpoint::Endpoint;
+use super::secret::{Password, Secret};
 use super::section::{Section, Uses};
 
 pub const KEYS: &Uses = &[("a JDBC URL with a `classpath`", &["classpath", "driver"]), ("ODBC and JDBC", &["dialect"])];
-
-const MAX_PASSWORD_BYTES: u64 = 64 << 10;
 
 #[derive(Debug, PartialEq)]
 pub struct Connection {
@@ -32,11 +29,11 @@ impl Connection {
             }
         });
         let user = section.value::<String>("user");
-        let password = section.text("password").map(Secret::new);
-        let from_file = section.path("password-file").and_then(|path| {
-            let report = |error| section.reject("password-file", format!("cannot read {}: {error}", path.display()));
-            read_password(&path).map_err(report).ok()
-        });
+        let password = section.text("password").map(|text| Password::Given(Secret::new(text)));
+        let from_file = section.path("password-file").map(Password::File);
+        if let Some(Err(error)) = from_file.as_ref().map(Password::read) {
+            section.reject("password-file", error);
+        }
         if section.has("password") && section.has("password-file") {
             section.reject("password-file", "`password` is set too; keep one of the two");
         }
@@ -54,11 +51,4 @@ impl Connection {
         }
         Some(Self { name: name.into(), endpoint, pool_size, timeout })
     }
-}
-
-/// The file's first line.
-fn read_password(path: &Path) -> std::io::Result<Secret> {
-    let mut text = String::new();
-    std::fs::File::open(path)?.take(MAX_PASSWORD_BYTES).read_to_string(&mut text)?;
-    Ok(Secret::new(text.trim_start_matches('\u{FEFF}').lines().next().unwrap_or_default()))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::endpoint::Secret;
+use super::secret::Secret;
 use super::section::{Section, path_in};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -38,6 +38,8 @@ pub struct ScriptSettings {
     pub name: String,
     pub path: PathBuf,
     pub args: Vec<String>,
+    /// With the names of their variables, as the values may be secrets.
+    pub shown_args: Vec<String>,
     pub env: Vec<(String, String)>,
     pub run_as: Option<String>,
     pub is_worker: bool,
@@ -65,7 +67,9 @@ impl ScriptSettings {
         let run_as = section.value("run-as");
         let is_worker = section.flag("worker").unwrap_or(false);
         let (name, path) = script?;
-        Some(Self { name, path, args: args.unwrap_or_default(), env, run_as, is_worker })
+        let args = args.unwrap_or_default();
+        let written = section.as_written("args").map(|text| shell_words::split(&text).unwrap_or(vec![text]));
+        Some(Self { name, path, shown_args: written.unwrap_or(args.clone()), args, env, run_as, is_worker })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads properties files as sources for the config crate, which layers them into one tree.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,11 +10,13 @@ use java_properties::{LineContent, PropertiesIter};
 
 use super::Problems;
 use super::interpolate::interpolate;
+use super::variables::Variables;
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_NAME_BYTES: usize = 100;
 
-/// Values by key. Each has `FILE:LINE` as its origin, and is nil if it was already reported.
+/// Values by key. Each has `FILE:LINE` as its origin, and is nil if it was already reported. One with
+/// variables is a pair: as it reads, and as it was written.
 pub type Values = Map<String, Value>;
 
 pub struct Tree {
@@ -22,7 +24,7 @@ pub struct Tree {
     pub global: Values,
     pub connections: Map<String, Values>,
     pub triggers: Map<String, Values>,
-    pub secret_variables: BTreeSet<String>,
+    pub variables: Variables,
 }
 
 /// One file's values, by group (`global`, `connection`, `trigger`), name and key.
@@ -47,13 +49,13 @@ struct Reader<'a> {
     problems: &'a Problems,
     /// Each key's value and place, for finding one that is given twice.
     seen: HashMap<(&'static str, String, String), (String, String)>,
-    secret_variables: BTreeSet<String>,
+    variables: Variables,
 }
 
 pub fn read(path: &Path, problems: &Problems) -> Option<Tree> {
     let report = |message: String| problems.add(path.display(), None, message);
     let (folder, paths) = list(path).map_err(report).ok()?;
-    let mut reader = Reader { problems, seen: HashMap::new(), secret_variables: BTreeSet::new() };
+    let mut reader = Reader { problems, seen: HashMap::new(), variables: Variables::default() };
     let mut builder = config::Config::builder();
     let mut readable = true;
     for path in &paths {
@@ -65,7 +67,7 @@ pub fn read(path: &Path, problems: &Problems) -> Option<Tree> {
             }
         }
     }
-    let secret_variables = reader.secret_variables;
+    let variables = reader.variables;
     drop(reader.seen);
     // With a file unread, most of what the rest would report follows from that alone.
     let merged = readable.then(|| builder.build())?.map_err(|error| report(error.to_string())).ok()?;
@@ -79,7 +81,7 @@ pub fn read(path: &Path, problems: &Problems) -> Option<Tree> {
         global: group("global").swap_remove("").unwrap_or_default(),
         connections: group("connection"),
         triggers: group("trigger"),
-        secret_variables,
+        variables,
     })
 }
 
@@ -124,7 +126,28 @@ fn decode(path: &Path) -> Result<String, String> {
         let line = text.lines().position(|line| line.contains(['\u{FFFD}', '\0'])).unwrap_or(0) + 1;
         return Err(format!("line {line} is not UTF-8; save the file as UTF-8"));
     }
-    Ok(text.into_owned())
+    Ok(with_pairs_joined(&text))
+}
+
+/// Java writes a character beyond U+FFFF as two `\u` escapes, which the parser would take one by one.
+fn with_pairs_joined(text: &str) -> String {
+    let unit = |escape: &str| u16::from_str_radix(escape.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let pair = |rest: &str| {
+        let joined = char::decode_utf16([unit(rest)?, unit(rest.get(6..)?)?]).next()?.ok();
+        joined.filter(|character| character.len_utf16() == 2)
+    };
+    let (mut result, mut rest) = (String::new(), text);
+    while let Some(start) = rest.find('\\') {
+        result.push_str(&rest[..start]);
+        rest = &rest[start..];
+        let length = if rest.starts_with("\\\\") { 2 } else { 1 };
+        match pair(rest) {
+            Some(character) => result.push(character),
+            None => result.push_str(&rest[..length]),
+        }
+        rest = &rest[if pair(rest).is_some() { 12 } else { length }..];
+    }
+    result + rest
 }
 
 impl Reader<'_> {
@@ -165,16 +188,13 @@ impl Reader<'_> {
         }
         self.seen.insert(identity, (raw.trim().into(), place.clone()));
 
-        let secret = group == "connection"
-            || ["ledger.url", "web.token"].contains(&field.as_str())
-            || field.starts_with("http.");
-        let value = interpolate(raw.trim(), |variable| {
-            if secret {
-                self.secret_variables.insert(variable.into());
-            }
-            std::env::var(variable).ok()
+        let value = interpolate(raw.trim(), |name| {
+            std::env::var(name).ok().inspect(|value| self.variables.note(group, &field, name, value))
         });
-        let kind = value.map_err(report).map_or(ValueKind::Nil, |text| ValueKind::String(text.trim().into()));
+        let kind = value.map_err(report).map_or(ValueKind::Nil, |text| match text == raw.trim() {
+            true => text.into(),
+            false => vec![text.trim(), raw.trim()].into(),
+        });
         let values = file.0.entry(group.into()).or_default().entry(name.into()).or_default();
         values.insert(field, Value::new(Some(&place), kind));
     }

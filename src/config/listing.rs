@@ -23,7 +23,7 @@ impl Trigger {
             "wake": self.wake,
             "end_option": self.end_option,
             "script": script.map(|script| &script.name),
-            "args": script.map(|script| &script.args),
+            "args": script.map(|script| &script.shown_args),
             "env": script.map(|script| script.env.iter().map(|(name, _)| name).collect::<Vec<_>>()),
             "run_as": script.map(|script| &script.run_as),
             "url": http.map(|http| &http.origin),

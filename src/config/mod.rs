@@ -9,11 +9,13 @@ mod files;
 mod interpolate;
 mod listing;
 mod problem;
+mod secret;
 mod section;
 mod sharing;
 mod sources;
 mod status;
 mod trigger;
+mod variables;
 mod web;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,8 +29,9 @@ pub use bridge::{Api, Bridge, DialectName};
 pub use capture::{Account, CaptureSettings, OnDrift};
 pub use connection::Connection;
 pub use destination::{DestinationSettings, HttpSettings, ScriptSettings};
-pub use endpoint::{Endpoint, Server, Tls, TlsMode};
+pub use endpoint::{ChannelBinding, Endpoint, Host, Role, Server, Tls, TlsMode};
 pub use problem::Problems;
+pub use secret::{Password, Secret};
 pub use sources::{
     CursorSettings, Overrun, QuerySettings, QueueSettings, RingSettings, ShadowSettings, SourceSettings, Start,
 };
@@ -85,7 +88,7 @@ pub struct Config {
     pub web: Option<WebSettings>,
     pub connections: BTreeMap<String, Arc<Connection>>,
     pub triggers: BTreeMap<String, Arc<Trigger>>,
-    /// The variables that connections were read from. Scripts do not get them.
+    /// The variables that passwords and tokens were read from. Scripts do not get them.
     pub secret_variables: BTreeSet<String>,
 }
 
@@ -113,7 +116,6 @@ impl Config {
 
         let mut global = section(String::new(), tree.global);
         let mut config = Self::read_global(&mut global, &tree.folder);
-        config.secret_variables = tree.secret_variables;
 
         let names: Vec<String> = tree.connections.keys().cloned().collect();
         for (name, values) in tree.connections {
@@ -126,6 +128,9 @@ impl Config {
             }
             section.finish(connection::KEYS);
         }
+
+        let endpoints = config.connections.values().map(|connection| &connection.endpoint).chain([&config.ledger]);
+        config.secret_variables = tree.variables.secret_among(&Vec::from_iter(endpoints));
 
         if tree.triggers.len() > MAX_TRIGGERS {
             let count = tree.triggers.len();

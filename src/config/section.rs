@@ -61,8 +61,15 @@ impl<'a> Section<'a> {
         self.asked.push(key.into());
         match &self.values.get(key)?.kind {
             ValueKind::String(text) => Some(text.clone()),
+            ValueKind::Array(pair) => pair.first().map(ToString::to_string),
             _ => None,
         }
+    }
+
+    /// The value before its variables were replaced, if it has any.
+    pub fn as_written(&self, key: &str) -> Option<String> {
+        let ValueKind::Array(pair) = &self.values.get(key)?.kind else { return None };
+        pair.last().map(ToString::to_string)
     }
 
     /// Reads a value through `parse`, whose error must not repeat a secret.

@@ -1,6 +1,6 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 
-use super::endpoint::Secret;
+use super::secret::Secret;
 use super::section::Section;
 
 #[derive(Debug, Clone, PartialEq)]

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::described::Described;
 use super::gather::{self, Gathered};
 use super::pool::{Connect, Pool};
-use super::{Driver, Origin, Session, bridge, mysql, postgres, sqlite};
+use super::{Driver, Hosts, Origin, Session, SignIn, bridge, mysql, postgres, sqlite};
 use crate::config::{Config, Connection, Endpoint};
-use crate::model::{Doing, Result};
+use crate::model::{Doing, Error, Result};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -38,12 +38,31 @@ pub(super) struct Known {
     pub tables: Described,
 }
 
+/// What a connection's pool and its listener share.
+#[derive(Default)]
+struct Access {
+    hosts: Hosts,
+    sign_in: SignIn,
+}
+
 pub(super) struct Connector {
     settings: Arc<Connection>,
     limits: Limits,
-    postgres: postgres::Connector,
+    access: Arc<Access>,
     threads: bridge::Threads,
     known: Arc<Known>,
+}
+
+impl Connector {
+    async fn open(&self) -> Result<Box<dyn Driver>> {
+        let (hosts, limits) = (&self.access.hosts, self.limits);
+        Ok(match &self.settings.endpoint {
+            Endpoint::Sqlite(path) => Box::new(sqlite::Connection::open(path, limits).await?),
+            Endpoint::Postgres(server) => Box::new(postgres::Connection::open(server, hosts, limits).await?),
+            Endpoint::Mysql(server) => Box::new(mysql::Connection::open(server, hosts, limits).await?),
+            Endpoint::Bridged(settings) => Box::new(bridge::Connection::open(settings, limits, &self.threads).await?),
+        })
+    }
 }
 
 impl Connect for Connector {
@@ -52,16 +71,7 @@ impl Connect for Connector {
     async fn connect(&self) -> Result<Box<dyn Driver>> {
         self.known.origin.lock().expect("no panic under the lock").take();
         self.known.tables.forget();
-        Ok(match &self.settings.endpoint {
-            Endpoint::Sqlite(path) => Box::new(sqlite::Connection::open(path, self.limits).await?),
-            Endpoint::Postgres(server) => {
-                Box::new(postgres::Connection::new(self.postgres.connect(server, self.limits).await?, self.limits))
-            }
-            Endpoint::Mysql(server) => Box::new(mysql::Connection::open(server, self.limits).await?),
-            Endpoint::Bridged(settings) => {
-                Box::new(bridge::Connection::open(settings, self.limits, &self.threads).await?)
-            }
-        })
+        self.access.sign_in.with(&self.settings.endpoint, self.open()).await
     }
 
     async fn ping(driver: &mut Box<dyn Driver>) -> Result<()> {
@@ -79,6 +89,7 @@ pub struct Database {
     limits: Limits,
     pool: Pool<Connector>,
     known: Arc<Known>,
+    access: Arc<Access>,
     /// None where every poll goes alone.
     pub(super) gathered: Option<Mutex<Gathered>>,
 }
@@ -101,12 +112,13 @@ impl Database {
         let connector = Connector {
             settings: settings.clone(),
             limits,
-            postgres: Default::default(),
+            access: Arc::default(),
             threads: bridge::Threads::new(settings.pool_size),
             known: Arc::default(),
         };
         Self {
             known: connector.known.clone(),
+            access: connector.access.clone(),
             settings: settings.clone(),
             limits,
             pool: Pool::new(connector, settings.pool_size, limits.silence),
@@ -144,6 +156,9 @@ impl Database {
 
     /// Listens on a connection of its own. Only PostgreSQL can.
     pub async fn listen(&self) -> Result<postgres::Listener> {
-        postgres::Listener::open(&self.settings.endpoint, self.limits).await
+        let endpoint @ Endpoint::Postgres(server) = &self.settings.endpoint else {
+            return Err(Error::setup("only PostgreSQL sends notifications"));
+        };
+        self.access.sign_in.with(endpoint, postgres::Listener::open(server, &self.access.hosts, self.limits)).await
     }
 }

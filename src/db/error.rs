@@ -17,7 +17,9 @@ pub(super) fn fault_of_state(state: &str, message: &str) -> Fault {
     match (state.get(..2).unwrap_or_default(), state) {
         (_, "55P03" | "40001" | "40P01") => Fault::Busy,
         (_, "42P01" | "42703" | "42S02" | "42S22") => Fault::Missing,
-        (_, "25006") => Fault::Setup,
+        ("28", _) if !says("pg_hba.conf") => Fault::Denied,
+        // PgBouncer has one state for all its refusals.
+        (_, "08P01") if says("authentication failed") => Fault::Denied,
         // A column has changed its type under a prepared statement, which goes only with its connection.
         (_, "0A000") if says("cached plan") => Fault::Outage,
         ("22" | "23" | "27" | "44" | "45" | "P0", _) => Fault::Rejected,
@@ -34,7 +36,7 @@ pub(super) fn advised(state: &str, error: Error) -> Error {
     if state == "42501" || error.to_string().contains("command denied") {
         return error.advise("grant this user SELECT on the table, and the right to change what the trigger settles");
     }
-    if state.starts_with("28") {
+    if error.fault == Fault::Denied {
         return error.advise("check the user and the password");
     }
     error

@@ -48,6 +48,11 @@ pub trait Driver: Send {
     fn is_stale(&self) -> bool {
         false
     }
+
+    /// What `check` should say of the way to the database.
+    fn note(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// A connection on loan from the pool. Every call has a time limit, and dropping the session
@@ -67,6 +72,10 @@ impl Session {
 
     pub fn dialect(&self) -> &'static dyn Dialect {
         self.pooled.connection().dialect()
+    }
+
+    pub fn note(&self) -> Option<&'static str> {
+        self.pooled.connection().note()
     }
 
     /// False after a read that was broken off, or an outage.

@@ -5,20 +5,38 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use diesel::sql_types::BigInt;
-use diesel_async::{AsyncMysqlConnection, AsyncPgConnection, RunQueryDsl, SimpleAsyncConnection};
+use diesel_async::{AsyncMysqlConnection, RunQueryDsl, SimpleAsyncConnection};
 
 use super::migrate;
 use crate::config::{Config, Endpoint};
 use crate::db::pool::{Connect, Pooled, within};
 use crate::db::sqlite::AsyncSqliteConnection;
-use crate::db::{Limits, Sql, Statement, mysql, postgres, sqlite};
+use crate::db::{Hosts, Limits, SignIn, Sql, Statement, mysql, postgres, sqlite};
 use crate::model::{Error, Fault, Result};
 
 #[expect(clippy::large_enum_variant, reason = "there are only a few, and they stay in their pool")]
 pub enum Backend {
     Sqlite(AsyncSqliteConnection),
-    Postgres(AsyncPgConnection),
+    Postgres(postgres::Client),
     Mysql(AsyncMysqlConnection),
+}
+
+impl Backend {
+    async fn begin(&mut self, limits: Limits) -> Result<()> {
+        Ok(match self {
+            Self::Sqlite(connection) => connection.batch_execute("BEGIN IMMEDIATE").await,
+            Self::Postgres(client) => client.begin(None, "").await,
+            Self::Mysql(connection) => connection.batch_execute(&mysql::begin(limits, None)).await,
+        }?)
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        Ok(match self {
+            Self::Sqlite(connection) => connection.batch_execute("COMMIT").await,
+            Self::Postgres(client) => client.end(true).await,
+            Self::Mysql(connection) => connection.batch_execute(&mysql::end(true)).await,
+        }?)
+    }
 }
 
 /// Awaits one Diesel query, written once, on a [`Backend`].
@@ -26,7 +44,14 @@ macro_rules! on {
     ($backend:expr, |$connection:ident| $query:expr) => {
         match $backend {
             $crate::ledger::link::Backend::Sqlite($connection) => $query.await,
-            $crate::ledger::link::Backend::Postgres($connection) => $query.await,
+            $crate::ledger::link::Backend::Postgres(client) => match client.enter().await {
+                Ok(is_alone) => {
+                    let $connection = &mut client.inner;
+                    let result = $query.await;
+                    client.leave(is_alone, result).await
+                }
+                Err(error) => Err(error),
+            },
             $crate::ledger::link::Backend::Mysql($connection) => $query.await,
         }
     };
@@ -48,7 +73,8 @@ pub struct Connector {
     pub limits: Limits,
     pub synced: Arc<AtomicBool>,
     pub creates: bool,
-    pub postgres: postgres::Connector,
+    pub hosts: Hosts,
+    pub sign_in: SignIn,
 }
 
 impl Connector {
@@ -59,15 +85,22 @@ impl Connector {
             limits: Limits { lock_wait: silence / 2, ..Limits::new(silence, config.lease) },
             synced: Arc::new(config.relies_on_every_ledger_write().into()),
             creates: true,
-            postgres: postgres::Connector::default(),
+            hosts: Hosts::default(),
+            sign_in: SignIn::default(),
         }
     }
 
     async fn open(&self) -> Result<Backend> {
+        self.sign_in.with(&self.endpoint, self.dial()).await
+    }
+
+    async fn dial(&self) -> Result<Backend> {
         Ok(match &self.endpoint {
             Endpoint::Sqlite(path) => Backend::Sqlite(sqlite::connect(path, true, self.limits.lock_wait).await?),
-            Endpoint::Postgres(server) => Backend::Postgres(self.postgres.connect(server, self.limits).await?),
-            Endpoint::Mysql(server) => Backend::Mysql(mysql::connect(server, self.limits).await?),
+            Endpoint::Postgres(server) => {
+                Backend::Postgres(postgres::Client::connect(server, &self.hosts, self.limits).await?)
+            }
+            Endpoint::Mysql(server) => Backend::Mysql(mysql::connect(server, &self.hosts, self.limits).await?.0),
             Endpoint::Bridged(_) => unreachable!("`ledger.url` takes no ODBC or JDBC"),
         })
     }
@@ -192,18 +225,14 @@ impl Link {
     }
 
     pub async fn begin(&mut self) -> Result<()> {
-        let begin = match self.pooled.connection() {
-            Backend::Sqlite(_) => "BEGIN IMMEDIATE".into(),
-            Backend::Postgres(_) => "BEGIN".into(),
-            Backend::Mysql(_) => mysql::begin(self.limits, None),
-        };
         self.in_transaction = true;
-        run!(self, |c| c.batch_execute(&begin))
+        let begun = within(self.limits.silence, Box::pin(self.pooled.start().begin(self.limits))).await;
+        self.done(begun)
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        let commit = if self.is_mysql() { mysql::end(true) } else { "COMMIT".into() };
-        run!(self, |c| c.batch_execute(&commit))?;
+        let committed = within(self.limits.silence, Box::pin(self.pooled.start().commit())).await;
+        self.done(committed)?;
         self.in_transaction = false;
         Ok(())
     }

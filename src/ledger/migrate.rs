@@ -46,7 +46,10 @@ pub async fn bring_up_to_date(backend: &mut Backend) -> Result<()> {
     }
     let (place, lock, unlock) = match backend {
         Backend::Sqlite(_) => (0, "BEGIN IMMEDIATE", "COMMIT"),
-        Backend::Postgres(_) => (1, "BEGIN; SELECT pg_advisory_xact_lock(32210693221411948)", "COMMIT"),
+        Backend::Postgres(client) => {
+            client.begin(None, "").await?;
+            (1, "SELECT pg_advisory_xact_lock(32210693221411948)", "")
+        }
         Backend::Mysql(_) => (2, "DO GET_LOCK('rowcall_migration', 600)", "DO RELEASE_LOCK('rowcall_migration')"),
     };
     for statement in [lock, "CREATE TABLE IF NOT EXISTS rowcall_version (version INTEGER NOT NULL PRIMARY KEY)"] {
@@ -61,5 +64,8 @@ pub async fn bring_up_to_date(backend: &mut Backend) -> Result<()> {
         let note = diesel::insert_into(versions::rowcall_version).values(versions::version.eq(number));
         on!(&mut *backend, |c| note.execute(c))?;
     }
-    Ok(on!(backend, |c| c.batch_execute(unlock))?)
+    Ok(match backend {
+        Backend::Postgres(client) => client.end(true).await,
+        other => on!(other, |c| c.batch_execute(unlock)),
+    }?)
 }

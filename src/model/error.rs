@@ -19,6 +19,8 @@ pub enum Fault {
     Altered,
     /// A setting or a right is wrong. Retry with back-off, as someone may mend it.
     Setup,
+    /// The server refuses the password. Trying it again and again could lock the account.
+    Denied,
     /// Going on would do harm. Stop the trigger.
     Halt,
     /// Another runner has taken the lease over. Leave its rows alone.

@@ -18,6 +18,7 @@ cases!(everywhere_both_claims: a_status_column_loses_no_change);
 cases!(native: a_queue_loses_no_row, a_cursor_loses_no_newest_state, a_query_loses_no_row, a_shadow_loses_no_change_and_keeps_each_keys_order, a_ring_loses_no_key);
 cases!(native_with_tools: lanes_of_workers_that_read_ahead_keep_each_keys_order);
 cases!(native_both_claims: without_faults_nothing_arrives_twice);
+cases!(postgres: nothing_is_lost_through_a_pooler, nothing_is_lost_across_a_failover);
 cases!(postgres: a_broken_id_check_is_caught, a_broken_recovery_is_caught);
 
 const STATUS: &str = "status-column = status\nevents = insert, update\n";
@@ -28,8 +29,20 @@ const SHADOW: &str = "source = shadow\nevents = insert, update\n";
 const UNRELIABLE: &str = r#"sleep 0.02
 [ -e faults ] && case $ROWCALL_FIRING_ID in *0) exit 1 ;; *[0-3]1) exit 75 ;; *[0-3]2) exit 65 ;; *[0-1]3) kill -9 $PPID; exit 1 ;; esac"#;
 
+/// How the runners, the ledger and the application reach the database.
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Route {
+    #[default]
+    Direct,
+    /// PgBouncer in transaction mode.
+    Pooler,
+    /// Two hosts, of which the standby is promoted halfway.
+    Failover,
+}
+
 #[derive(Default)]
 struct Chaos {
+    route: Route,
     settings: String,
     faults: usize,
     /// A safeguard to switch off.
@@ -100,7 +113,7 @@ impl Chaos {
     }
 
     /// Returns when each fault came.
-    fn wreak(&self, rig: &Rig, server: Option<&PrivateServer>) -> Vec<SystemTime> {
+    fn wreak(&self, rig: &Rig, server: Option<&PrivateServer>, standby: Option<&PrivateServer>) -> Vec<SystemTime> {
         let (mut rng, mut times) = (fastrand::Rng::with_seed(42), Vec::new());
         // Each runner, with the times to wake it and then to replace it, once it has frozen.
         let mut runners: Vec<(Running, Option<Instant>)> = (0..3).map(|_| (self.runner(rig, &mut rng), None)).collect();
@@ -126,9 +139,12 @@ impl Chaos {
             });
             if let Some(server) = server.filter(|_| times.len() >= restart_at) {
                 server.act("crash");
-                server.act("start");
+                match standby {
+                    Some(standby) => standby.promote(),
+                    None => drop(server.act("start")),
+                }
                 rig.reconnect();
-                restart_at += 25;
+                restart_at = if standby.is_some() { usize::MAX } else { restart_at + 25 };
             }
             std::thread::sleep(Duration::from_millis(20));
         }
@@ -141,11 +157,25 @@ impl Chaos {
     fn run(&self, mut rig: Rig) -> Findings {
         let restarts = self.faults > 0
             && self.broken.is_empty()
-            && (self.settings == STATUS || self.faults > 20)
+            && (self.settings == STATUS || self.faults > 20 || self.route == Route::Failover)
             && rig.is_native();
         let server = restarts.then(|| rig.on_private_server()).flatten();
         rig.sql("CREATE TABLE orders (id INTEGER NOT NULL PRIMARY KEY, stamp INTEGER, status INTEGER)");
-        let ledger = if rig.is_native() { own_ledger(&rig).0 } else { String::new() };
+        let ledger = rig.is_native().then(|| own_ledger(&rig).1);
+        let standby = server.as_ref().filter(|_| self.route == Route::Failover).map(PrivateServer::with_standby);
+        let pooler = (self.route == Route::Pooler).then(|| rig.pgbouncer("transaction"));
+        let routed = |url: &str| match (&standby, &pooler) {
+            (Some(standby), _) => standby.before(url),
+            (_, Some((_, pooled))) => {
+                format!("{}/{}", pooled.rsplit_once('/').unwrap().0, url.rsplit_once('/').unwrap().1)
+            }
+            _ => url.into(),
+        };
+        let url = routed(&rig.url);
+        let mut ledger = ledger.map(|ledger| format!("/ledger.url = {}\n", routed(&ledger))).unwrap_or_default();
+        if self.route != Route::Direct {
+            ledger += &format!("/connection.db.url = {url}\n");
+        }
         let (claim, lease) =
             (if rig.optimistic { "claim = optimistic" } else { "" }, if self.faults > 0 { 1 } else { 30 });
         rig.configure(&format!(
@@ -162,13 +192,18 @@ impl Chaos {
         let (record, clock, done) = (Record::default(), AtomicI64::new(1), AtomicBool::new(false));
         let times = std::thread::scope(|scope| {
             for writer in 0..2 {
-                let (url, clock, record, done) = (rig.url.clone(), &clock, &record, &done);
+                let (url, clock, record, done) = (url.clone(), &clock, &record, &done);
                 scope.spawn(move || write(&url, writer, clock, record, done));
             }
-            let times = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.wreak(&rig, server.as_ref())));
+            let times = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                self.wreak(&rig, server.as_ref(), standby.as_ref())
+            }));
             done.store(true, Relaxed);
             times.unwrap()
         });
+        if let Some((server, standby)) = server.as_ref().zip(standby.as_ref()) {
+            rig.move_to(rig.url.replace(&server.url, &standby.url));
+        }
         std::fs::remove_file(rig.path("faults")).ok();
         for _ in 0..2 {
             until("the rest is drained", || {
@@ -264,6 +299,19 @@ fn lanes_of_workers_that_read_ahead_keep_each_keys_order(rig: Rig) {
         let chaos = Chaos { every_change: source == SHADOW, ..chaos };
         assert_eq!(chaos.loses_nothing(Rig::new(rig.engine, rig.way, false)).out_of_order, 0);
     }
+}
+
+fn nothing_is_lost_by(route: Route, rig: Rig) {
+    Chaos { route, ..Chaos::of(STATUS) }.loses_nothing(Rig::new(rig.engine, rig.way, false));
+    assert_eq!(Chaos { route, every_change: true, ..Chaos::of(SHADOW) }.loses_nothing(rig).out_of_order, 0);
+}
+
+fn nothing_is_lost_through_a_pooler(rig: Rig) {
+    nothing_is_lost_by(Route::Pooler, rig);
+}
+
+fn nothing_is_lost_across_a_failover(rig: Rig) {
+    nothing_is_lost_by(Route::Failover, rig);
 }
 
 fn without_faults_nothing_arrives_twice(rig: Rig) {

@@ -34,7 +34,7 @@ impl Failure {
     }
 
     pub fn of_connecting(self, settings: &Bridge) -> Error {
-        let fault = self.fault.unwrap_or(if self.state.starts_with("28") { Fault::Setup } else { Fault::Outage });
+        let fault = self.fault.unwrap_or(if self.state.starts_with("28") { Fault::Denied } else { Fault::Outage });
         self.error(settings, fault)
     }
 

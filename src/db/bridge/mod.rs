@@ -23,7 +23,7 @@ pub use worker::Threads;
 use super::dialect::RESULT;
 use super::session::RowStream;
 use super::{Column, Dialect, Driver, Limits, Sql, pages, plain};
-use crate::config::{Api, Bridge};
+use crate::config::{Api, Bridge, Password, Secret};
 use crate::model::{Isolation, Result, Row};
 use failure::Failure;
 use parameter::Parameter;
@@ -39,13 +39,15 @@ pub struct Connection {
 }
 
 fn connect(settings: &Bridge, limits: Limits) -> Result<Box<dyn Transport>, Failure> {
+    let password = settings.password.as_ref().map(Password::read).transpose().map_err(Failure::setup)?;
+    let password = password.as_ref().map(Secret::expose);
     Ok(match &settings.api {
         #[cfg(feature = "odbc")]
-        Api::Odbc => Box::new(odbc::Odbc::connect(settings, limits)?),
+        Api::Odbc => Box::new(odbc::Odbc::connect(settings, password, limits)?),
         #[cfg(not(feature = "odbc"))]
         Api::Odbc => unreachable!("without the feature, the configuration refuses ODBC"),
         Api::Jdbc { classpath, driver } => {
-            Box::new(jdbc::Jdbc::connect(settings, classpath, driver.as_deref(), limits)?)
+            Box::new(jdbc::Jdbc::connect(settings, password, classpath, driver.as_deref(), limits)?)
         }
     })
 }

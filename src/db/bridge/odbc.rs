@@ -51,10 +51,9 @@ impl From<odbc_api::Error> for Failure {
 }
 
 impl Odbc {
-    pub fn connect(settings: &Bridge, limits: Limits) -> Result<Self, Failure> {
+    pub fn connect(settings: &Bridge, password: Option<&str>, limits: Limits) -> Result<Self, Failure> {
         // Of two attributes with one name, the first counts.
-        let given =
-            [("UID", settings.user.as_deref()), ("PWD", settings.password.as_ref().map(|password| password.expose()))];
+        let given = [("UID", settings.user.as_deref()), ("PWD", password)];
         let given =
             given.into_iter().filter_map(|(name, value)| Some(format!("{name}={};", escape_attribute_value(value?))));
         // MariaDB's driver reads on past the length that it is given, up to a NUL.

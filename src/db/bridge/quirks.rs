@@ -68,7 +68,7 @@ impl Quirks {
 
     pub fn settings(self) -> Vec<String> {
         self.split(&match self.name {
-            DialectName::Postgres => postgres::settings(self.limits),
+            DialectName::Postgres => postgres::settings::of_session(self.limits),
             DialectName::Mysql => mysql::settings(self.limits),
             DialectName::Sqlite => format!("PRAGMA busy_timeout = {}", sqlite::lock_wait(self.limits).as_millis()),
             _ => self.vendor().settings.into(),
@@ -78,7 +78,11 @@ impl Quirks {
     /// None leaves it to the driver's own call.
     pub fn begin(self, isolation: Option<Isolation>) -> Option<String> {
         match self.name {
-            DialectName::Postgres => Some(postgres::begin(self.limits, isolation)),
+            DialectName::Postgres => Some(format!(
+                "{}; {}",
+                postgres::settings::begin(isolation),
+                postgres::settings::of_writing(self.limits)
+            )),
             DialectName::Mysql => Some(mysql::begin(self.limits, isolation)),
             DialectName::Sqlite => Some("BEGIN IMMEDIATE".into()),
             _ => None,

@@ -1,51 +1,72 @@
-use diesel_async::{AsyncMysqlConnection, SimpleAsyncConnection};
-use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts};
+use std::panic::AssertUnwindSafe;
 
-use crate::config::{Server, Tls, TlsMode};
+use diesel_async::{AsyncMysqlConnection, SimpleAsyncConnection};
+use futures_util::FutureExt;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, DriverError, OptsBuilder};
+
+use super::relay::Relay;
+use crate::config::{Host, Role, Secret, Server, TlsMode};
 use crate::db::error::{from_sqlstate, with_causes};
-use crate::db::{Limits, tls};
+use crate::db::hosts::Standing;
+use crate::db::{Hosts, Limits};
 use crate::model::{Error, Result};
 
-pub(super) async fn dial(server: &Server) -> Result<Conn> {
-    let socket = server.host.starts_with('/').then_some(&server.host);
+pub(super) async fn dial(server: &Server, host: &Host) -> Result<Conn> {
+    let password = server.password_for(host).map_err(Error::setup)?;
     let options = OptsBuilder::default()
-        .ip_or_hostname(&server.host)
-        .tcp_port(server.port)
-        .socket(socket)
+        .ip_or_hostname(host.address.map_or(host.name.clone(), |address| address.to_string()))
+        .tcp_port(host.port)
         .db_name(server.database.as_ref())
         .user(server.user.as_ref())
-        .pass(server.password.as_ref().map(|password| password.expose()))
+        .pass(password.as_ref().map(Secret::expose))
         .client_found_rows(true)
         .stmt_cache_size(0)
         .prefer_socket(false);
-    let secure =
-        (server.tls.mode != TlsMode::Disable && socket.is_none()).then(|| ssl_options(&server.tls)).transpose()?;
-    let mut result = Conn::new(options.clone().ssl_opts(secure.clone())).await;
-    match (&result, server.tls.mode) {
-        (Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)), TlsMode::Prefer | TlsMode::Allow) => {
-            result = Conn::new(options).await
-        }
-        // The driver's own switch for passing over the host name has no effect. Asking for a name
-        // that the certificate has comes to the same: its chain is checked again.
-        (Err(error), TlsMode::VerifyCa) => {
-            if let Some(name) = presented_name(&with_causes(error)) {
-                result = Conn::new(
-                    options.ssl_opts(secure.map(|secure| secure.with_danger_tls_hostname_override(Some(name)))),
-                )
-                .await;
-            }
-        }
-        _ => {}
+    let over_socket = |path: &str| options.clone().socket(Some(path)).enable_cleartext_plugin(server.allows_cleartext);
+    if host.is_socket() {
+        return sign_in(over_socket(&host.name)).await;
     }
-    result.map_err(|error| explain(&error))
+    let relay = if server.tls.mode == TlsMode::Disable { None } else { Relay::to(host, &server.tls).await? };
+    let Some(relay) = relay else { return sign_in(options).await };
+    let path = relay.path().to_owned();
+    let (relayed, signed_in) = tokio::join!(relay.start(), sign_in(over_socket(&path)));
+    match relayed {
+        // As the mode allows, go on in plain text if the two sides share no TLS.
+        Err(error) if server.tls.mode < TlsMode::Require && error.to_string().contains("TLS handshake") => {
+            sign_in(options).await
+        }
+        // The driver knows why it left, and the relay knows why the server did.
+        Err(error) if signed_in.as_ref().is_err_and(|own| own.fault == crate::model::Fault::Outage) => Err(error),
+        _ => signed_in,
+    }
 }
 
-pub async fn connect(server: &Server, limits: Limits) -> Result<AsyncMysqlConnection> {
-    let connection = dial(server).await?;
+async fn sign_in(options: OptsBuilder) -> Result<Conn> {
+    // The driver panics where a method, such as PARSEC, gets no password.
+    let connected = AssertUnwindSafe(Conn::new(options)).catch_unwind().await;
+    connected
+        .map_err(|_| Error::setup("the driver could not sign in; check that there is a password"))?
+        .map_err(|error| explain(&error))
+}
+
+/// With the host that was chosen.
+pub async fn connect(server: &Server, hosts: &Hosts, limits: Limits) -> Result<(AsyncMysqlConnection, Host)> {
+    let reach = |host| async move {
+        let mut connection = dial(server, host).await?;
+        let is_read_only = server.role != Role::Any
+            && connection
+                .query_first("SELECT CAST(@@read_only AS CHAR) NOT IN ('0', 'OFF')")
+                .await
+                .map_err(|error| explain(&error))?
+                == Some(true);
+        Ok(((connection, host), Standing { is_standby: is_read_only, is_read_only }))
+    };
+    let (connection, host) = hosts.connect(server, limits, reach).await?;
     let mut connection =
         AsyncMysqlConnection::try_from(connection).await.map_err(|error| Error::outage(with_causes(&error)))?;
     connection.batch_execute(&settings(limits)).await?;
-    Ok(connection)
+    Ok((connection, host.clone()))
 }
 
 pub fn settings(limits: Limits) -> String {
@@ -59,34 +80,20 @@ pub fn settings(limits: Limits) -> String {
          /*!80003 , information_schema_stats_expiry = 0 */ /*M!100318 , in_predicate_conversion_threshold = 0 */")
 }
 
-fn ssl_options(tls: &Tls) -> Result<SslOpts> {
-    let identity = tls
-        .certificate
-        .clone()
-        .zip(tls.key.clone())
-        .map(|(certificate, key)| ClientIdentity::new(certificate.into(), key.into()));
-    let options = SslOpts::default().with_client_identity(identity);
-    if !tls::verifies(tls) {
-        return Ok(options.with_danger_accept_invalid_certs(true));
-    }
-    let roots = tls::authorities(tls)?.into_iter().map(|certificate| certificate.to_vec().into()).collect();
-    Ok(options.with_root_certs(roots).with_disable_built_in_roots(true))
-}
-
-/// A name from rustls's "certificate is only valid for DnsName("db.example")".
-fn presented_name(error: &str) -> Option<String> {
-    let (_, names) = error.split_once("only valid for ")?;
-    let (name, _) = names.split_once('(')?.1.split_once(')')?;
-    Some(name.trim_matches('"').replace('*', "any"))
-}
-
 pub(super) fn explain(error: &mysql_async::Error) -> Error {
-    match (error, with_causes(error)) {
-        (mysql_async::Error::Server(error), _) => from_sqlstate(&error.state, &error.message),
-        (mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer), _) => {
-            Error::setup("the server does not offer TLS, which `ssl-mode` asks for")
+    const OTHERS: &str =
+        "give it mysql_native_password, caching_sha2_password, ed25519 or parsec, or connect over ODBC or JDBC";
+    match error {
+        mysql_async::Error::Server(error) => from_sqlstate(&error.state, &error.message),
+        mysql_async::Error::Driver(DriverError::UnknownAuthPlugin { name }) => {
+            Error::setup(format!("this user signs in by `{name}`, which rowcall does not speak; {OTHERS}"))
         }
-        (_, text) if text.contains("certificate") => Error::setup(text).advise("check `ssl-ca` and the host name"),
-        (_, text) => Error::outage(crate::db::error::plainly(&text)),
+        mysql_async::Error::Driver(DriverError::MysqlOldPasswordDisabled) => {
+            Error::setup(format!("this user signs in by `mysql_old_password`, which is unsafe; {OTHERS}"))
+        }
+        mysql_async::Error::Driver(DriverError::CleartextPluginDisabled) => Error::setup(
+            "the server asks for the password as it is (`mysql_clear_password`); add `allowCleartextPasswords=true` to the URL, and connect by TLS or a socket",
+        ),
+        _ => Error::outage(crate::db::error::plainly(&with_causes(error))),
     }
 }

@@ -6,6 +6,7 @@ mod ddl;
 mod dialect;
 mod grants;
 mod members;
+mod relay;
 mod result;
 mod server;
 mod triggers;
@@ -22,8 +23,8 @@ pub(super) use dialect::Mysql as MysqlDialect;
 
 use super::session::RowStream;
 use super::statement::{AnyRow, Decode, Preparer};
-use super::{Dialect, Driver, Limits, Sql};
-use crate::config::Server;
+use super::{Dialect, Driver, Hosts, Limits, Sql};
+use crate::config::{Host, Server};
 use crate::model::{Isolation, Result, Value};
 
 pub struct Connection {
@@ -31,6 +32,7 @@ pub struct Connection {
     preparer: Preparer,
     limits: Limits,
     server: Server,
+    host: Host,
 }
 
 /// The two timeouts are what frees the locks of a frozen runner. Outside a transaction they
@@ -48,13 +50,9 @@ pub fn end(commit: bool) -> String {
 }
 
 impl Connection {
-    pub async fn open(server: &Server, limits: Limits) -> Result<Self> {
-        Ok(Self {
-            inner: connect(server, limits).await?,
-            preparer: Preparer::default(),
-            limits,
-            server: server.clone(),
-        })
+    pub async fn open(server: &Server, hosts: &Hosts, limits: Limits) -> Result<Self> {
+        let (inner, host) = connect(server, hosts, limits).await?;
+        Ok(Self { inner, preparer: Preparer::default(), limits, server: server.clone(), host })
     }
 }
 
@@ -82,7 +80,7 @@ impl Driver for Connection {
     }
 
     async fn result_columns(&mut self, query: &str) -> Result<Vec<super::Column>> {
-        result::columns(&self.server, query).await
+        result::columns(&self.server, &self.host, query).await
     }
 
     async fn run(&mut self, statement: &str) -> Result<()> {

@@ -1,9 +1,12 @@
 use diesel_async::{AsyncPgConnection, SimpleAsyncConnection};
 use futures_util::StreamExt;
 
-use crate::config::Endpoint;
-use crate::db::Limits;
+use super::client::{Client, reach};
+use super::dial::dial;
+use super::pooler;
+use crate::config::Server;
 use crate::db::pool::within;
+use crate::db::{Hosts, Limits};
 use crate::model::{Error, Result};
 
 /// A connection that listens on the channel `rowcall`.
@@ -13,12 +16,25 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub async fn open(endpoint: &Endpoint, limits: Limits) -> Result<Self> {
-        let Endpoint::Postgres(server) = endpoint else {
-            return Err(Error::setup("only PostgreSQL sends notifications"));
-        };
+    pub async fn open(server: &Server, hosts: &Hosts, limits: Limits) -> Result<Self> {
         let open = async {
-            let mut connection = super::Connector::default().connect(server, limits).await?;
+            let mut reached = reach(server, hosts, limits).await?;
+            if reached.is_pooled {
+                let shares = async {
+                    pooler::shares_sessions(&mut reached.dialled, &mut dial(server, reached.host, limits).await?).await
+                };
+                // A pool with no room for a second client has not mixed up two.
+                match tokio::time::timeout(limits.silence / 4, shares).await {
+                    Ok(Ok(true)) => {
+                        return Err(Error::setup(
+                            "a pooler in transaction mode passes no notification on, so rows wait for `interval`; connect to the server itself or to a pool in session mode, or set `wake = poll`",
+                        ));
+                    }
+                    Ok(Ok(false)) => {}
+                    _ => reached.dialled.ask("").await.map(drop)?,
+                }
+            }
+            let mut connection = Client::take_over(reached, server, limits).await?.inner;
             connection.batch_execute("LISTEN rowcall").await?;
             Ok(Self { connection, limits })
         };

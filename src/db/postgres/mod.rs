@@ -1,49 +1,45 @@
 //! PostgreSQL, through diesel-async.
 
 mod catalog;
-mod connect;
+mod client;
 mod ddl;
+mod dial;
 mod dialect;
 mod encoding;
 mod functions;
 mod listen;
 mod plpgsql;
 mod policies;
+mod pooler;
 mod record;
+pub(super) mod settings;
 
 use async_trait::async_trait;
-use diesel::deserialize;
+use diesel::deserialize::{self, QueryableByName};
 use diesel::pg::{Pg, PgValue};
-use diesel_async::{AsyncPgConnection, RunQueryDsl, SimpleAsyncConnection};
+use diesel_async::{AsyncConnectionCore, RunQueryDsl, SimpleAsyncConnection};
 use futures_util::StreamExt;
 use tokio_postgres::types::Type;
 
-pub use connect::Connector;
-pub(super) use connect::settings;
+pub use client::Client;
 pub(super) use dialect::Postgres;
 pub use listen::Listener;
 
 use super::session::RowStream;
 use super::statement::{AnyRow, Decode, Preparer};
-use super::{Dialect, Driver, Limits, Sql};
+use super::{Dialect, Driver, Hosts, Limits, Sql};
+use crate::config::Server;
 use crate::model::{Isolation, Result, Value};
 
 pub struct Connection {
-    inner: AsyncPgConnection,
+    client: Client,
     preparer: Preparer,
     limits: Limits,
 }
 
-pub(super) fn begin(limits: Limits, isolation: Option<Isolation>) -> String {
-    let level = isolation.map(|level| format!(" ISOLATION LEVEL {}", level.sql())).unwrap_or_default();
-    let timeout = limits.silence.as_millis().min(1 << 30);
-    // `install`'s database triggers know rowcall's own writes by this setting, which ends with the transaction.
-    format!("BEGIN{level}; SET LOCAL statement_timeout = {timeout}; SET LOCAL rowcall.writing = on")
-}
-
 impl Connection {
-    pub fn new(inner: AsyncPgConnection, limits: Limits) -> Self {
-        Self { inner, preparer: Preparer::default(), limits }
+    pub async fn open(server: &Server, hosts: &Hosts, limits: Limits) -> Result<Self> {
+        Ok(Self { client: Client::connect(server, hosts, limits).await?, preparer: Preparer::default(), limits })
     }
 }
 
@@ -54,28 +50,53 @@ impl Driver for Connection {
     }
 
     async fn query<'a>(&'a mut self, sql: Sql) -> Result<RowStream<'a>> {
-        let rows = self.preparer.statement(sql.generalised()).load_stream::<AnyRow>(&mut self.inner).await?;
-        Ok(rows.map(|row| Ok(row?.0)).boxed())
+        let (statement, client) = (self.preparer.statement(sql.generalised()), &mut self.client);
+        let is_alone = client.enter().await?;
+        let rows = match client.inner.load(statement).await {
+            Ok(rows) => rows.map(|row| AnyRow::build(&row?).map_err(diesel::result::Error::DeserializationError)),
+            Err(error) => return Ok(client.leave(is_alone, Err(error)).await?),
+        };
+        if !is_alone {
+            return Ok(rows.map(|row| Ok(row?.0)).boxed());
+        }
+        let next = |state: Option<(_, &'a mut Client)>| async move {
+            let (mut rows, client) = state?;
+            match StreamExt::next(&mut rows).await {
+                Some(Ok(AnyRow(row))) => Some((Ok(row), Some((rows, client)))),
+                last => {
+                    // Closes the statement while its session is still this client's.
+                    drop(rows);
+                    client.leave(true, last.transpose()).await.err().map(|error| (Err(error.into()), None))
+                }
+            }
+        };
+        Ok(futures_util::stream::unfold(Some((rows.boxed(), client)), next).boxed())
     }
 
     async fn execute(&mut self, sql: Sql) -> Result<u64> {
-        Ok(self.preparer.statement(sql.generalised()).execute(&mut self.inner).await? as u64)
+        let is_alone = self.client.enter().await?;
+        let count = self.preparer.statement(sql.generalised()).execute(&mut self.client.inner).await;
+        Ok(self.client.leave(is_alone, count).await? as u64)
     }
 
     async fn begin(&mut self, isolation: Option<Isolation>) -> Result<()> {
-        Ok(self.inner.batch_execute(&begin(self.limits, isolation)).await?)
+        Ok(self.client.begin(isolation, &settings::of_writing(self.limits)).await?)
     }
 
     async fn end(&mut self, commit: bool) -> Result<()> {
-        Ok(self.inner.batch_execute(if commit { "COMMIT" } else { "ROLLBACK" }).await?)
+        Ok(self.client.end(commit).await?)
     }
 
     async fn run(&mut self, statement: &str) -> Result<()> {
-        Ok(self.inner.batch_execute(statement).await?)
+        Ok(self.client.run(statement).await?)
     }
 
     async fn ping(&mut self) -> Result<()> {
-        Ok(self.inner.batch_execute("").await?)
+        Ok(self.client.inner.batch_execute("").await?)
+    }
+
+    fn note(&self) -> Option<&'static str> {
+        self.client.is_pooled().then_some("it leads through a pooler, so rowcall keeps nothing in a session")
     }
 }
 

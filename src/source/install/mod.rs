@@ -168,6 +168,7 @@ impl Context {
         let Some(settings) = self.trigger.table().filter(|_| self.trigger.wake == Wake::Notify) else {
             return Ok(None);
         };
+        self.database.listen().await?;
         let session = &mut self.database.session().await?;
         let Some(table) = session.find_table(&settings.name).await? else { return Ok(None) };
         let triggers = Plan::new(session)?.ddl.triggers(session, Some(&table)).await?;

@@ -4,6 +4,7 @@
 mod cases;
 mod app;
 mod java;
+mod pooler;
 mod process;
 mod proxy;
 mod received;

@@ -46,16 +46,46 @@ impl PrivateServer {
         server
     }
 
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Stops this PostgreSQL, and gives a copy of its files another port and `settings`.
+    fn copy(&self, settings: &str) -> Self {
+        self.act("stop");
+        let copy = Self { engine: self.engine, options: self.options, folder: open_folder(), url: String::new() };
+        let (folder, port) = (copy.folder(), free_port());
+        assert!(Command::new("cp").arg("-a").arg(self.folder().join(".")).arg(folder).status().unwrap().success());
+        std::fs::write(folder.join("port"), port.to_string()).unwrap();
+        std::fs::write(folder.join("data/postgresql.auto.conf"), format!("port = {port}\n{settings}\n")).unwrap();
+        copy
+    }
+
     /// Stops this PostgreSQL, and starts a copy of its files on another port, as a promoted replica is.
     pub fn move_to_a_copy(&self) -> Self {
-        self.act("stop");
-        let mut copy = Self { engine: self.engine, options: self.options, folder: open_folder(), url: String::new() };
-        let (folder, port) = (copy.folder.path(), free_port());
-        assert!(Command::new("cp").arg("-a").arg(self.folder.path().join(".")).arg(folder).status().unwrap().success());
-        std::fs::write(folder.join("port"), port.to_string()).unwrap();
-        std::fs::write(folder.join("data/postgresql.auto.conf"), format!("port = {port}\n")).unwrap();
+        let mut copy = self.copy("");
         copy.url = copy.act("start");
         copy
+    }
+
+    /// Restarts this PostgreSQL with a standby, which each commit waits for.
+    pub fn with_standby(&self) -> Self {
+        let mut standby = self.copy(&format!("primary_conninfo = '{}'", self.url));
+        std::fs::write(standby.folder().join("data/standby.signal"), "").unwrap();
+        std::fs::write(self.folder().join("data/postgresql.auto.conf"), "synchronous_standby_names = '*'\n").unwrap();
+        self.act("start");
+        standby.url = standby.act("start");
+        standby
+    }
+
+    /// `url`, with this server as the first of its hosts, for whichever can write.
+    pub fn before(&self, url: &str) -> String {
+        let own = self.url.rsplit_once('@').unwrap().1;
+        format!("{}?target_session_attrs=read-write", url.replace('@', &format!("@{own},")))
+    }
+
+    pub fn promote(&self) {
+        super::App::connect(&format!("{}/postgres", self.url)).sql("SELECT pg_promote()");
     }
 
     /// `start`, `stop` or `crash`.

@@ -13,6 +13,7 @@ use crate::db::bridge::Failure;
 pub fn connect(
     env: &mut JNIEnv,
     settings: &Bridge,
+    password: Option<&str>,
     classpath: &[PathBuf],
     class: Option<&str>,
     limits: Limits,
@@ -28,7 +29,7 @@ pub fn connect(
         None => guarded(env, |env| declared(env, &loader))?,
     };
     for driver in &drivers {
-        if let Some(connection) = guarded(env, |env| open(env, driver, settings, limits))? {
+        if let Some(connection) = guarded(env, |env| open(env, driver, settings, password, limits))? {
             return Ok(connection);
         }
     }
@@ -80,13 +81,17 @@ fn next<'a>(env: &mut JNIEnv<'a>, enumeration: &JObject) -> Java<Option<JObject<
 }
 
 /// None if the URL is another driver's.
-fn open(env: &mut JNIEnv, driver: &JObject, settings: &Bridge, limits: Limits) -> Java<Option<GlobalRef>> {
+fn open(
+    env: &mut JNIEnv,
+    driver: &JObject,
+    settings: &Bridge,
+    password: Option<&str>,
+    limits: Limits,
+) -> Java<Option<GlobalRef>> {
     let seconds = limits.silence.as_secs().clamp(1, 3600) as i32;
     env.call_static_method("java/sql/DriverManager", "setLoginTimeout", "(I)V", &[seconds.into()])?;
     let properties = env.new_object("java/util/Properties", "()V", &[])?;
-    for (name, value) in
-        [("user", settings.user.as_deref()), ("password", settings.password.as_ref().map(|password| password.expose()))]
-    {
+    for (name, value) in [("user", settings.user.as_deref()), ("password", password)] {
         let Some(value) = value else { continue };
         let (name, value) = (env.new_string(name)?, env.new_string(value)?);
         let put = "(Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";

@@ -29,12 +29,13 @@ pub struct Jdbc {
 impl Jdbc {
     pub fn connect(
         settings: &Bridge,
+        password: Option<&str>,
         classpath: &[PathBuf],
         driver: Option<&str>,
         limits: Limits,
     ) -> Result<Self, Failure> {
         let mut env = jvm::attach()?;
-        let connection = connect::connect(&mut env, settings, classpath, driver, limits)?;
+        let connection = connect::connect(&mut env, settings, password, classpath, driver, limits)?;
         let mut jdbc = Self { env, connection, is_isolated: false };
         jdbc.set_auto_commit(true)?;
         // Not every engine has this level.

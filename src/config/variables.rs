@@ -1,0 +1,37 @@
+//! Tells which of the variables that the configuration has read may hold a secret.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use super::Endpoint;
+
+#[derive(Default)]
+pub struct Variables {
+    secret: BTreeSet<String>,
+    /// With their values. They may be the password, or only the host.
+    in_urls: BTreeMap<String, String>,
+}
+
+impl Variables {
+    pub fn note(&mut self, group: &str, key: &str, name: &str, value: &str) {
+        match (group, key) {
+            ("connection", "url") | ("global", "ledger.url") => drop(self.in_urls.insert(name.into(), value.into())),
+            ("connection", "password") | ("global", "web.token") => drop(self.secret.insert(name.into())),
+            ("trigger", _) if key == "http.url" || key.starts_with("http.header.") => {
+                self.secret.insert(name.into());
+            }
+            _ => {}
+        }
+    }
+
+    pub fn secret_among(mut self, endpoints: &[&Endpoint]) -> BTreeSet<String> {
+        let is_plain = |value: &str| {
+            value.starts_with('/') && Path::new(value).exists()
+                || endpoints.iter().any(|endpoint| endpoint.shows(value))
+        };
+        self.secret.extend(self.in_urls.into_iter().filter(|(_, value)| !is_plain(value)).map(|(name, _)| name));
+        // Every process has these, and scripts break without them.
+        self.secret.retain(|name| !["HOME", "USER", "LOGNAME", "HOSTNAME", "PATH", "TMPDIR"].contains(&name.as_str()));
+        self.secret
+    }
+}

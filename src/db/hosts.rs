@@ -1,0 +1,73 @@
+//! Chooses among a server's hosts, and so follows a failover.
+
+use std::sync::Mutex;
+
+use super::Limits;
+use super::pool::within;
+use crate::config::{Host, Role, Server};
+use crate::model::{Error, Fault, Result};
+
+/// What a host says of itself.
+#[derive(Debug, Clone, Copy)]
+pub struct Standing {
+    pub is_standby: bool,
+    pub is_read_only: bool,
+}
+
+impl Standing {
+    /// Why it will not do.
+    fn objection(self, role: Role) -> Option<&'static str> {
+        match role {
+            Role::ReadWrite if self.is_read_only => Some("it is read-only"),
+            Role::ReadOnly if !self.is_read_only => Some("it is not read-only"),
+            Role::Primary | Role::PreferPrimary if self.is_standby => Some("it is a standby"),
+            Role::Standby | Role::PreferStandby if !self.is_standby => Some("it is not a standby"),
+            _ => None,
+        }
+    }
+}
+
+/// The host that served last is tried first, so that all connections see the same data and a dead
+/// host is waited for once.
+#[derive(Default)]
+pub struct Hosts(Mutex<Option<usize>>);
+
+impl Hosts {
+    pub async fn connect<'a, T, F>(&self, server: &'a Server, limits: Limits, dial: impl Fn(&'a Host) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<(T, Standing)>>,
+    {
+        let mut order = Vec::from_iter(0..server.hosts.len());
+        if server.shuffles_hosts {
+            fastrand::shuffle(&mut order);
+        }
+        let last = *self.0.lock().expect("no panic under the lock");
+        order.sort_by_key(|place| Some(*place) != last);
+        let share = limits.silence / order.len() as u32;
+        let (mut errors, mut second_best) = (Vec::new(), None);
+        for place in order {
+            let host = &server.hosts[place];
+            match within(server.connect_timeout.unwrap_or(share).min(share), dial(host)).await {
+                Ok((connection, standing)) => match standing.objection(server.role) {
+                    None => {
+                        *self.0.lock().expect("no panic under the lock") = Some(place);
+                        return Ok(connection);
+                    }
+                    Some(_) if matches!(server.role, Role::PreferPrimary | Role::PreferStandby) => {
+                        second_best.get_or_insert(connection);
+                    }
+                    Some(objection) => errors.push((host, Error::outage(objection))),
+                },
+                Err(error) if error.fault == Fault::Denied => return Err(error),
+                Err(error) => errors.push((host, error)),
+            }
+        }
+        second_best.ok_or_else(|| match errors.as_slice() {
+            [(_, error)] => error.clone(),
+            all => {
+                let each = Vec::from_iter(all.iter().map(|(host, error)| format!("{host}: {error}")));
+                Error::outage(format!("no host will do ({})", each.join("; ")))
+            }
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! TLS for MySQL's driver, which cannot be given rowcall's check of certificates. The driver talks
+//! to a socket in this process, and the relay passes that on to the server, encrypted.
+
+use std::sync::Arc;
+
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpStream, UnixListener, UnixStream};
+use tokio_rustls::TlsConnector;
+
+use crate::config::{Host, Tls, TlsMode};
+use crate::db::error::plainly;
+use crate::db::tls;
+use crate::model::{Error, Result};
+
+/// The bit of `CLIENT_SSL`, in the second byte of the capabilities.
+const HAS_TLS: u8 = 0x08;
+/// A request for TLS is this much of the answer to the greeting.
+const REQUEST_BYTES: usize = 32;
+const BUFFER_BYTES: usize = 64 << 10;
+const OK: u8 = 0x00;
+const REFUSED: u8 = 0xFF;
+
+pub struct Relay {
+    server: TcpStream,
+    greeting: Packet,
+    connector: TlsConnector,
+    name: ServerName<'static>,
+    listener: UnixListener,
+    path: String,
+}
+
+struct Packet {
+    number: u8,
+    payload: Vec<u8>,
+}
+
+impl Packet {
+    async fn read(from: &mut (impl AsyncRead + Unpin)) -> std::io::Result<Self> {
+        let header = from.read_u32_le().await?;
+        let mut payload = vec![0; header as usize & 0xFF_FFFF];
+        from.read_exact(&mut payload).await?;
+        Ok(Self { number: (header >> 24) as u8, payload })
+    }
+
+    /// The request for TLS takes a number that the driver knows nothing of, so later ones shift.
+    async fn write(&self, to: &mut (impl AsyncWrite + Unpin), shift: i8) -> std::io::Result<()> {
+        let header = self.payload.len() as u32 | u32::from(self.number.wrapping_add_signed(shift)) << 24;
+        to.write_all(&[&header.to_le_bytes(), self.payload.as_slice()].concat()).await?;
+        to.flush().await
+    }
+
+    /// In a greeting, the capabilities come 13 bytes after the server's version.
+    fn offers_tls(&self) -> bool {
+        let version_end = self.payload.iter().position(|byte| *byte == 0).unwrap_or(self.payload.len());
+        self.payload.get(version_end + 15).is_some_and(|capabilities| capabilities & HAS_TLS != 0)
+    }
+}
+
+impl Relay {
+    /// None if the server has no TLS, and the mode can do without.
+    pub async fn to(host: &Host, tls: &Tls) -> Result<Option<Self>> {
+        let address = host.address.map_or(host.name.clone(), |address| address.to_string());
+        let mut server = TcpStream::connect((address, host.port)).await?;
+        server.set_nodelay(true)?;
+        let greeting = Packet::read(&mut server).await?;
+        match greeting.payload.as_slice() {
+            [REFUSED, _, _, message @ ..] => return Err(Error::outage(String::from_utf8_lossy(message))),
+            _ if greeting.offers_tls() => {}
+            _ if tls.mode < TlsMode::Require => return Ok(None),
+            _ => return Err(Error::setup("the server does not offer TLS, which `ssl-mode` asks for")),
+        }
+        let name = host.name.clone().try_into().map_err(|_| Error::setup("TLS cannot be had with this host name"))?;
+        // A name that starts with a NUL is in no folder.
+        let path = format!("\0rowcall-{}", uuid::Uuid::now_v7());
+        let connector = Arc::new(tls::for_databases(tls)?).into();
+        Ok(Some(Self { server, greeting, connector, name, listener: UnixListener::bind(&path)?, path }))
+    }
+
+    /// Where the driver is to connect.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// Returns after the sign-in. The relaying goes on until either side closes.
+    pub async fn start(mut self) -> Result<()> {
+        let mut driver = own_connection(&self.listener).await?;
+        self.greeting.write(&mut driver, 0).await?;
+        let mut answer = Packet::read(&mut driver).await?;
+        answer.payload[1] |= HAS_TLS;
+        Packet { number: answer.number, payload: answer.payload[..REQUEST_BYTES].into() }
+            .write(&mut self.server, 0)
+            .await?;
+        let mut server =
+            self.connector.connect(self.name, self.server).await.map_err(|error| match error.to_string() {
+                text if text.contains("certificate") => Error::setup(text).advise("check `ssl-ca` and the host name"),
+                text => Error::outage(format!("in the TLS handshake: {}", plainly(&text))),
+            })?;
+        answer.write(&mut server, 1).await?;
+        loop {
+            let said = Packet::read(&mut server).await.map_err(|error| Error::outage(plainly(&error.to_string())))?;
+            said.write(&mut driver, -1).await?;
+            match said.payload.as_slice() {
+                [OK | REFUSED, ..] => break,
+                // caching_sha2_password knows the password, and OK follows.
+                [1, 3] => {}
+                _ => Packet::read(&mut driver).await?.write(&mut server, 1).await?,
+            }
+        }
+        tokio::spawn(async move {
+            tokio::io::copy_bidirectional_with_sizes(&mut driver, &mut server, BUFFER_BYTES, BUFFER_BYTES).await.ok()
+        });
+        Ok(())
+    }
+}
+
+/// Any process may knock at the socket.
+async fn own_connection(listener: &UnixListener) -> std::io::Result<UnixStream> {
+    loop {
+        let (stream, _) = listener.accept().await?;
+        if stream.peer_cred()?.pid() == Some(std::process::id().cast_signed()) {
+            return Ok(stream);
+        }
+    }
+}
