@@ -96,13 +96,14 @@ fn max_rows_zero_takes_all_in_one_firing_from_a_file(rig: Rig) {
 }
 
 fn max_bytes_ends_a_batch_and_a_larger_row_goes_alone(rig: Rig) {
-    rig.orders(&[1; 6]);
-    rig.sql(&format!("UPDATE orders SET item = '{}' WHERE id = 4", "&".repeat(150)));
+    rig.orders(&[1; 20]);
+    let large = [4, 11, 17];
+    rig.sql(&format!("UPDATE orders SET item = '{}' WHERE id IN (4, 11, 17)", "&".repeat(150)));
     rig.trigger("max-bytes = 300");
     rig.once().exits(0);
-    assert_eq!(rig.ids(), numbered(6));
-    assert!(rig.batches().contains(&vec![4]));
-    assert!(rig.firings().iter().all(|firing| firing.payload.len() <= 300 || firing.ids() == [4]));
+    assert_eq!(rig.ids(), numbered(20));
+    assert!(large.iter().all(|id| rig.batches().contains(&vec![*id])));
+    assert!(rig.firings().iter().all(|firing| firing.payload.len() <= 300 || large.contains(&firing.ids()[0])));
 }
 
 fn columns_where_and_order_by_shape_the_payload(rig: Rig) {

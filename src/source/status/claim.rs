@@ -292,6 +292,8 @@ impl Reader for Claim<'_> {
         // The rows that did not fit go back to waiting, and are the next.
         if sink.more && pick.only.is_none() {
             self.source.sweep.lock().await.move_to(sink.last().map(|last| last.key.clone()));
+            // Until this batch is settled they are claimed, and the next would pass them.
+            self.rules.reads_ahead = false;
         }
         sink.lift_limits();
         for (item, error) in std::mem::take(&mut self.refused) {
