@@ -1,12 +1,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use super::{Done, Failure, output};
 use crate::config::{Config, Trigger};
@@ -23,7 +23,7 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Instead, prove this connection's engine on a scratch table, which is created and dropped
+    /// Instead, prove this connection's engine on scratch tables, which are created and dropped
     #[arg(long, value_name = "CONNECTION", conflicts_with = "triggers")]
     probe: Option<String>,
     /// Only these [default: all]
@@ -71,13 +71,15 @@ async fn probe(config: &Config, name: &str, json: bool) -> Done {
     let unknown =
         || super::usage(format!("there is no connection `{name}`{}", did_you_mean(name, config.connections.keys())));
     let settings = config.connections.get(name).ok_or_else(unknown)?;
-    // The application's side must keep its lock for as long as rowcall's waits.
-    let [own, other] = [config.lease, Duration::MAX].map(|lease| Database::new(settings, lease));
     let (mut terms, mut interrupts) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = async {
+    let stop = CancellationToken::new();
+    let stopper = stop.clone();
+    tokio::spawn(async move {
         tokio::select! { _ = terms.recv() => (), _ = interrupts.recv() => () }
-    };
-    let steps = operate::probe(&own, &other, stop).await;
+        stopper.cancel();
+    });
+    super::logging::keep_to_debugging();
+    let steps = operate::probe(settings, config.lease, &stop).await;
     report(&Vec::from_iter(steps.into_iter().map(|(subject, finding)| Line { subject, finding })), json)
 }
 

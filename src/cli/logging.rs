@@ -33,6 +33,14 @@ pub fn start(config: &Config) {
     tracing_subscriber::registry().with(Levels).with(lines).try_init().ok();
 }
 
+/// For a command that runs the engine and reports by itself: no log, unless it is at `debug` or finer.
+pub fn keep_to_debugging() {
+    let general = &mut LEVELS.write().expect("no panic under the lock").0;
+    if *general < LevelFilter::DEBUG {
+        *general = LevelFilter::OFF;
+    }
+}
+
 fn filter(level: LogLevel) -> LevelFilter {
     match level {
         LogLevel::Off => LevelFilter::OFF,

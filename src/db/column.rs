@@ -114,10 +114,22 @@ impl Column {
         matches!(self.automatic, Automatic::Stored | Automatic::Virtual)
     }
 
+    /// What it can hold as a status column. Oracle's plain NUMBER is no integer, but holds any.
+    pub fn room(&self) -> Option<RangeInclusive<i64>> {
+        self.range.clone().or((self.declared == "NUMBER").then_some(i64::MIN..=i64::MAX))
+    }
+
     pub fn is_numeric(&self) -> bool {
         matches!(self.kind, Kind::Integer | Kind::Decimal | Kind::Float)
             || matches!(self.kind, Kind::Dynamic | Kind::Tagged)
                 && (self.range.is_some() || (2..=8).contains(&self.jdbc_type))
+    }
+
+    pub fn cannot_be_found_again(&self) -> String {
+        format!(
+            "a row cannot be found again by the value that was read from {} ({}), so it would be sent for ever; choose other `key-columns` or `cursor.columns`, or another driver",
+            self.name, self.declared
+        )
     }
 
     /// A key that was kept while the column held numbers, for a column that may hold text by now.

@@ -54,6 +54,11 @@ pub trait Dialect: Debug + Send + Sync {
         Some(format!("({query}\n) {}", self.quote(RESULT)))
     }
 
+    /// A table as a statement names it whose columns are qualified.
+    fn aliased(&self, table: &Table) -> String {
+        table.reference.clone()
+    }
+
     fn lexis(&self) -> Lexis {
         Lexis::default()
     }
@@ -172,6 +177,18 @@ pub trait Dialect: Debug + Send + Sync {
         let Copies { table, action, count, .. } = *copies;
         self.change(session, &Change { table, action, rows: Rows::First(count, None), guard: &copies.condition() })
             .await
+    }
+
+    /// For a row that was looked for by `values` in vain: an error if it is there after all, because
+    /// the driver does not hand back a value as it is stored.
+    async fn require_findable(
+        &self,
+        _session: &mut Session,
+        _table: &Table,
+        _columns: &[Column],
+        _values: &[Value],
+    ) -> Result<()> {
+        Ok(())
     }
 
     /// The statement after which the rest of a transaction counts as the application's writes.

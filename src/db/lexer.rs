@@ -81,6 +81,18 @@ impl Lexis {
         format!("  {}", moved.collect::<String>())
     }
 
+    /// The columns that are whole terms of an ORDER BY.
+    pub fn sorted_by(self, order: &str) -> Vec<Identifier> {
+        let (mut tokens, mut depth) = (self.tokens(order), 0);
+        tokens.retain(|token| !matches!(token, Token::Blank(_)) && !token.is_word("ASC") && !token.is_word("DESC"));
+        let terms = tokens.split(|token| {
+            depth += i32::from(*token == Token::Symbol("(")) - i32::from(*token == Token::Symbol(")"));
+            depth == 0 && *token == Token::Symbol(",")
+        });
+        let is_name = |term: &&[Token]| term.iter().skip(1).step_by(2).all(|token| *token == Token::Symbol("."));
+        terms.filter(is_name).filter_map(|term| term.last()?.text().parse().ok()).collect()
+    }
+
     /// The statements between semicolons, leaving out the empty ones.
     pub fn statements(self, sql: &str) -> Vec<Vec<Token<'_>>> {
         let tokens = self.tokens(sql);
@@ -107,6 +119,12 @@ fn quote_end(sql: &str, quote: char, escapes: bool) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_whole_term_sorts_by_a_column() {
+        let names = Lexis::default().sorted_by("t.a DESC, f(x, b, y), -c, d COLLATE z, \"e\" -- f");
+        assert_eq!(Vec::from_iter(names.iter().map(|name| name.text.as_str())), ["a", "e"]);
+    }
 
     #[test]
     fn a_semicolon_in_quotes_or_comments_ends_no_statement() {

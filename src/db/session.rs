@@ -49,6 +49,11 @@ pub trait Driver: Send {
         false
     }
 
+    /// The engine and the driver, as a driver of the user's names them.
+    fn product(&self) -> Option<&str> {
+        None
+    }
+
     /// What `check` should say of the way to the database.
     fn note(&self) -> Option<&'static str> {
         None
@@ -72,6 +77,10 @@ impl Session {
 
     pub fn dialect(&self) -> &'static dyn Dialect {
         self.pooled.connection().dialect()
+    }
+
+    pub fn product(&self) -> Option<String> {
+        self.pooled.connection().product().map(String::from)
     }
 
     pub fn note(&self) -> Option<&'static str> {
@@ -173,7 +182,11 @@ impl Session {
         Ok(count.to_text().parse().unwrap_or(0))
     }
 
-    async fn count_read(&mut self, select: &Select<'_>, counts: impl Fn(Row) -> bool + Send + Sync) -> Result<u64> {
+    pub(super) async fn count_read(
+        &mut self,
+        select: &Select<'_>,
+        counts: impl Fn(Row) -> bool + Send + Sync,
+    ) -> Result<u64> {
         let mut count = 0;
         let note = |row| {
             count += u64::from(counts(row));

@@ -84,13 +84,14 @@ impl Table {
         Self::new(self.dialect, self.schema.as_deref(), name).reference
     }
 
+    /// Its name in a statement that qualifies its columns.
+    pub fn aliased(&self) -> String {
+        self.dialect.aliased(self)
+    }
+
     /// What goes after FROM, for a read of at most `limit` rows. None for a query that must run as written.
     pub(super) fn from(&self, limit: Option<usize>) -> Option<String> {
-        if self.shape == Shape::Query {
-            self.dialect.derived(&self.reference, limit)
-        } else {
-            Some(self.reference.clone())
-        }
+        if self.shape == Shape::Query { self.dialect.derived(&self.reference, limit) } else { Some(self.aliased()) }
     }
 
     /// The name that finds this very table again.

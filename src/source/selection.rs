@@ -63,7 +63,11 @@ impl Selection {
 
     /// The user's order, with the key to break ties.
     pub fn order(&self) -> Option<String> {
-        let terms: Vec<_> = self.order_by.iter().cloned().chain(order_of(&self.key)).collect();
+        // SQL Server refuses a column that is named twice.
+        let named = self.table.dialect.lexis().sorted_by(self.order_by.as_deref().unwrap_or_default());
+        let is_new = |column: &&Column| !named.iter().any(|name| self.table.dialect.means(name, &column.name));
+        let ties = Vec::from_iter(self.key.iter().filter(is_new).cloned());
+        let terms: Vec<_> = self.order_by.iter().cloned().chain(order_of(&ties)).collect();
         Some(terms.join(", ")).filter(|order| !order.is_empty())
     }
 

@@ -7,6 +7,7 @@ use crate::rig::{App, Engine, Rig, Rows, Way, repository, until};
 cases!(native_with_tools: chinook_copy_of_all_eleven_tables_agrees_row_for_row_and_follows_changes);
 
 cases!(postgres: chinook_gives_the_same_xml_over_odbc_and_jdbc);
+cases!(given: chinook_gives_the_same_xml_as_postgres);
 
 pub const TABLES: [&str; 11] = [
     "Album",
@@ -112,27 +113,74 @@ fn chinook_copy_of_all_eleven_tables_agrees_row_for_row_and_follows_changes(rig:
     assert_eq!(rig.numbers(&named(&rig, "SELECT COUNT(*) FROM PlaylistTrack WHERE status = 4")), [28]);
 }
 
-fn chinook_gives_the_same_xml_over_odbc_and_jdbc(mut rig: Rig) {
-    load(&rig);
+/// Each table's XML, once all its rows are marked.
+fn payloads(rig: &Rig, postgres: &Rig) -> [String; 11] {
     rig.executable("keep.sh", "#!/bin/sh\ncat >\"$ROWCALL_TRIGGER.xml\"\n");
-    let triggers = TABLES.map(|table| copying(&rig, table, "status-column = status\nscript = keep.sh")).concat();
-    let mut native = None;
-    for way in [Way::Native, Way::Jdbc]
-        .into_iter()
-        .chain([Way::Odbc, Way::OdbcGeneric].into_iter().filter(|_| cfg!(feature = "odbc")))
+    for table in TABLES {
+        rig.sql(&named(postgres, &format!("UPDATE {table} SET status = 1")));
+        rig.write(&format!("{table}.xml"), "");
+    }
+    let triggers = TABLES.map(|table| copying(postgres, table, "status-column = status\nscript = keep.sh")).concat();
+    rig.configure(&format!("{NO_OTHER}{triggers}\n/ledger.lease-seconds = 30"));
+    rig.once().exits(0);
+    let payloads = TABLES.map(|table| rig.read(&format!("{table}.xml")));
+    assert_eq!(payloads.concat().matches("<row>").count(), 15_607);
+    payloads
+}
+
+fn load_with_statuses(rig: &Rig) {
+    load(rig);
+    for table in TABLES {
+        rig.sql(&named(rig, &format!("ALTER TABLE {table} ADD status INTEGER")));
+    }
+}
+
+fn chinook_gives_the_same_xml_over_odbc_and_jdbc(mut rig: Rig) {
+    load_with_statuses(&rig);
+    let native = payloads(&rig, &rig);
+    for way in
+        [Way::Jdbc].into_iter().chain([Way::Odbc, Way::OdbcGeneric].into_iter().filter(|_| cfg!(feature = "odbc")))
     {
         rig.way = way;
-        for table in TABLES {
-            rig.sql(&named(
-                &rig,
-                &format!("ALTER TABLE {table} ADD IF NOT EXISTS status INTEGER; UPDATE {table} SET status = 1"),
-            ));
-            rig.write(&format!("{table}.xml"), "");
+        assert!(payloads(&rig, &rig) == native, "{way:?} differs");
+    }
+}
+
+/// Makes PostgreSQL's `table` in the given database, with its key and its rows.
+fn carry_over(postgres: &Rig, rig: &Rig, table: &str) {
+    let ask = |query: &str| Vec::from_iter(postgres.sql(query).into_iter().flatten().flatten());
+    let (text, time) = match rig.engine.vendor().unwrap().as_str() {
+        "sqlserver" => ("nvarchar", "datetime2"),
+        "oracle" => ("nvarchar2", "timestamp"),
+        _ => ("varchar", "timestamp"),
+    };
+    let columns = ask(&format!(
+        "SELECT attname || ' ' || format_type(atttypid, atttypmod) || CASE WHEN attnotnull THEN ' NOT NULL' ELSE '' END FROM pg_attribute WHERE attrelid = '{table}'::regclass AND attnum > 0 ORDER BY attnum"
+    ));
+    let key = ask(&format!(
+        "SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = '{table}'::regclass AND contype = 'p'"
+    ));
+    let definition = columns.join(", ").replace("character varying", text).replace("timestamp without time zone", time);
+    rig.sql(&format!("CREATE TABLE {table} ({definition}, {})", key[0]));
+    let literal = |(column, cell): (&String, Option<String>)| match cell {
+        None => "NULL".into(),
+        Some(cell) if column.contains("varying") => format!("N'{}'", cell.replace('\'', "''")),
+        Some(cell) if column.contains("timestamp") => {
+            format!("{} '{cell}'", if time == "timestamp" { time } else { "" })
         }
-        rig.configure(&format!("{NO_OTHER}{triggers}"));
-        rig.once().exits(0);
-        let payloads = TABLES.map(|table| rig.read(&format!("{table}.xml")));
-        assert_eq!(payloads.concat().matches("<row>").count(), 15_607);
-        assert!(*native.get_or_insert(payloads.clone()) == payloads, "{way:?} differs");
+        Some(number) => number,
+    };
+    let rows = postgres.sql(&format!("SELECT * FROM {table}")).into_iter();
+    rig.insert(table, rows.map(|row| format!("({})", Vec::from_iter(columns.iter().zip(row).map(literal)).join(", "))));
+}
+
+fn chinook_gives_the_same_xml_as_postgres(rig: Rig) {
+    let postgres = Rig::new(Engine::Postgres, Way::Native, false);
+    load_with_statuses(&postgres);
+    for table in TABLES {
+        carry_over(&postgres, &rig, &named(&postgres, table));
+    }
+    for ((given, wanted), table) in payloads(&rig, &postgres).iter().zip(payloads(&postgres, &postgres)).zip(TABLES) {
+        assert!(*given == wanted, "{table} differs");
     }
 }

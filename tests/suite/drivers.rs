@@ -1,31 +1,10 @@
-//! What is particular to ODBC and JDBC: finding the driver, secrets, a hung driver, and vendors' DDL.
+//! What is particular to ODBC and JDBC: finding the driver, secrets, and a hung driver.
 
 use crate::rig::{Engine, Line, Proxy, Rig, Way, until};
 
-cases!(everywhere: the_probe_proves_the_engine_and_leaves_nothing);
-cases!(h2: a_missing_jar_class_or_jvm_is_named_with_its_mend, an_oracle_number_is_an_integer_and_a_wider_scale_is_not);
+cases!(h2: a_missing_jar_class_or_jvm_is_named_with_its_mend);
 cases!(sqlite: odbc_names_a_missing_driver_or_says_how_to_get_odbc, keys_that_only_a_driver_uses_are_refused_without_one);
 cases!(bridged_servers: a_password_in_the_url_is_never_shown_or_stored, a_hung_driver_stops_only_its_own_triggers);
-cases!(modes: install_prints_the_vendors_ddl_with_a_caveat_and_runs_none);
-
-fn the_probe_proves_the_engine_and_leaves_nothing(rig: Rig) {
-    rig.orders(&[]);
-    rig.trigger("/connection.db.timeout = 4");
-    let probed = rig.rowcall(&["check", "--probe", "db", "--json"]).exits(0);
-    let steps: Vec<serde_json::Value> = serde_json::from_str(&probed.out).unwrap();
-    let of = |subject: &str| {
-        Vec::from_iter(
-            steps.iter().filter(|step| step["subject"] == subject).map(|step| step["severity"].as_str().unwrap()),
-        )
-    };
-    assert_eq!(["claiming", "settling", "dropping"].map(of).concat(), ["ok"; 3], "{steps:#?}");
-    let skips = matches!(rig.engine, Engine::Postgres | Engine::Mysql) && rig.way != Way::OdbcGeneric;
-    assert_eq!(of("a locked row"), [if skips { "ok" } else { "warning" }], "{steps:#?}");
-    assert!(of("a value").iter().filter(|severity| **severity == "ok").count() >= 4, "{steps:#?}");
-    assert!(rig.way == Way::OdbcGeneric || !of("a value").contains(&"warning"), "{steps:#?}");
-    let name = steps.last().unwrap()["message"].as_str().unwrap().trim_start_matches("dropped ");
-    assert!(rig.app().try_sql(&format!("SELECT * FROM {name}")).is_err());
-}
 
 fn a_missing_jar_class_or_jvm_is_named_with_its_mend(rig: Rig) {
     rig.orders(&[1]);
@@ -46,16 +25,6 @@ fn a_missing_jar_class_or_jvm_is_named_with_its_mend(rig: Rig) {
     without_java(&["check"]).exits(1).says("set JAVA_HOME");
     without_java(&["list-triggers"]).exits(0);
     assert_eq!(rig.statuses(), [1]);
-}
-
-fn an_oracle_number_is_an_integer_and_a_wider_scale_is_not(rig: Rig) {
-    rig.sql("CREATE TABLE orders (id NUMBER(10) PRIMARY KEY, status NUMBER(5), narrow NUMBER(4), price NUMBER(7,2))");
-    rig.sql("INSERT INTO orders VALUES (1, 1, 1, 1)");
-    for (column, exit, told) in [("narrow", 1, "too narrow"), ("price", 1, "not an integer"), ("status", 0, "fired")] {
-        rig.trigger(&format!("/connection.db.dialect = oracle\nstatus-column = {column}"));
-        rig.once().exits(exit).says(told);
-    }
-    assert_eq!((rig.lines(), rig.statuses()), (vec!["1|1|1|1.00".to_owned()], vec![0]));
 }
 
 fn odbc_names_a_missing_driver_or_says_how_to_get_odbc(rig: Rig) {
@@ -113,20 +82,4 @@ fn a_hung_driver_stops_only_its_own_triggers(rig: Rig) {
     proxy.set(Line::Open);
     rig.until_statuses(&[0]);
     until("the recovery is told", || runner.log().contains("recovered"));
-}
-
-fn install_prints_the_vendors_ddl_with_a_caveat_and_runs_none(rig: Rig) {
-    rig.orders(&[]);
-    let own = match rig.engine {
-        Engine::H2AsSqlServer => ["FROM inserted NEW LEFT JOIN deleted OLD", "\nGO\n"],
-        Engine::H2AsOracle => [":NEW.\"ID\"", "END;\n/"],
-        _ => ["REFERENCING OLD AS OLD_ROW NEW AS NEW_ROW", "END@"],
-    };
-    for source in ["status\nstatus-column = mark", "shadow\nshadow.when = new.id > 0", "ring"] {
-        rig.configure(&format!("table = orders\nevents = insert, update, delete\nsource = {source}"));
-        let printed = rig.rowcall(&["install", "t", "--print"]).exits(0).says(own[0]).says(own[1]);
-        assert!(printed.out.lines().next().unwrap().ends_with("has not been run on that engine."));
-        rig.rowcall(&["install", "t"]).exits(1).says("--print");
-    }
-    assert!(rig.app().try_sql("SELECT mark FROM orders").is_err());
 }

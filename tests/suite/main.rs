@@ -14,6 +14,7 @@ mod conformance;
 mod connections;
 #[cfg(feature = "failpoints")]
 mod crashes;
+mod dialects;
 mod drivers;
 mod failures;
 mod firing;
@@ -23,6 +24,7 @@ mod keys;
 mod locks;
 mod operation;
 mod outages;
+mod probe;
 mod runners;
 mod samples;
 mod schemas;

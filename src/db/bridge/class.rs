@@ -5,6 +5,9 @@ use bigdecimal::BigDecimal;
 use crate::db::Kind;
 use crate::model::Value;
 
+/// Oracle's scale of a number that may have any.
+pub const NO_SCALE: i64 = -127;
+
 /// How a column's values are fetched.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
@@ -26,7 +29,7 @@ pub enum Class {
 
 impl Class {
     /// The codes outside `java.sql.Types` are ODBC's, Microsoft's (-154, -155), Oracle's (100, 101,
-    /// -101, -102) and IBM's (-98).
+    /// -101, -102) and IBM's (-95 to -99, -350 to -370).
     pub fn of(code: i32, type_name: &str, scale: i64) -> Self {
         match (code, type_name.to_ascii_lowercase().as_str()) {
             (-11, _) | (_, "uuid" | "uniqueidentifier") => Self::Uuid,
@@ -35,6 +38,8 @@ impl Class {
             (16 | -7, _) | (_, "bool") => Self::Boolean,
             (-6 | 5 | 4 | -5, _) => Self::Integer,
             (2 | 3, _) => Self::Decimal(scale),
+            // Oracle's ODBC driver calls a NUMBER with no precision a float.
+            (-360, _) | (6 | 8, "number" | "decfloat") => Self::Decimal(NO_SCALE),
             (7 | 100, _) => Self::Single,
             (6 | 8 | 101, _) => Self::Double,
             (-2 | -3 | -4 | 2004 | -98, _) => Self::Binary,
@@ -69,6 +74,11 @@ impl Class {
             (Self::ZonedTimestamp, _) => 2014,
             (Self::Text, -8) => -15,
             (Self::Text, -10) => -16,
+            (Self::Text, -99) => 2005,
+            (Self::Text, -350) => 2011,
+            (Self::Text, -370 | -152) => 2009,
+            (Self::Binary, -98) => 2004,
+            (Self::Decimal(_), 6 | 8 | -360) => 2,
             _ => code,
         }
     }

@@ -34,15 +34,19 @@ impl Failure {
     }
 
     pub fn of_connecting(self, settings: &Bridge) -> Error {
-        let fault = self.fault.unwrap_or(if self.state.starts_with("28") { Fault::Denied } else { Fault::Outage });
+        // Microsoft's and Oracle's JDBC drivers tell it only by their numbers, and IBM's CLI by its message.
+        let is_denied = self.state.starts_with("28")
+            || [18456, 18486, 18487, 18488, -30082].contains(&self.code)
+            || ["ORA-01017", "ORA-28000", "ORA-28001", "Login failed"].iter().any(|words| self.message.contains(words));
+        let fault = self.fault.unwrap_or(if is_denied { Fault::Denied } else { Fault::Outage });
         self.error(settings, fault)
     }
 
     pub fn of_statement(self, settings: &Bridge, quirks: Quirks) -> Error {
         let fault = self.fault.or(quirks.fault_of(self.code, &self.message)).unwrap_or(match self.state.as_str() {
             // A time limit, a lock's time limit, or a deadlock.
-            "HYT00" | "57014" | "57033" | "XCL52" => Fault::Busy,
-            state if state.starts_with("40") => Fault::Busy,
+            "HYT00" | "HY008" | "57014" | "57033" | "XCL52" => Fault::Busy,
+            state if state.starts_with("40") || self.message.contains("lock timeout") => Fault::Busy,
             "42704" | "42X04" | "42X05" | "42S03" | "42S04" => Fault::Missing,
             // The connection is known to be alive.
             state => Some(fault_of_state(state, &self.message))

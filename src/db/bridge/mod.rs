@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use class::Class;
+pub use class::{Class, NO_SCALE};
 pub use transport::{Described, Lookup};
 pub use worker::Threads;
 
@@ -35,6 +35,7 @@ pub struct Connection {
     worker: Worker,
     settings: Arc<Bridge>,
     quirks: Quirks,
+    product: String,
     in_transaction: bool,
 }
 
@@ -62,7 +63,8 @@ impl Connection {
         };
         let (product, worker) = opening.await.map_err(|failure: Failure| failure.of_connecting(&settings))?;
         let quirks = Quirks::of(settings.dialect, &product, limits);
-        let mut connection = Self { worker, settings, quirks, in_transaction: false };
+        let product = format!("{} through {}", product.name, product.driver);
+        let mut connection = Self { worker, settings, quirks, product, in_transaction: false };
         // An older release, or an engine that only imitates this one, may lack any of them.
         for statement in quirks.settings() {
             connection.run(&statement).await.ok();
@@ -84,7 +86,7 @@ impl Connection {
         let text = sql.pieces().flat_map(|(text, value)| [text, if value.is_some() { "?" } else { "" }]).collect();
         Statement {
             text,
-            parameters: sql.binds().iter().map(Parameter::of).collect(),
+            parameters: sql.binds().iter().map(|bind| Parameter::of(bind, self.quirks.vendor().lacks_bigint)).collect(),
             most: sql.most(),
             seconds: self.quirks.seconds(self.in_transaction),
             needs_transaction: self.quirks.streams_only_in_transactions() && !self.in_transaction && !sql.is_reusable(),
@@ -101,6 +103,10 @@ impl Connection {
 impl Driver for Connection {
     fn dialect(&self) -> &'static dyn Dialect {
         self.quirks.dialect()
+    }
+
+    fn product(&self) -> Option<&str> {
+        Some(&self.product)
     }
 
     async fn query<'a>(&'a mut self, sql: Sql) -> Result<RowStream<'a>> {

@@ -13,16 +13,22 @@ pub enum Parameter {
     /// Digits, perhaps with a sign and a point.
     Decimal(String),
     Text(String),
+    /// For a column in the national character set, which may hold more than the database's own.
+    NationalText(String),
     Binary(Box<[u8]>),
     /// In ISO 8601.
     Temporal(Class, String),
 }
 
 impl Parameter {
-    pub fn of(bind: &Bind) -> Self {
+    /// With `lacks_bigint`, a wide integer goes as a decimal.
+    pub fn of(bind: &Bind, lacks_bigint: bool) -> Self {
         let class = bind.jdbc_type.map(|code| Class::of(code, "", 0));
         match (&bind.value, class) {
             (Value::Bool(flag), _) => Self::Boolean(*flag),
+            (Value::Integer(number), _) if lacks_bigint && i32::try_from(*number).is_err() => {
+                Self::Decimal(number.to_string())
+            }
             (Value::Integer(number), _) => Self::Integer(*number),
             (Value::Real(number), Some(Class::Single)) => Self::Single(*number as f32),
             (Value::Real(number), _) => Self::Double(*number),
@@ -30,6 +36,7 @@ impl Parameter {
                 Self::Decimal(digits.to_string())
             }
             (Value::Bytes(bytes) | Value::BadText(bytes), _) => Self::Binary(bytes.clone()),
+            (value, Some(Class::Text)) if !value.to_text().is_ascii() => Self::NationalText(value.to_text().into()),
             (value, class) => {
                 let text = value.to_text();
                 class

@@ -6,6 +6,9 @@ use crate::db::plain::{self, Vendor};
 use crate::db::{Dialect, Limits, mysql, postgres, sqlite};
 use crate::model::{Fault, Isolation};
 
+/// Also for a trigger's RAISE, whose words are the user's.
+const SQLITE_CONSTRAINT: i32 = 19;
+
 /// What the product name of each engine holds.
 const PRODUCTS: [(&str, DialectName); 9] = [
     ("sql server", DialectName::Sqlserver),
@@ -111,8 +114,8 @@ impl Quirks {
 
     pub fn fault_of(self, code: i32, message: &str) -> Option<Fault> {
         match self.name {
-            DialectName::Sqlite => sqlite::fault_of(message),
-            _ => self.vendor().errors.iter().find(|(codes, _)| codes.contains(&code)).map(|(_, fault)| *fault),
+            DialectName::Sqlite => sqlite::fault_of(message).or((code == SQLITE_CONSTRAINT).then_some(Fault::Rejected)),
+            _ => (self.vendor().errors)(code),
         }
     }
 }

@@ -18,6 +18,8 @@ pub struct Statement {
 pub struct Product {
     pub name: String,
     pub quote: Option<char>,
+    /// For people.
+    pub driver: String,
 }
 
 /// A catalog call. Both APIs give each one's columns in the same order.
@@ -57,7 +59,11 @@ pub struct Described {
 
 impl Described {
     pub fn class(&self) -> Class {
-        Class::of(self.code, &self.type_name, self.scale)
+        match (self.code, self.size) {
+            // No binary float has so many digits or bits, but Oracle's NUMBER does.
+            (6, 38 | 126) => Class::Decimal(super::NO_SCALE),
+            _ => Class::of(self.code, &self.type_name, self.scale),
+        }
     }
 }
 
@@ -68,6 +74,8 @@ pub trait Transport {
     /// Reads on for as long as `take` returns true.
     fn query(&mut self, statement: &Statement, take: &mut dyn FnMut(Row) -> bool) -> Result<(), Failure>;
 
+    /// Takes every result, and returns the last count. A database trigger's counts come before the
+    /// statement's own, and its error may come after them.
     fn execute(&mut self, statement: &Statement) -> Result<u64, Failure>;
 
     /// Runs a statement unprepared, and drops any result.

@@ -97,12 +97,18 @@ impl Copying<'_> {
 
     /// `shadow` is how the statement names the table, and `values` are by quoted column.
     pub fn insert(&self, shadow: &str, event: &str, values: impl IntoIterator<Item = (String, String)>) -> String {
+        let (names, values) = self.lists(event, values);
+        format!("INSERT INTO {shadow} ({names})\n    VALUES ({values})")
+    }
+
+    /// The columns and the values of that statement.
+    pub fn lists(&self, event: &str, values: impl IntoIterator<Item = (String, String)>) -> (String, String) {
         let own = [
             (self.event_column.clone(), format!("'{event}'")),
             (self.table_column.clone(), self.shadow.dialect.literal(&self.table_name)),
         ];
         let (names, values): (Vec<_>, Vec<_>) = own.into_iter().chain(values).unzip();
-        format!("INSERT INTO {shadow} ({})\n    VALUES ({})", names.join(", "), values.join(", "))
+        (names.join(", "), values.join(", "))
     }
 }
 

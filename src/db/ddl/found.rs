@@ -143,6 +143,8 @@ pub struct Site {
     /// For new triggers.
     pub enabled: Enabled,
     pub definer: Option<Account>,
+    /// See `Ddl::signatures`. Only `install` asks for them.
+    pub signatures: Vec<(String, String)>,
 }
 
 impl Site {

@@ -14,7 +14,7 @@ pub use fingerprint::Fingerprint;
 pub use found::{Enabled, Found, Member, Site};
 pub(super) use found::{names, read_triggers};
 pub use row_trigger::{Body, RowTrigger, respelled, row_triggers};
-pub(super) use row_trigger::{block, differs};
+pub(super) use row_trigger::{block, differs, marking_body};
 
 use super::{Column, Session, Table};
 use crate::config::Account;
@@ -86,6 +86,11 @@ pub struct Exclusion {
 pub trait Ddl: Send + Sync {
     fn type_of(&self, kind: Type) -> &'static str;
 
+    /// For a status column that needs no more than 32 bits.
+    fn status_type(&self) -> &'static str {
+        "INTEGER"
+    }
+
     /// A type that holds whatever `column` does, with none of its constraints.
     fn roomy_type(&self, column: &Column) -> String {
         column.declared.clone()
@@ -124,9 +129,13 @@ pub trait Ddl: Send + Sync {
         )
     }
 
+    fn drop_column(&self, table: &Table, column: &Column) -> Vec<String> {
+        vec![format!("ALTER TABLE {} DROP COLUMN {}", table.reference, column.quoted)]
+    }
+
     /// For `Storage::Copies`.
-    fn retype(&self, _table: &Table, _column: &Column, _to: &str) -> Option<String> {
-        None
+    fn retype(&self, _table: &Table, _column: &Column, _to: &str) -> Vec<String> {
+        Vec::new()
     }
 
     fn index(&self, table: &Table, column: &str, name: &str) -> Vec<Step> {
@@ -139,6 +148,16 @@ pub trait Ddl: Send + Sync {
 
     /// The condition that a column's new value is not its old one, byte for byte.
     fn changed(&self, column: &Column) -> String;
+
+    /// The condition that an update which also sets the status has written to `column`.
+    fn written(&self, column: &Column) -> String {
+        self.changed(column)
+    }
+
+    /// A part of a key as a ring's slot takes it.
+    fn in_slot(&self, _column: &Column, value: String) -> String {
+        value
+    }
 
     fn any_changed(&self, columns: &[Column]) -> String {
         let changes: Vec<_> = columns.iter().map(|column| self.changed(column)).collect();
@@ -160,6 +179,16 @@ pub trait Ddl: Send + Sync {
     }
 
     fn create_triggers(&self, capture: &Capture<'_>, site: &Site) -> Result<Vec<Step>>;
+
+    /// Whether a new trigger takes the place of one with its name, which is then not dropped first.
+    fn replaces_triggers(&self) -> bool {
+        false
+    }
+
+    /// For triggers that look at the catalog as they fire: each column's name, and how they will find it described.
+    async fn signatures(&self, _session: &mut Session, _table: &Table) -> Result<Vec<(String, String)>> {
+        Ok(Vec::new())
+    }
 
     fn drop_triggers(&self, found: &[Found]) -> Vec<Step> {
         found
@@ -187,6 +216,16 @@ pub trait Ddl: Send + Sync {
     /// Whether a failure within an exclusion takes all of it back.
     fn is_transactional(&self) -> bool {
         false
+    }
+
+    /// A group of statements as a script has them, so that a failure stops it, and takes back what can be.
+    fn batches(&self, statements: Vec<String>) -> Vec<String> {
+        statements
+    }
+
+    /// What a script first tells the database's own client.
+    fn directive(&self) -> Option<&'static str> {
+        None
     }
 
     /// A statement as the database's own client reads it from a file.

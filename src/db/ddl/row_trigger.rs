@@ -1,6 +1,6 @@
 //! A capture as plain row triggers, which name every column that they need.
 //!
-//! SQL Server, Oracle and Db2 get these. They are also format 1 on the built-in databases, which is
+//! Oracle and Db2 get these. They are also format 1 on the built-in databases, which is
 //! recognised by this very text.
 
 use super::{Capture, Copying, Ddl, Marking, Slotting, Work};
@@ -40,7 +40,7 @@ pub fn row_triggers<'a>(ddl: &dyn Ddl, capture: &'a Capture<'_>) -> Vec<RowTrigg
 
 /// An update counts unless it changes the status alone, which is all that rowcall writes, and all
 /// that marking a row by hand does.
-fn marking_body<'a>(
+pub fn marking_body<'a>(
     ddl: &dyn Ddl,
     marking: &'a Marking,
     event: Event,
@@ -50,7 +50,7 @@ fn marking_body<'a>(
     if event == Event::Insert {
         return (None, Body::Assign(column, on_insert.clone()));
     }
-    let changes: String = marking.data.iter().map(|column| format!("\n      OR {}", ddl.changed(column))).collect();
+    let changes: String = marking.data.iter().map(|column| format!("\n      OR {}", ddl.written(column))).collect();
     let status = counts
         .map_or(on_update.clone(), |counts| format!("CASE WHEN {counts} THEN {on_update} ELSE {on_other_update} END"));
     (Some(format!("(NOT ({}){changes})", ddl.changed(column))), Body::Assign(column, status))
@@ -76,7 +76,7 @@ fn slotting_statements(ddl: &dyn Ddl, slotting: &Slotting<'_>, event: Event) -> 
         let values: Vec<_> = slotting
             .key
             .iter()
-            .map(|place| (place.fitting().into(), format!("{row}.{}", place.column.quoted)))
+            .map(|place| (place.fitting().into(), ddl.in_slot(&place.column, format!("{row}.{}", place.column.quoted))))
             .collect();
         slotting.fill(slotting.references(), event.index() + 1, &values, condition)
     };

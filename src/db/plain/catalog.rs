@@ -2,7 +2,7 @@
 
 use super::Vendor;
 use super::vendors::{Case, Locking};
-use crate::db::bridge::{Class, Described, Lookup};
+use crate::db::bridge::{Class, Described, Lookup, NO_SCALE};
 use crate::db::{Column, Dialect, Kind, Select, Session, Shape, Table, sql};
 use crate::model::{Error, Fault, Identifier, Result, Row, TableName, Value};
 
@@ -86,24 +86,33 @@ pub async fn describe(vendor: &Vendor, session: &mut Session, name: &TableName) 
         table.shape = Shape::View;
     }
     let mut columns = session.look_up(Lookup::Columns(schema.clone(), name.replace('\\', "_"))).await?;
-    columns.retain(|row| row[2] == found[2] && schema_of(row) == schema);
-    // A view has neither, and some drivers have no such calls.
-    let mut optional = async |lookup| match session.look_up(lookup).await {
-        Err(error) if error.fault == Fault::Setup => Ok(Vec::new()),
-        rows => rows,
+    // Babelfish spells the name in its list of tables in lower case.
+    let is_own = |row: &Row| row[2].to_text().eq_ignore_ascii_case(&name) && schema_of(row) == schema;
+    let has_exact = columns.iter().any(|row| is_own(row) && row[2] == found[2]);
+    columns.retain(|row| is_own(row) && (row[2] == found[2] || !has_exact));
+    let key = session.look_up(Lookup::PrimaryKey(schema.clone(), name.clone())).await;
+    // They only tell what is worth a warning.
+    let indexes = match session.look_up(Lookup::Indexes(schema, name)).await {
+        Err(error) if error.fault == Fault::Setup => Vec::new(),
+        rows => rows?,
     };
-    let key = optional(Lookup::PrimaryKey(schema.clone(), name.clone())).await?;
-    let indexes = optional(Lookup::Indexes(schema, name)).await?;
+    // Each part of the key, with its place.
+    let key: Vec<[Value; 2]> = match key {
+        Err(error) if error.fault == Fault::Setup && (table.shape == Shape::View || is_no_such_call(&error)) => {
+            unique_index(&indexes).map(|part| [part[8].clone(), part[7].clone()]).collect()
+        }
+        key => key?.iter().map(|part| [part[3].clone(), part[4].clone()]).collect(),
+    };
     let number = |value: &Value| value.to_text().parse::<i64>().unwrap_or(0);
     let columns = columns.iter().map(|row| {
         let (name, type_name) = (row[3].to_text().into(), row[5].to_text().into());
         // Oracle's NUMBER with no precision has no scale either.
-        let scale = if row[8] == Value::Null { -1 } else { number(&row[8]) };
+        let scale = if row[8] == Value::Null { NO_SCALE } else { number(&row[8]) };
         let described = Described { name, type_name, code: number(&row[4]) as i32, size: number(&row[6]), scale };
         let mut column = column(vendor, vendor, &table.name, &described);
         column.nullable = row[10] != Value::Integer(0);
         column.indexed = indexes.iter().any(|index| index[8] == row[3] && number(&index[7]) == 1);
-        (column, key.iter().find(|part| part[3] == row[3]).map_or(0, |part| number(&part[4])))
+        (column, key.iter().find(|[name, _]| *name == row[3]).map_or(0, |[_, place]| number(place)))
     });
     table.set_columns(columns.collect());
     table.is_lockable = vendor.locking != Locking::None && {
@@ -114,18 +123,42 @@ pub async fn describe(vendor: &Vendor, session: &mut Session, name: &TableName) 
     Ok(Some(table))
 }
 
+fn is_no_such_call(error: &Error) -> bool {
+    let text = error.to_string().to_lowercase();
+    ["im001", "hyc00", "0a000", "support", "implement"].iter().any(|word| text.contains(word))
+}
+
+/// The parts of the index that stands for the key, for a driver that names none, as Access's does not.
+fn unique_index(indexes: &[Row]) -> impl Iterator<Item = &Row> {
+    let unique = || indexes.iter().filter(|part| part[5] != Value::Null && !part[3].is_true());
+    let chosen = unique().find(|part| part[5].to_text() == "PrimaryKey").or(unique().next());
+    unique().filter(move |part| chosen.is_some_and(|chosen| chosen[5] == part[5]))
+}
+
+/// The type as DDL must spell it. Drivers leave its size out, or leave empty brackets for it.
+fn declared(vendor: &Vendor, found: &Described, class: Class) -> String {
+    let name = found.type_name.trim_end_matches(" identity");
+    let (lower, size) = (name.to_lowercase(), found.size);
+    let size = match found.code {
+        _ if size <= 0 || name.replace("()", "").contains('(') => return name.replace("()", ""),
+        2 | 3 if found.scale >= 0 && !lower.contains("money") => format!("({size},{})", found.scale),
+        1 | 12 | -15 | -9 | -8 | -3 | -2 | -95 | -96 if class != Class::Uuid => format!("({size})"),
+        // Db2's hold 1 MB and six digits unless they say more.
+        _ if vendor.name == super::DB2.name && lower.ends_with("lob") => format!("({size})"),
+        93 if vendor.name == super::DB2.name && found.scale > 6 => format!("({})", found.scale),
+        _ => String::new(),
+    };
+    let bare = name.replace(" ()", "").replace("()", "");
+    let (first, rest) = bare.split_at(bare.find(" FOR ").unwrap_or(bare.len()));
+    format!("{first}{size}{rest}")
+}
+
 pub fn column(dialect: &dyn Dialect, vendor: &Vendor, table: &str, found: &Described) -> Column {
-    let (name, lower) = (found.type_name.trim_end_matches(" identity"), found.type_name.to_lowercase());
+    let lower = found.type_name.to_lowercase();
     // Oracle's ODBC driver gives such a column no code of its own.
     let hides_zone = found.class() == Class::Timestamp && lower.contains(" with ") && lower.ends_with("time zone");
     let class = if hides_zone { Class::ZonedTimestamp } else { found.class() };
-    let declared = match found.code {
-        _ if name.contains('(') || found.size <= 0 => name.to_owned(),
-        2 | 3 if found.scale >= 0 && !lower.contains("money") => format!("{name}({},{})", found.size, found.scale),
-        1 | 12 | -15 | -9 | -8 | -3 | -2 if class != Class::Uuid => format!("{name}({})", found.size),
-        _ => name.to_owned(),
-    };
-    let mut column = Column::new(dialect, table, &found.name, &declared, class.kind());
+    let mut column = Column::new(dialect, table, &found.name, &declared(vendor, found, class), class.kind());
     column.jdbc_type = class.jdbc_type(found.code);
     column.range = match (class, found.code) {
         // A TINYINT is signed in some engines and unsigned in others.
@@ -144,9 +177,6 @@ pub fn column(dialect: &dyn Dialect, vendor: &Vendor, table: &str, found: &Descr
     }
     if hides_zone {
         column.read = format!("{} AT TIME ZONE 'UTC'", column.reference);
-    }
-    if vendor.casts.contains(&lower.as_str()) {
-        column.cast = ("CAST(".into(), format!(" AS {lower})"));
     }
     column
 }

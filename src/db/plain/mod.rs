@@ -2,7 +2,9 @@
 //! vendor's departures from it as data.
 
 mod catalog;
+mod db2;
 mod ddl;
+mod oracle;
 mod transact_sql;
 mod vendors;
 mod write;
@@ -72,6 +74,31 @@ impl Dialect for Vendor {
     fn literal(&self, text: &str) -> String {
         let national = if self.limit == Limit::Top && !text.is_ascii() { "N" } else { "" };
         format!("{national}'{}'", text.replace('\'', "''"))
+    }
+
+    fn bound(&self, column: &Column, value: &Value) -> Sql {
+        (self.binding)(column, value)
+    }
+
+    fn aliased(&self, table: &Table) -> String {
+        let alias = if self.needs_alias { format!(" {}", self.quote(&table.name)) } else { String::new() };
+        format!("{}{alias}", table.reference)
+    }
+
+    /// Oracle and Db2 would make it in the session's schema.
+    fn create_index(&self, table: &Table, column: &str, name: &str) -> String {
+        let name = if self.case == Case::Upper { table.beside(name) } else { self.quote(name) };
+        format!("CREATE INDEX {name} ON {} ({column})", table.reference)
+    }
+
+    async fn require_findable(
+        &self,
+        session: &mut Session,
+        table: &Table,
+        columns: &[Column],
+        values: &[Value],
+    ) -> Result<()> {
+        write::require_findable(self, session, table, columns, values).await
     }
 
     /// These engines compile and keep each statement that they have not seen.

@@ -1,10 +1,12 @@
 //! What sets SQL Server, Oracle, Db2 and Access apart from the plainest SQL.
 
-use super::ddl::{Db2, Oracle};
+use super::db2::Db2;
+use super::oracle::Oracle;
 use super::transact_sql::TransactSql;
 use crate::db::ddl::Ddl;
 use crate::db::sample::Sample;
-use crate::model::{Fault, Isolation};
+use crate::db::{Column, Kind, Sql, Table, sql};
+use crate::model::{Fault, Isolation, Value};
 
 /// How a bare name is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,9 +54,15 @@ pub struct Vendor {
     /// A query that returns a row if reads wait for writers' locks, and what to say then.
     pub blocking_reads: Option<(&'static str, &'static str)>,
     /// The vendor's own error numbers, where its SQLSTATE tells too little.
-    pub errors: &'static [(&'static [i32], Fault)],
-    /// The types that a bound value must be cast to, to equal a stored one.
-    pub casts: &'static [&'static str],
+    pub errors: fn(i32) -> Option<Fault>,
+    /// A value for a column, so that it equals a stored one and the column's index serves.
+    pub binding: fn(&Column, &Value) -> Sql,
+    /// Whether its ODBC driver refuses an integer of 64 bits.
+    pub lacks_bigint: bool,
+    /// Whether a column can be qualified by a table in another schema only through an alias.
+    pub needs_alias: bool,
+    /// The statements before and after rowcall writes a status, by which `install`'s triggers know it.
+    pub own_write: Option<fn(&Table) -> [String; 2]>,
     /// The types that `=` does not take, beyond the long and the unknown ones.
     pub incomparable: &'static [&'static str],
     /// None where the engine has no such type.
@@ -75,8 +83,11 @@ const PLAINEST: Vendor = Vendor {
     isolating: |level| format!("SET TRANSACTION ISOLATION LEVEL {}", level.sql()),
     schema: None,
     blocking_reads: None,
-    errors: &[],
-    casts: &[],
+    errors: |_| None,
+    binding: Column::placeholder,
+    lacks_bigint: false,
+    needs_alias: false,
+    own_write: None,
     incomparable: &[],
     samples: &[],
     is_jet: false,
@@ -101,15 +112,21 @@ pub static SQL_SERVER: Vendor = Vendor {
         "SELECT 1 FROM sys.databases WHERE name = DB_NAME() AND is_read_committed_snapshot_on = 0",
         "reads wait for writers here, so a locked row delays its whole trigger; ALTER DATABASE CURRENT SET READ_COMMITTED_SNAPSHOT ON ends that",
     )),
-    errors: &[
-        (&[1205, 1222, 3960], Fault::Busy),
-        (&[207, 208], Fault::Missing),
-        (&[515, 547, 2601, 2627, 3609, 8115, 50000], Fault::Rejected),
-        (&[9002, 40197, 40501, 40613], Fault::Outage),
-    ],
-    // These count in three-hundredths of a second and in minutes.
-    casts: &["datetime", "smalldatetime"],
-    incomparable: &["text", "ntext", "image", "xml", "geometry", "geography"],
+    errors: |code| match code {
+        // Babelfish's, for any error that it has no number for.
+        33_557_097 => None,
+        1205 | 1222 | 3960 => Some(Fault::Busy),
+        207 | 208 => Some(Fault::Missing),
+        // Constraints, bad data, a trigger's rollback, and the numbers that are left to users.
+        515 | 547 | 2601 | 2627 | 220 | 241 | 245 | 2628 | 8114 | 8115 | 8134 | 8152 | 3609 | 3616 | 50_000.. => {
+            Some(Fault::Rejected)
+        }
+        9002 | 40197 | 40501 | 40613 => Some(Fault::Outage),
+        _ => None,
+    },
+    binding: bound_for_sql_server,
+    own_write: Some(super::transact_sql::own_write),
+    incomparable: &["text", "ntext", "image", "xml", "geometry", "geography", "sql_variant"],
     samples: &[
         (Sample::Boolean, Some("BIT")),
         (Sample::Text, Some("NVARCHAR(40)")),
@@ -121,6 +138,41 @@ pub static SQL_SERVER: Vendor = Vendor {
     ..PLAINEST
 };
 
+/// The drivers' own types for times lose digits, centuries or zones, and ISO 8601 reads the same in
+/// every language. They send all text as nvarchar, which can defeat the index of a varchar.
+fn bound_for_sql_server(column: &Column, value: &Value) -> Sql {
+    let (declared, bound) = (column.declared.to_lowercase(), Sql::bound(value));
+    match (column.kind, column.jdbc_type) {
+        // These count in three-hundredths of a second and in minutes.
+        (Kind::Temporal, _) if declared.ends_with("datetime") => {
+            sql!("CAST(CAST(", bound, " AS datetime2) AS ", declared, ")")
+        }
+        (Kind::Temporal, 91) => sql!("CAST(", bound, " AS date)"),
+        (Kind::Temporal, 92) => sql!("CAST(", bound, " AS time)"),
+        (Kind::Temporal, _) => sql!("CAST(", bound, " AS datetime2)"),
+        (Kind::Utc, _) => sql!("CAST(", bound, " AS datetimeoffset)"),
+        // Other text would go through the database's code page, which need not be the column's.
+        (Kind::Text, 1 | 12)
+            if !declared.contains("uniq")
+                && value.as_bytes().is_some_and(|text| text.is_ascii() && text.len() <= 8000) =>
+        {
+            sql!("CAST(", bound, " AS varchar(8000))")
+        }
+        _ => column.placeholder(value),
+    }
+}
+
+fn bound_for_oracle(column: &Column, value: &Value) -> Sql {
+    match column.declared.to_lowercase() {
+        // Compared with a timestamp, the column would be converted, and lose its index.
+        declared if declared == "date" => sql!("CAST(", column.placeholder(value), " AS DATE)"),
+        declared if declared.starts_with('n') && column.kind == Kind::Text && *value != Value::Null => {
+            Sql::typed(value, Some(-9))
+        }
+        _ => column.placeholder(value),
+    }
+}
+
 pub static ORACLE: Vendor = Vendor {
     name: "oracle",
     case: Case::Upper,
@@ -131,12 +183,18 @@ pub static ORACLE: Vendor = Vendor {
     settings: "ALTER SESSION SET NLS_NUMERIC_CHARACTERS = '.,';
         ALTER SESSION SET NLS_TIMESTAMP_TZ_FORMAT = 'YYYY-MM-DD HH24:MI:SSXFFTZH:TZM'",
     schema: Some("SELECT SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA') FROM DUAL"),
-    errors: &[
-        (&[54, 60, 1013, 8177, 30006], Fault::Busy),
-        (&[904, 942], Fault::Missing),
-        (&[1, 1400, 1407, 1438, 2290, 2291, 2292, 4088], Fault::Rejected),
-        (&[28, 1033, 1034, 1089, 3113, 3114, 3135], Fault::Outage),
-    ],
+    errors: |code| match code {
+        54 | 60 | 1013 | 8177 | 30006 => Some(Fault::Busy),
+        904 | 942 => Some(Fault::Missing),
+        // Constraints, bad data, a trigger's failure, and the numbers that are left to users.
+        1 | 1400 | 1407 | 2290..=2292 | 1438 | 1476 | 1722 | 12899 | 4088 | 6502 | 20_000..=20_999 => {
+            Some(Fault::Rejected)
+        }
+        28 | 1033 | 1034 | 1089 | 3113 | 3114 | 3135 => Some(Fault::Outage),
+        _ => None,
+    },
+    binding: bound_for_oracle,
+    lacks_bigint: true,
     incomparable: &["xmltype", "json"],
     samples: &[
         (Sample::Integer, Some("NUMBER(19)")),
@@ -156,17 +214,20 @@ pub static DB2: Vendor = Vendor {
     name: "db2",
     case: Case::Upper,
     limit: Limit::FetchFirst,
-    locking: Locking::Clause(" WITH RS USE AND KEEP UPDATE LOCKS SKIP LOCKED DATA"),
+    locking: Locking::Clause(" FOR UPDATE WITH RS SKIP LOCKED DATA"),
     parameters: 1000,
     settings: "SET CURRENT LOCK TIMEOUT 1",
     isolating: |level| format!("SET CURRENT ISOLATION {}", ["UR", "CS", "RS", "RR"][level as usize]),
     schema: Some("SELECT RTRIM(CURRENT SCHEMA) FROM SYSIBM.SYSDUMMY1"),
-    errors: &[
-        (&[-911, -913, -952], Fault::Busy),
-        (&[-204, -206], Fault::Missing),
-        (&[-438, -723], Fault::Rejected),
-        (&[-964, -1224, -4499, -30081], Fault::Outage),
-    ],
+    errors: |code| match code {
+        -911 | -913 | -952 => Some(Fault::Busy),
+        -204 | -206 => Some(Fault::Missing),
+        -438 | -723 => Some(Fault::Rejected),
+        -964 | -1224 | -4499 | -30081 => Some(Fault::Outage),
+        _ => None,
+    },
+    // Db2 for i.
+    needs_alias: true,
     samples: &[(Sample::Zoned, None)],
     ddl: Some(&Db2),
     ..PLAINEST
@@ -179,7 +240,12 @@ pub static ACCESS: Vendor = Vendor {
     case: Case::Ignored,
     // It takes 99 ANDs in one WHERE.
     parameters: 48,
-    errors: &[(&[-1102], Fault::Busy), (&[-1305], Fault::Missing)],
+    errors: |code| match code {
+        -1102 => Some(Fault::Busy),
+        -1305 => Some(Fault::Missing),
+        _ => None,
+    },
+    lacks_bigint: true,
     samples: &[
         (Sample::Integer, None),
         (Sample::Double, Some("DOUBLE")),

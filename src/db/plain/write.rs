@@ -2,21 +2,22 @@
 
 use super::Vendor;
 use super::vendors::Limit;
-use crate::db::{Action, Change, Copies, Dialect, Rows, Select, Session, Sql, sql};
-use crate::model::{Error, Fault, Result, digest};
+use crate::db::{Action, Change, Column, Copies, Dialect, Kind, Rows, Select, Session, Sql, Table, sql};
+use crate::model::{Error, Fault, Result, Value, digest};
+
+/// A row that cannot be found by its values is looked for among this many.
+const LOOKED_THROUGH: usize = 1000;
 
 pub async fn change(vendor: &Vendor, session: &mut Session, change: &Change<'_>) -> Result<u64> {
-    let (table, guard) = (&change.table.reference, change.guard);
+    let (table, guard) = (&change.table.aliased(), change.guard);
     let statement = match (change.rows, vendor.limit) {
-        (Rows::Keys(key, _), _) if change.table.is_lockable => {
-            let locked = session.lock_keys(change, key).await?;
-            if !locked.is_empty() {
-                session.execute(change.statement(table, &sql!(vendor.keys_in(key, &locked), " AND ", guard))).await?;
+        (Rows::Keys(key, keys), _) => {
+            let changed = by_key(vendor, session, change, key).await?;
+            if changed == 0 {
+                require_findable(vendor, session, change.table, key, &keys[0].0).await?;
             }
-            // A driver may give the count of a database trigger's statement.
-            return Ok(locked.len() as u64);
+            return Ok(changed);
         }
-        (Rows::Keys(..), _) => change.statement(table, &change.selection()),
         (Rows::First(limit, _), Limit::Top) => match change.action {
             Action::Set(..) => change.statement(&format!("TOP ({limit}) {table}"), guard),
             Action::Delete => sql!("DELETE TOP (", limit, ") FROM ", table, " WHERE ", guard),
@@ -27,7 +28,61 @@ pub async fn change(vendor: &Vendor, session: &mut Session, change: &Change<'_>)
         }
         (Rows::First(..), Limit::None) => change.statement(table, guard),
     };
-    session.execute(statement).await
+    execute(vendor, session, change, statement).await
+}
+
+async fn by_key(vendor: &Vendor, session: &mut Session, change: &Change<'_>, key: &[Column]) -> Result<u64> {
+    let table = &change.table.aliased();
+    if !change.table.is_lockable {
+        return execute(vendor, session, change, change.statement(table, &change.selection())).await;
+    }
+    let locked = session.lock_keys(change, key).await?;
+    if !locked.is_empty() {
+        let statement = change.statement(table, &sql!(vendor.keys_in(key, &locked), " AND ", change.guard));
+        execute(vendor, session, change, statement).await?;
+    }
+    // A server may be set to give no counts.
+    Ok(locked.len() as u64)
+}
+
+/// Tells `install`'s database triggers that the write is rowcall's. Where that is refused, none of them is installed.
+async fn execute(vendor: &Vendor, session: &mut Session, change: &Change<'_>, statement: Sql) -> Result<u64> {
+    let around = vendor.own_write.filter(|_| matches!(change.action, Action::Set(..)));
+    let Some([before, after]) = around.map(|around| around(change.table)) else {
+        return session.execute(statement).await;
+    };
+    match session.execute(sql!(before)).await {
+        Err(error) if error.fault == Fault::Outage => return Err(error),
+        Err(_) => return session.execute(statement).await,
+        Ok(_) => {}
+    }
+    let changed = session.execute(statement).await;
+    let ended = if session.is_usable() { session.execute(sql!(after)).await } else { Ok(0) };
+    changed.and_then(|changed| ended.map(|_| changed))
+}
+
+pub async fn require_findable(
+    vendor: &Vendor,
+    session: &mut Session,
+    table: &Table,
+    columns: &[Column],
+    values: &[Value],
+) -> Result<()> {
+    let same = |(column, value)| vendor.identical(column, value);
+    if columns.iter().all(|column| column.kind == Kind::Integer)
+        || session.exists(table, Sql::join(columns.iter().zip(values).map(same), " AND "), None).await?
+    {
+        return Ok(());
+    }
+    let (some, wanted) = (Select::new(table, columns, sql!("1 = 1")).limit(LOOKED_THROUGH), digest(values));
+    if session.count_read(&some, |row| digest(&row) == wanted).await? > 0 {
+        for (column, value) in columns.iter().zip(values) {
+            if !session.exists(table, same((column, value)), None).await? {
+                return Err(Error::setup(column.cannot_be_found_again()));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Plain SQL can neither compare byte for byte nor tell twins apart. So all rows that compare
@@ -43,10 +98,10 @@ pub async fn change_copies(vendor: &Vendor, session: &mut Session, copies: &Copi
         !goes
     });
     if taken == 0 {
-        return Ok(0);
+        return require_findable(vendor, session, table, copies.columns, copies.values).await.map(|()| 0);
     }
     let change = Change { table, action: copies.action, rows: Rows::First(0, None), guard: &condition };
-    if session.execute(change.statement(&table.reference, &condition)).await? > all {
+    if execute(vendor, session, &change, change.statement(&table.aliased(), &condition)).await? > all {
         return Err(Error::new(Fault::Busy, "a twin came in while a row was being settled"));
     }
     for row in staying.iter().filter(|_| matches!(copies.action, Action::Delete)) {

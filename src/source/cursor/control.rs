@@ -54,7 +54,7 @@ impl Control {
         session
             .try_statement(sql!(
                 "UPDATE ",
-                table.reference,
+                table.aliased(),
                 " SET ",
                 columns[0].quoted,
                 " = ",

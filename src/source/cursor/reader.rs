@@ -11,7 +11,7 @@ use super::position::{Move, Passed};
 use super::view::{Found, Read, View, in_groups};
 use crate::db::{Column, Table, sql};
 use crate::ledger::Advance;
-use crate::model::{Change, Item, Result, Rules};
+use crate::model::{Change, Error, Item, Result, Rules};
 use crate::source::{Pick, Reader, Sink, Terms};
 use crate::spool::Layout;
 
@@ -69,7 +69,12 @@ impl Step<'_> {
         let (view, context) = (&self.view, &self.source.context);
         let mut passed = Vec::new();
         let read = Read { limit: pick.reach(), ..Read::of(view.after(moving.position.at.as_ref())) };
+        let at = moving.position.at.clone();
         let take = |found: Found| {
+            if at.as_ref() == Some(&found.place) {
+                let column = view.order.iter().find(|column| column.range.is_none()).unwrap_or(&view.order[0]);
+                return Err(Error::setup(column.cannot_be_found_again()));
+            }
             let version = found.item.version;
             let flow = sink.push(Change::new(found.item, found.values))?;
             if !sink.more {

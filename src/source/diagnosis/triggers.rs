@@ -45,14 +45,14 @@ pub struct Inspection<'a> {
 }
 
 impl<'a> Inspection<'a> {
-    /// None where `install` has never run on the real engine, so that nothing is known of its catalog.
+    /// None in a dialect that has no `install`.
     pub async fn begin(
         context: &'a Context,
         session: &mut Session,
         owner: &Owner<'a>,
         before: &Diagnosed,
     ) -> Result<Option<Self>> {
-        let Some(ddl) = session.dialect().ddl().filter(|ddl| ddl.caveat().is_none()) else { return Ok(None) };
+        let Some(ddl) = session.dialect().ddl() else { return Ok(None) };
         let site = context.site(session, ddl, owner).await?;
         let mut own = owner.among(&site.triggers);
         own.retain(|trigger| !trigger.is(Role::Notify));
@@ -235,22 +235,25 @@ impl<'a> Inspection<'a> {
         }
         // A catalog may respell quotes and line breaks.
         let bare = |sql: &str| sql.replace(|c: char| c.is_whitespace() || "'\\".contains(c), "").to_lowercase();
-        let is_current = row_triggers(self.ddl, capture).iter().all(|wanted| {
-            let Some(found) = self.own.iter().find(|found| found.is(Role::Row(wanted.event))) else { return true };
-            let has = |sql: &str| {
-                [sql.into(), wanted.resolved(sql, str::to_owned)]
-                    .iter()
-                    .any(|sql| bare(&found.definition).contains(&bare(sql)))
-            };
-            let is_conditional = found.mentions("IF") || bare(&found.definition).contains("when(");
-            let (work, condition) = match &wanted.body {
-                Body::Run(statements) => {
-                    (statements.iter().all(|statement| has(statement)), is_conditional == wanted.condition.is_some())
-                }
-                Body::Assign(_, status) => (has(status), true),
-            };
-            work && condition && wanted.condition.as_deref().is_none_or(has)
-        });
+        // The scripts of the other engines have a spelling of their own.
+        let is_current = self.ddl.caveat().is_some()
+            || row_triggers(self.ddl, capture).iter().all(|wanted| {
+                let Some(found) = self.own.iter().find(|found| found.is(Role::Row(wanted.event))) else { return true };
+                let has = |sql: &str| {
+                    [sql.into(), wanted.resolved(sql, str::to_owned)]
+                        .iter()
+                        .any(|sql| bare(&found.definition).contains(&bare(sql)))
+                };
+                let is_conditional = found.mentions("IF") || bare(&found.definition).contains("when(");
+                let (work, condition) = match &wanted.body {
+                    Body::Run(statements) => (
+                        statements.iter().all(|statement| has(statement)),
+                        is_conditional == wanted.condition.is_some(),
+                    ),
+                    Body::Assign(_, status) => (has(status), true),
+                };
+                work && condition && wanted.condition.as_deref().is_none_or(has)
+            });
         match (is_current, &capture.work) {
             (true, _) => Finding::warning(format!(
                 "the database triggers on {table} are an earlier rowcall's, and name every column, so a migration can make writes fail or go uncaptured; `rowcall install {trigger}` upgrades them"

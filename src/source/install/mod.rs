@@ -46,7 +46,21 @@ impl Owner<'_> {
 impl Plan {
     /// Drops the owner's database triggers, and returns them.
     pub async fn drop_triggers(&mut self, session: &mut Session, owner: &Owner<'_>) -> Result<Vec<Found>> {
-        let own = owner.among(&self.ddl.triggers(session, None).await?);
+        self.drop_triggers_but(session, owner, &[]).await
+    }
+
+    async fn drop_triggers_but(
+        &mut self,
+        session: &mut Session,
+        owner: &Owner<'_>,
+        kept: &[String],
+    ) -> Result<Vec<Found>> {
+        let mut own = owner.among(&self.ddl.triggers(session, None).await?);
+        if own.is_empty() && self.ddl.caveat().is_some() && !self.ddl.shows_triggers(session, owner.table).await? {
+            self.notes
+                .push("This user may not see the database triggers, so none that are there will be dropped.".into());
+        }
+        own.retain(|trigger| !kept.contains(&trigger.name) || trigger.table.reference != owner.table.reference);
         let (on_table, elsewhere): (Vec<&Found>, Vec<_>) =
             own.iter().partition(|trigger| trigger.table.reference == owner.table.reference);
         // On PostgreSQL the others may be its partitions, which its lock covers.
@@ -133,7 +147,7 @@ impl Context {
             || members.iter().any(|member| member.is_subscribed)
             || owner.among(&triggers).iter().any(|trigger| trigger.enabled == Enabled::Always);
         let enabled = if is_always { Enabled::Always } else { Enabled::Yes };
-        Ok(Site { members, triggers, enabled, definer: settings.definer.clone() })
+        Ok(Site { members, triggers, enabled, definer: settings.definer.clone(), signatures: Vec::new() })
     }
 
     /// Puts the triggers for `capture`, if any, in the place of the owner's, as one step.
@@ -145,14 +159,17 @@ impl Context {
         capture: Option<&Capture<'_>>,
         wake: Wake,
     ) -> Result<()> {
-        let (ddl, site) = (plan.ddl, self.site(session, plan.ddl, owner).await?);
+        let (ddl, signatures) = (plan.ddl, plan.ddl.signatures(session, owner.table).await?);
+        let site = Site { signatures, ..self.site(session, ddl, owner).await? };
         if !ddl.is_transactional() {
             plan.lock(owner.table);
         }
         if capture.is_some() {
             plan.exclusive.extend(ddl.rehearsal(owner.table, &site));
         }
-        plan.drop_triggers(session, owner).await?;
+        let roles = capture.filter(|_| ddl.replaces_triggers()).map(|capture| ddl.roles(capture, &site));
+        let replaced = Vec::from_iter(roles.iter().flatten().map(|role| role.name(&owner.stem)));
+        plan.drop_triggers_but(session, owner, &replaced).await?;
         if let Some(capture) = capture {
             plan.notes.extend(ddl.notes(session, capture, &site).await?);
             plan.exclusive.extend(ddl.create_triggers(capture, &site)?);

@@ -73,16 +73,28 @@ impl Plan {
         groups.into_iter().filter(|group| !group.steps.is_empty()).collect()
     }
 
+    fn batches(&self, Group { steps, exclusion }: Group<'_>) -> Vec<String> {
+        let Exclusion { open, close } = exclusion.unwrap_or_default();
+        self.ddl.batches(open.into_iter().chain(steps.iter().map(|step| step.sql.clone())).chain(close).collect())
+    }
+
     /// The SQL, for a person to read and the database's own client to run.
     pub fn script(&self) -> String {
-        let group = |Group { steps, exclusion }: Group| {
-            let Exclusion { open, close } = exclusion.unwrap_or_default();
-            let statements = open.iter().chain(steps.iter().map(|step| &step.sql)).chain(&close);
-            statements.map(|statement| self.ddl.terminated(statement)).collect::<Vec<_>>().join("\n")
-        };
+        let group =
+            |group| Vec::from_iter(self.batches(group).iter().map(|batch| self.ddl.terminated(batch))).join("\n");
         let notes = self.ddl.caveat().into_iter().chain(self.notes.iter().cloned());
         let notes = notes.map(|note| format!("-- {}", note.replace(char::is_control, " ")));
-        notes.chain(self.groups().into_iter().map(group)).collect::<Vec<_>>().join("\n\n")
+        let heading = notes.chain(self.ddl.directive().map(String::from));
+        heading.chain(self.groups().into_iter().map(group)).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// For a scratch table. It also runs SQL that is otherwise only printed, and as it is printed.
+    pub async fn try_out(&self, database: &Database) -> Result<()> {
+        if self.ddl.caveat().is_none() {
+            return self.apply(database).await;
+        }
+        let batches = Vec::from_iter(self.groups().into_iter().flat_map(|group| self.batches(group)));
+        run_all(&mut database.session().await?, &batches).await
     }
 
     /// Whether the steps would drop a change that is not delivered.

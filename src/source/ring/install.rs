@@ -37,9 +37,9 @@ impl Ring {
         }
     }
 
-    /// `install`'s triggers on the table, where their catalog is known.
+    /// `install`'s triggers on the table.
     pub(super) async fn installed(&self, session: &mut Session, table: &Table) -> Result<Vec<Found>> {
-        match session.dialect().ddl().filter(|ddl| ddl.caveat().is_none() && self.settings.connection.is_none()) {
+        match session.dialect().ddl().filter(|_| self.settings.connection.is_none()) {
             Some(ddl) => Ok(self.context.owner(table).among(&ddl.triggers(session, Some(table)).await?)),
             None => Ok(Vec::new()),
         }

@@ -91,7 +91,7 @@ impl Shadow {
     /// MySQL hides a table from a user with no right on it.
     async fn unseen_table(&self, session: &mut Session) -> Result<Finding> {
         let table = session.planned_table(&self.settings.table.name).await?;
-        let is_sure = match session.dialect().ddl().filter(|ddl| ddl.caveat().is_none()) {
+        let is_sure = match session.dialect().ddl() {
             Some(ddl) => ddl.shows_triggers(session, &table).await?,
             None => false,
         };

@@ -238,7 +238,7 @@ impl Shadow {
                         unfit.name, shadow.name
                     )));
                 }
-                steps.extend(ddl.retype(shadow, unfit, &copy.declared).map(Step::lasting));
+                steps.extend(ddl.retype(shadow, unfit, &copy.declared).into_iter().map(Step::lasting));
             }
         }
         Ok(steps)

@@ -19,7 +19,7 @@ pub struct Survey {
 impl Status {
     fn survey_query(&self, watched: &Watched) -> Sql {
         let (status, (first, last)) = (&watched.column.reference, self.context.config.pool.ids().into_inner());
-        let from = sql!("SELECT DISTINCT ", status, " FROM ", watched.selection.table.reference, " WHERE ");
+        let from = sql!("SELECT DISTINCT ", status, " FROM ", watched.selection.table.aliased(), " WHERE ");
         let unwatched = self.waiting_values(&self.settings.unwatched);
         let unwatched = (!unwatched.is_empty()).then(|| sql!(" UNION ALL ", from, among(status, unwatched)));
         sql!(from, status, " BETWEEN ", first, " AND ", last, unwatched)
@@ -121,7 +121,7 @@ impl Status {
             session
                 .execute(sql!(
                     "UPDATE ",
-                    table.reference,
+                    table.aliased(),
                     " SET ",
                     column.quoted,
                     " = ",

@@ -51,7 +51,7 @@ impl Status {
                 .all()
                 .chain([*self.context.config.pool.ids().end()])
                 .any(|value| value > i32::MAX.into());
-            let kind = if is_wide { ddl.type_of(Type::Integer) } else { "INTEGER" };
+            let kind = if is_wide { ddl.type_of(Type::Integer) } else { ddl.status_type() };
             plan.lock(table);
             plan.preparing.push(ddl.add_column(
                 table,
@@ -216,8 +216,7 @@ impl Status {
                     plan.exclusive.push(Step::lasting(plan.ddl.drop_index(table, &index)));
                 }
                 if is(INDEX_ON_OWN_COLUMN) {
-                    plan.exclusive
-                        .push(Step::lasting(format!("ALTER TABLE {} DROP COLUMN {}", table.reference, column.quoted)));
+                    plan.exclusive.extend(plan.ddl.drop_column(table, column).into_iter().map(Step::lasting));
                     plan.undelivered = Some((table.clone(), self.unsettled(column)));
                 }
             }

@@ -78,7 +78,7 @@ impl Status {
                 selection.table.name, column.name
             )))
         };
-        let Some(range) = &column.range else {
+        let Some(range) = &column.room() else {
             return refuse("not an integer; name an integer column, or add one".into());
         };
         let last_id = *self.context.config.pool.ids().end();

@@ -259,6 +259,9 @@ impl Settler<'_> {
                     compare,
                 )
                 .await?;
+            if same.is_empty() {
+                table.dialect.require_findable(session, table, self.key, &keys[0].0).await?;
+            }
             if unique {
                 changed += self.by_key(session, &same, sql!("1 = 1")).await?;
             }

@@ -19,10 +19,16 @@ pub enum App {
     Postgres(tokio_postgres::Client),
     Mysql(mysql_async::Conn),
     Java(super::java::Connection),
+    #[cfg(feature = "odbc")]
+    Odbc(super::odbc::Connection),
 }
 
 impl App {
     pub fn try_connect(url: &str) -> Outcome<Self> {
+        #[cfg(feature = "odbc")]
+        if let Some(text) = url.strip_prefix("odbc:") {
+            return Ok(Self::Odbc(super::odbc::Connection::open(text)?));
+        }
         if let Some(path) = url.strip_prefix("sqlite:") {
             let connection = rusqlite::Connection::open(path)?;
             connection.busy_timeout(Duration::from_secs(20))?;
@@ -69,6 +75,8 @@ impl App {
                 rows.collect()
             }
             Self::Java(connection) => connection.sql(sql)?,
+            #[cfg(feature = "odbc")]
+            Self::Odbc(connection) => connection.sql(sql)?,
             Self::Mysql(connection) => {
                 let rows: Vec<mysql_async::Row> = RUNTIME.block_on(connection.query(sql))?;
                 rows.iter().map(|row| (0..row.len()).map(|place| row.get(place).unwrap()).collect()).collect()

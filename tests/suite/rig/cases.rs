@@ -78,9 +78,24 @@ macro_rules! cases {
         cases!(@server jdbc_h2, H2, Jdbc, false);
     };
     (@modes) => {
-        cases!(@server jdbc_h2_as_sqlserver, H2AsSqlServer, Jdbc, false);
-        cases!(@server jdbc_h2_as_oracle, H2AsOracle, Jdbc, false);
+        cases!(@as_sqlserver);
+        cases!(@as_oracle);
         cases!(@server jdbc_h2_as_db2, H2AsDb2, Jdbc, false);
+    };
+    (@access) => {
+        cases!(@server jdbc_h2_as_access, H2AsAccess, Jdbc, false);
+    };
+    (@as_sqlserver) => {
+        cases!(@server jdbc_h2_as_sqlserver, H2AsSqlServer, Jdbc, false);
+    };
+    (@as_oracle) => {
+        cases!(@server jdbc_h2_as_oracle, H2AsOracle, Jdbc, false);
+    };
+    (@given) => {
+        cases!(@one given, Given, Given, false, #[ignore = "needs ROWCALL_TEST_URL: see docs/databases.md"]);
+    };
+    (@given_sqlserver) => {
+        cases!(@one given_sqlserver, Given, Given, false, #[ignore = "needs ROWCALL_TEST_URL: see docs/databases.md"]);
     };
     (@java) => {
         cases!(@h2);
@@ -97,6 +112,7 @@ macro_rules! cases {
         cases!(@bridged_servers);
         cases!(@odbc_generic);
         cases!(@java);
+        cases!(@given);
     };
     (@everywhere) => {
         cases!(@native);

@@ -1,12 +1,13 @@
 //! H2, HSQLDB and Derby: their servers on loopback and the application's connection, in a JVM
 //! inside the tests.
 
+use std::process::Command;
 use std::sync::LazyLock;
 
 use jni::objects::{GlobalRef, JObject, JString, JValue};
 use jni::{InitArgsBuilder, JNIEnv, JavaVM};
 
-use super::{Engine, Rows, free_port, until};
+use super::{Engine, Rows, free_port, given, repository, until};
 
 type Java<T> = jni::errors::Result<T>;
 
@@ -16,7 +17,10 @@ pub const PASSWORD: &str = "secret";
 
 static JVM: LazyLock<JavaVM> = LazyLock::new(|| {
     let jars = ["h2", "hsqldb", "derby", "derbynet", "derbyclient"].map(|name| format!("{JARS}/{name}.jar"));
-    let classpath = format!("-Djava.class.path={}", jars.join(":"));
+    let classpath = format!(
+        "-Djava.class.path={}",
+        jars.into_iter().chain(given::setting("CLASSPATH")).collect::<Vec<_>>().join(":")
+    );
     let options = [
         &classpath,
         "-Xrs",
@@ -27,6 +31,18 @@ static JVM: LazyLock<JavaVM> = LazyLock::new(|| {
         "-Dderby.locks.deadlockTimeout=1",
     ];
     JavaVM::new(options.into_iter().fold(InitArgsBuilder::new(), InitArgsBuilder::option).build().unwrap()).unwrap()
+});
+
+/// The jar of the driver that plays the vendors'.
+pub static MIMIC: LazyLock<String> = LazyLock::new(|| {
+    let folder = format!("{}/mimic", env!("CARGO_TARGET_TMPDIR"));
+    let (jar, source) = (format!("{folder}.jar"), repository("tests/peers/Mimic.java"));
+    let run = |command: &mut Command| assert!(command.status().expect("a JDK is installed").success());
+    run(Command::new("javac")
+        .args(["-encoding", "UTF-8", "-cp", &format!("{JARS}/h2.jar"), "-d", &folder])
+        .arg(source));
+    run(Command::new("jar").args(["cf", &jar, "-C", &folder, "."]));
+    jar
 });
 
 fn java<T>(work: impl FnOnce(&mut JNIEnv) -> Java<T>) -> Result<T, String> {
@@ -102,7 +118,7 @@ pub fn url(engine: Engine, name: &str) -> String {
             url
         }
         Engine::Derby => format!("jdbc:derby://127.0.0.1:{}/memory:{name};create=true", *DERBY),
-        Engine::H2AsSqlServer => h2("MSSQLServer"),
+        Engine::H2AsSqlServer | Engine::H2AsAccess => h2("MSSQLServer"),
         Engine::H2AsOracle => h2("Oracle"),
         Engine::H2AsDb2 => h2("DB2"),
         _ => h2("Regular"),
@@ -118,21 +134,26 @@ impl Connection {
 
     fn with(url: &str, password: &str) -> Result<Self, String> {
         java(|env| {
-            let class = match url.split(':').nth(1) {
-                Some("h2") => "org/h2/Driver",
-                Some("hsqldb") => "org/hsqldb/jdbc/JDBCDriver",
-                _ => "org/apache/derby/jdbc/ClientDriver",
-            };
-            let (driver, login) =
-                (env.new_object(class, "()V", &[])?, env.new_object("java/util/Properties", "()V", &[])?);
-            for pair in [["user", USER], ["password", password]] {
-                let [name, value] = pair.map(|text| env.new_string(text).unwrap());
+            // The drivers are looked for by this thread's class loader, and a native thread has none.
+            let loader = env
+                .call_static_method("java/lang/ClassLoader", "getSystemClassLoader", "()Ljava/lang/ClassLoader;", &[])?
+                .l()?;
+            let thread =
+                env.call_static_method("java/lang/Thread", "currentThread", "()Ljava/lang/Thread;", &[])?.l()?;
+            env.call_method(thread, "setContextClassLoader", "(Ljava/lang/ClassLoader;)V", &[(&loader).into()])?;
+            let login = env.new_object("java/util/Properties", "()V", &[])?;
+            for (name, usual) in [("user", USER), ("password", password)] {
+                let value = if given::is_at(url) { given::setting(&name.to_uppercase()) } else { Some(usual.into()) };
+                let Some(value) = value else { continue };
+                let [name, value] = [name, &value].map(|text| env.new_string(text).unwrap());
                 let put = "(Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
                 env.call_method(&login, "put", put, &[(&name).into(), (&value).into()])?;
             }
             let (url, connect) =
                 (env.new_string(url)?, "(Ljava/lang/String;Ljava/util/Properties;)Ljava/sql/Connection;");
-            let connection = env.call_method(driver, "connect", connect, &[(&url).into(), (&login).into()])?.l()?;
+            let arguments = [(&url).into(), (&login).into()];
+            let connection =
+                env.call_static_method("java/sql/DriverManager", "getConnection", connect, &arguments)?.l()?;
             env.new_global_ref(connection).map(Self)
         })
     }

@@ -3,7 +3,10 @@
 #[macro_use]
 mod cases;
 mod app;
+mod given;
 mod java;
+#[cfg(feature = "odbc")]
+mod odbc;
 mod pooler;
 mod process;
 mod proxy;
@@ -54,7 +57,7 @@ pub struct Rig {
 impl Rig {
     pub fn new(engine: Engine, way: Way, optimistic: bool) -> Self {
         let server =
-            if engine == Engine::Sqlite || engine.is_java() { String::new() } else { server::shared_url(engine) };
+            if matches!(engine, Engine::Postgres | Engine::Mysql) { server::shared_url(engine) } else { String::new() };
         let folder = server::open_folder();
         let mut rig = Self {
             engine,
@@ -102,6 +105,11 @@ impl Rig {
     /// A new database, no ledger and no firings.
     pub fn start_afresh(&mut self) {
         self.move_to(self.new_database());
+        self.forget_state();
+    }
+
+    /// No ledger and no firings.
+    pub fn forget_state(&self) {
         self.forget_firings();
         for side_file in ["", "-wal", "-shm"] {
             std::fs::remove_file(self.path(&format!("rowcall-ledger.db{side_file}"))).ok();
@@ -114,6 +122,9 @@ impl Rig {
             return format!("sqlite:{}", self.path(&format!("{name}.db")).display());
         } else if self.engine.is_java() {
             return java::url(self.engine, &name);
+        } else if self.engine == Engine::Given {
+            self.drop_databases();
+            return given::url();
         }
         App::connect(&self.administration()).sql(&format!("CREATE DATABASE {name} {options}"));
         self.made.borrow_mut().push(name.clone());
@@ -126,6 +137,9 @@ impl Rig {
 
     fn drop_databases(&self) {
         self.app.take();
+        if self.engine == Engine::Given && !self.url.is_empty() {
+            given::empty(&self.url);
+        }
         for name in self.made.take() {
             let force = if self.engine == Engine::Postgres { " WITH (FORCE)" } else { "" };
             App::try_connect(&self.administration())
@@ -136,6 +150,15 @@ impl Rig {
 
     pub fn is_native(&self) -> bool {
         self.way == Way::Native
+    }
+
+    pub fn speaks(&self, vendor: &str) -> bool {
+        self.engine.vendor().as_deref() == Some(vendor)
+    }
+
+    /// The type of a date with its time of day.
+    pub fn timestamp(&self) -> &'static str {
+        if self.speaks("sqlserver") { "DATETIME2" } else { "TIMESTAMP" }
     }
 
     /// The one of three spellings that is this database's.
@@ -206,13 +229,18 @@ impl Rig {
     }
 
     pub fn insert(&self, table: &str, rows: impl IntoIterator<Item = String>) {
-        for rows in rows.into_iter().collect::<Vec<_>>().chunks(200) {
+        let at_once = if self.engine == Engine::Given && self.speaks("oracle") { 1 } else { 200 };
+        for rows in rows.into_iter().collect::<Vec<_>>().chunks(at_once) {
             self.sql(&format!("INSERT INTO {table} VALUES {}", rows.join(", ")));
         }
     }
 
     pub fn statuses(&self) -> Vec<i64> {
-        self.numbers("SELECT status FROM orders ORDER BY id")
+        self.statuses_by("id")
+    }
+
+    pub fn statuses_by(&self, key: &str) -> Vec<i64> {
+        self.numbers(&format!("SELECT status FROM orders ORDER BY {key}"))
     }
 
     #[track_caller]

@@ -25,7 +25,7 @@ fn it_starts_now_moves_only_after_success_and_can_be_set(rig: Rig) {
 }
 
 fn stamped(rig: &Rig, key: &str, ids: impl Iterator<Item = i64>) {
-    rig.sql(&format!("CREATE TABLE orders (id INTEGER NOT NULL {key}, item VARCHAR(9), changed TIMESTAMP)"));
+    rig.sql(&format!("CREATE TABLE orders (id INTEGER NOT NULL {key}, item VARCHAR(9), changed {})", rig.timestamp()));
     rig.insert("orders", ids.map(|id| format!("({id}, 'tea', '2024-03-01 09:30:00')")));
 }
 

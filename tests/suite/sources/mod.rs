@@ -4,7 +4,7 @@ mod cursor;
 mod marking;
 mod query;
 mod queue;
-mod ring;
+pub mod ring;
 pub mod shadow;
 
 use crate::rig::{REJECT_BAD, Rig, numbered};

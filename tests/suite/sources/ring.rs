@@ -66,7 +66,7 @@ fn two_writers_race_and_every_key_arrives(rig: Rig) {
     until("every key has arrived once", || rig.sorted_ids() == numbered(200));
 }
 
-fn by_hand(app: &mut App) {
+pub fn by_hand(app: &mut App) {
     app.sql("CREATE TABLE HEAD (HEADER INTEGER, MAXI INTEGER)");
     app.sql("CREATE TABLE TRB (IND INTEGER, TABL VARCHAR(30), EVENT CHAR(1), SK1 VARCHAR(30), NK1 DECIMAL(12,2))");
     app.sql("INSERT INTO HEAD VALUES (1, 4)");

@@ -116,7 +116,7 @@ fn when_filters_and_a_wrong_one_is_refused(rig: Rig) {
 }
 
 fn hand_made_shadow_tables_are_adopted(rig: Rig) {
-    rig.sql("CREATE TABLE orders_BEA_SDW (id INTEGER, item VARCHAR(9), OLD_id INTEGER, OLD_item VARCHAR(9), BEA_SEQ_ID INTEGER, BEA_POLLED_AT TIMESTAMP)");
+    rig.sql(&format!("CREATE TABLE orders_BEA_SDW (id INTEGER, item VARCHAR(9), OLD_id INTEGER, OLD_item VARCHAR(9), BEA_SEQ_ID INTEGER, BEA_POLLED_AT {})", rig.timestamp()));
     rig.sql("INSERT INTO orders_BEA_SDW (id, item, OLD_id, OLD_item, BEA_SEQ_ID) VALUES (1, 'c', 1, 'b', 20), (1, 'b', 1, 'a', 10)");
     rig.sql("CREATE TABLE control (seq INTEGER NOT NULL PRIMARY KEY, tab VARCHAR(9), op CHAR(1), id INTEGER)");
     rig.sql("INSERT INTO control VALUES (1, 'PARTS', 'I', 7), (2, 'other', 'I', 8), (3, 'parts', 'D', 7)");

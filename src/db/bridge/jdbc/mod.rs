@@ -108,6 +108,9 @@ fn bind(env: &mut JNIEnv, prepared: &JObject, place: i32, parameter: &Parameter)
         Parameter::Single(number) => set(env, "setFloat", "F", (*number).into()),
         Parameter::Double(number) => set(env, "setDouble", "D", (*number).into()),
         Parameter::Text(text) => set_text(env, text),
+        Parameter::NationalText(text) => {
+            env.new_string(text).and_then(|text| set(env, "setNString", STRING, (&text).into()))
+        }
         Parameter::Binary(bytes) => {
             env.byte_array_from_slice(bytes).and_then(|bytes| set(env, "setBytes", "[B", (&bytes).into()))
         }
@@ -142,6 +145,20 @@ fn bind(env: &mut JNIEnv, prepared: &JObject, place: i32, parameter: &Parameter)
     }
 }
 
+/// Takes all the results of a statement that has run. `has_rows` tells of the first.
+fn last_count(env: &mut JNIEnv, statement: &JObject, mut has_rows: bool) -> Java<u64> {
+    let mut last = 0;
+    loop {
+        if !has_rows {
+            let Ok(count) = env.call_method(statement, "getUpdateCount", "()I", &[])?.i()?.try_into() else {
+                return Ok(last);
+            };
+            last = count;
+        }
+        has_rows = env.call_method(statement, "getMoreResults", "()Z", &[])?.z()?;
+    }
+}
+
 fn metadata<'a>(env: &mut JNIEnv<'a>, connection: &JObject) -> Java<JObject<'a>> {
     env.call_method(connection, "getMetaData", "()Ljava/sql/DatabaseMetaData;", &[])?.l()
 }
@@ -169,7 +186,8 @@ impl Transport for Jdbc {
         guarded(&mut self.env, |env| {
             let metadata = metadata(env, &self.connection)?;
             let quote = jvm::text(env, &metadata, "getIdentifierQuoteString")?.chars().next();
-            Ok(Product { name: jvm::text(env, &metadata, "getDatabaseProductName")?, quote })
+            let driver = [jvm::text(env, &metadata, "getDriverName")?, jvm::text(env, &metadata, "getDriverVersion")?];
+            Ok(Product { name: jvm::text(env, &metadata, "getDatabaseProductName")?, quote, driver: driver.join(" ") })
         })
     }
 
@@ -196,8 +214,8 @@ impl Transport for Jdbc {
             |env, connection| prepare(env, connection, &statement.text),
             |env, prepared| {
                 fill(env, prepared, statement)?;
-                env.call_method(prepared, "execute", "()Z", &[])?;
-                Ok(env.call_method(prepared, "getUpdateCount", "()I", &[])?.i()?.try_into().unwrap_or(0))
+                let has_rows = env.call_method(prepared, "execute", "()Z", &[])?.z()?;
+                last_count(env, prepared, has_rows)
             },
         )
     }
@@ -207,7 +225,8 @@ impl Transport for Jdbc {
             |env, connection| env.call_method(connection, "createStatement", "()Ljava/sql/Statement;", &[])?.l(),
             |env, statement| {
                 let text = env.new_string(text)?;
-                env.call_method(statement, "execute", format!("({STRING})Z"), &[(&text).into()]).map(drop)
+                let has_rows = env.call_method(statement, "execute", format!("({STRING})Z"), &[(&text).into()])?.z()?;
+                last_count(env, statement, has_rows).map(drop)
             },
         )
     }

@@ -97,6 +97,11 @@ fn cell(env: &mut JNIEnv, result: &JObject, place: i32, class: Class, [getter, w
     if matches!(class, Class::ZonedTime | Class::ZonedTimestamp) {
         return env.with_local_frame(8, |env| zoned(env, result, place, class));
     }
+    if class == Class::Timestamp
+        && let Some(value) = env.with_local_frame(8, |env| local(env, result, place))?
+    {
+        return Ok(value);
+    }
     Ok(match getter.call(env, result, place)? {
         JValueOwned::Object(object) if object.is_null() => Value::Null,
         JValueOwned::Object(bytes) if class == Class::Binary => {
@@ -115,12 +120,28 @@ fn cell(env: &mut JNIEnv, result: &JObject, place: i32, class: Class, [getter, w
     })
 }
 
-/// A driver's own text may name a region, or no zone at all.
-fn zoned(env: &mut JNIEnv, result: &JObject, place: i32, class: Class) -> Java<Value> {
-    let wanted =
-        env.find_class(if class == Class::ZonedTime { "java/time/OffsetTime" } else { "java/time/OffsetDateTime" })?;
+/// The text of a value that is fetched as a class of `java.time`, or None for NULL.
+fn as_time(env: &mut JNIEnv, result: &JObject, place: i32, class: &str) -> Java<Option<String>> {
+    let wanted = env.find_class(class)?;
     let time = env
         .call_method(result, "getObject", "(ILjava/lang/Class;)Ljava/lang/Object;", &[place.into(), (&wanted).into()])?
         .l()?;
-    Ok(if time.is_null() { Value::Null } else { class.value(&super::jvm::text(env, &time, "toString")?) })
+    (!time.is_null()).then(|| super::jvm::text(env, &time, "toString")).transpose()
+}
+
+/// A driver's own text may name a region, or no zone at all.
+fn zoned(env: &mut JNIEnv, result: &JObject, place: i32, class: Class) -> Java<Value> {
+    let wanted = if class == Class::ZonedTime { "java/time/OffsetTime" } else { "java/time/OffsetDateTime" };
+    Ok(as_time(env, result, place, wanted)?.map_or(Value::Null, |text| class.value(&text)))
+}
+
+/// A driver's own text may go through the JVM's zone, which moves a time that its clocks skip. None
+/// if only that text can be had, as from a driver that is older than `java.time`.
+fn local(env: &mut JNIEnv, result: &JObject, place: i32) -> Java<Option<Value>> {
+    let Ok(text) = as_time(env, result, place, "java/time/LocalDateTime") else {
+        return env.exception_clear().map(|()| None);
+    };
+    let Some(text) = text else { return Ok(Some(Value::Null)) };
+    let stamp = text.parse::<jiff::civil::DateTime>().ok();
+    Ok(stamp.map(|stamp| Value::text(format!("{} {}", stamp.date(), stamp.time()))))
 }

@@ -1,5 +1,9 @@
 //! The kinds of value that `check --probe` takes through a database and back.
 
+mod engines;
+
+pub use engines::{Particulars, UserTrigger};
+
 use crate::model::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,24 +1,21 @@
 //! The ODBC transport.
 
-use odbc_api::handles::{AsStatementRef, Statement as _};
-use odbc_api::parameter::{InputParameter, VarBinaryBox, VarCharBox, WithDataType};
-use odbc_api::sys::{self, HStmt, SqlReturn, StatementAttribute};
-use odbc_api::{
-    Bit, ColumnDescription, ConnectionOptions, Cursor, CursorImpl, CursorRow, DataType, Nullable, ResultSetMetadata,
-    escape_attribute_value,
-};
+mod bind;
+mod rows;
 
-use super::parameter::as_sql;
+use odbc_api::handles::{AsStatementRef, Record, SqlResult, Statement as _, StatementImpl, StatementRef};
+use odbc_api::sys::{self, HStmt, SqlReturn, StatementAttribute};
+use odbc_api::{ConnectionOptions, CursorImpl, Environment, Preallocated, ResultSetMetadata, escape_attribute_value};
+
 use super::transport::Product;
-use super::{Class, Described, Failure, Lookup, Parameter, Statement, Transport};
+use super::{Described, Failure, Lookup, Statement, Transport};
 use crate::config::Bridge;
 use crate::db::Limits;
-use crate::model::{Isolation, Row, Value};
+use crate::model::{Isolation, Row};
+use bind::bound;
+use rows::{columns, read};
 
 type Outcome<T> = Result<T, odbc_api::Error>;
-
-/// Longer texts and binaries are bound as the long types.
-const SHORT_BYTES: usize = 4000;
 
 #[expect(unsafe_code, reason = "odbc-api lacks this call; the signature is that of sql.h")]
 unsafe extern "system" {
@@ -38,6 +35,9 @@ unsafe extern "system" {
 pub struct Odbc {
     connection: odbc_api::Connection<'static>,
     catalog: String,
+    /// False for MySQL, whose statements have one result, and whose driver can crash if asked for more.
+    has_several_results: bool,
+    is_free_tds: bool,
     /// What sets the isolation back once the transaction is over.
     reset: Option<String>,
 }
@@ -45,6 +45,12 @@ pub struct Odbc {
 impl From<odbc_api::Error> for Failure {
     fn from(error: odbc_api::Error) -> Self {
         let odbc_api::Error::Diagnostics { record, .. } = &error else { return Self::other(error.to_string()) };
+        record.into()
+    }
+}
+
+impl From<&Record> for Failure {
+    fn from(record: &Record) -> Self {
         let message = odbc_api::handles::slice_to_cow_utf8(&record.message).into();
         Self { state: record.state.as_str().into(), code: record.native_error, message, fault: None }
     }
@@ -52,18 +58,23 @@ impl From<odbc_api::Error> for Failure {
 
 impl Odbc {
     pub fn connect(settings: &Bridge, password: Option<&str>, limits: Limits) -> Result<Self, Failure> {
+        let environment = odbc_api::environment()?;
+        if settings.text.expose().contains("libdb2.so") {
+            return Err(Failure::setup("libdb2.so has 32-bit lengths, and would garble values; name libdb2o.so"));
+        }
+        let is_free_tds = is_free_tds(environment, settings.text.expose());
+        let charset = if is_free_tds { "ClientCharset=UTF-8;" } else { "" };
         // Of two attributes with one name, the first counts.
         let given = [("UID", settings.user.as_deref()), ("PWD", password)];
         let given =
             given.into_iter().filter_map(|(name, value)| Some(format!("{name}={};", escape_attribute_value(value?))));
         // MariaDB's driver reads on past the length that it is given, up to a NUL.
-        let terminated = given.collect::<String>() + settings.text.expose() + "\0";
+        let terminated = given.collect::<String>() + charset + settings.text.expose() + "\0";
         let text = &terminated[..terminated.len() - 1];
         let options = ConnectionOptions {
             login_timeout_sec: Some(limits.silence.as_secs().clamp(1, 3600) as u32),
             packet_size: None,
         };
-        let environment = odbc_api::environment()?;
         let connection = environment.connect_with_connection_string(text, options).map_err(|error| {
             let failure = Failure::from(error);
             if !failure.state.starts_with("IM") && !failure.message.contains("Can't open lib") {
@@ -76,10 +87,36 @@ impl Odbc {
                 failure.message
             ))
         })?;
-        Ok(Self { catalog: connection.current_catalog().unwrap_or_default(), connection, reset: None })
+        let product = connection.database_management_system_name()?.to_lowercase();
+        // FreeTDS would look for the catalog's procedures in it. Without one, SQL Server means the current.
+        let catalog = connection.current_catalog().ok().filter(|_| !product.contains("sql server")).unwrap_or_default();
+        let has_several_results = !product.contains("mysql") && !product.contains("mariadb");
+        Ok(Self { catalog, has_several_results, is_free_tds, connection, reset: None })
     }
 
-    fn prepare(&self, statement: &Statement) -> Outcome<odbc_api::Preallocated<odbc_api::handles::StatementImpl<'_>>> {
+    /// Takes all the results of a statement. `ran` tells whether its first has rows.
+    fn last_count(&self, ran: Outcome<bool>, mut statement: StatementRef<'_>) -> Result<u64, Failure> {
+        let mut last = 0;
+        let mut has_rows = ran.map_err(|error| first_error(&statement).unwrap_or(error.into()))?;
+        loop {
+            if !has_rows && let SqlResult::Success(count @ 0..) = statement.row_count() {
+                last = count as u64;
+            }
+            if !self.has_several_results {
+                return Ok(last);
+            }
+            #[expect(unsafe_code, reason = "no buffer is bound to a result")]
+            match unsafe { statement.more_results() } {
+                SqlResult::NoData => return Ok(last),
+                SqlResult::Success(()) => {}
+                SqlResult::SuccessWithInfo(()) => first_error(&statement).map_or(Ok(()), Err)?,
+                _ => return first_error(&statement).filter(|failure| failure.state != "IM001").map_or(Ok(last), Err),
+            }
+            has_rows = matches!(statement.num_result_cols(), SqlResult::Success(1..));
+        }
+    }
+
+    fn prepare(&self, statement: &Statement) -> Outcome<Preallocated<StatementImpl<'_>>> {
         let mut handle = self.connection.preallocate()?;
         // A driver may lack either limit. rowcall keeps both by itself too.
         if statement.seconds > 0 {
@@ -103,122 +140,41 @@ impl Odbc {
     }
 }
 
-fn bound(parameter: &Parameter) -> Box<dyn InputParameter> {
-    let length = |bytes: usize| std::num::NonZeroUsize::new(bytes.max(1));
-    let text = |text: String, data_type| Box::new(WithDataType { value: VarCharBox::from_string(text), data_type });
-    match parameter {
-        Parameter::Boolean(flag) => Box::new(Bit::from_bool(*flag)),
-        Parameter::Integer(number) => Box::new(*number),
-        Parameter::Single(number) => Box::new(*number),
-        Parameter::Double(number) => Box::new(*number),
-        Parameter::Decimal(digits) => {
-            let scale = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i16);
-            text(
-                digits.clone(),
-                DataType::Decimal { precision: digits.bytes().filter(u8::is_ascii_digit).count(), scale },
-            )
-        }
-        Parameter::Text(words) if words.is_ascii() && words.len() <= SHORT_BYTES => {
-            text(words.clone(), DataType::Varchar { length: length(words.len()) })
-        }
-        Parameter::Text(words) => Box::new(odbc_api::parameter::VarWCharBox::from_str_slice(words)),
-        Parameter::Binary(bytes) => {
-            let length = length(bytes.len());
-            let data_type = if bytes.len() > SHORT_BYTES {
-                DataType::LongVarbinary { length }
-            } else {
-                DataType::Varbinary { length }
-            };
-            Box::new(WithDataType { value: VarBinaryBox::from_vec(bytes.to_vec()), data_type })
-        }
-        Parameter::Temporal(class, iso_8601) => {
-            let precision = iso_8601.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i16);
-            let data_type = match class {
-                Class::Date => DataType::Date,
-                Class::Timestamp => DataType::Timestamp { precision },
-                // ODBC's own time has no fraction, and none of its types has a zone.
-                _ => DataType::Varchar { length: length(40) },
-            };
-            text(as_sql(iso_8601), data_type)
-        }
-    }
+/// FreeTDS speaks ISO 8859-1 unless it is told otherwise. Its name may stand in odbc.ini or odbcinst.ini.
+fn is_free_tds(environment: &Environment, text: &str) -> bool {
+    let is_it = |name: &str| name.to_lowercase().contains("tds");
+    let drivers = environment.drivers().unwrap_or_default().into_iter();
+    let drivers = drivers.filter(|driver| driver.attributes.get("Driver").is_some_and(|path| is_it(path)));
+    let mut names = Vec::from_iter(drivers.map(|driver| driver.description));
+    let sources = environment.data_sources().unwrap_or_default().into_iter();
+    let sources = Vec::from_iter(sources.filter(|source| is_it(&source.driver) || names.contains(&source.driver)));
+    names.extend(sources.into_iter().map(|source| source.server_name));
+    is_it(text) || names.iter().any(|name| text.to_lowercase().contains(&name.to_lowercase()))
 }
 
-fn columns(result: &mut impl ResultSetMetadata, most: usize) -> Outcome<Vec<Described>> {
-    let describe = |place: u16| {
-        let mut found = ColumnDescription::default();
-        result.describe_col(place, &mut found)?;
-        Ok(Described {
-            name: found.name_to_string().unwrap_or_default(),
-            code: found.data_type.data_type().0.into(),
-            type_name: String::new(),
-            size: found.data_type.column_size().map_or(0, |size| size.get() as i64),
-            scale: found.data_type.decimal_digits().into(),
-        })
-    };
-    (1..=u16::MAX).take(most).map(describe).collect()
-}
-
-#[derive(Default)]
-struct Buffers {
-    bytes: Vec<u8>,
-    units: Vec<u16>,
-}
-
-/// As text where the driver's text is exact. It would round a float, and spell a date by its locale.
-fn cell(
-    row: &mut CursorRow,
-    place: u16,
-    (class, is_wide): (Class, bool),
-    buffers: &mut Buffers,
-) -> Outcome<Option<Value>> {
-    macro_rules! fixed {
-        ($type:ty) => {{
-            let mut value = Nullable::<$type>::null();
-            row.get_data(place, &mut value)?;
-            value.into_opt()
-        }};
-    }
-    let Buffers { bytes, units } = buffers;
-    Ok(match class {
-        Class::Single => fixed!(f32).map(Value::from_f32),
-        Class::Double => fixed!(f64).map(Value::Real),
-        Class::Date => {
-            fixed!(sys::Date).map(|date| Value::text(format!("{:04}-{:02}-{:02}", date.year, date.month, date.day)))
-        }
-        Class::Timestamp => {
-            fixed!(sys::Timestamp).map(|sys::Timestamp { year, month, day, hour, minute, second, fraction }| {
-                Value::text(format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{fraction:09}"))
-            })
-        }
-        Class::Binary => row.get_binary(place, bytes)?.then(|| Value::Bytes(bytes.as_slice().into())),
-        _ if is_wide => row.get_wide_text(place, units)?.then(|| class.value(&String::from_utf16_lossy(units))),
-        _ => row
-            .get_text(place, bytes)?
-            .then(|| str::from_utf8(bytes).map_or_else(|_| Value::from_utf8(bytes), |text| class.value(text))),
-    })
-}
-
-fn read(mut cursor: impl Cursor, width: usize, take: &mut dyn FnMut(Row) -> bool) -> Outcome<()> {
-    let width = width.min(cursor.num_result_cols()?.unsigned_abs().into());
-    let classes: Vec<_> =
-        columns(&mut cursor, width)?.iter().map(|found| (found.class(), (-10..=-8).contains(&found.code))).collect();
-    let mut buffers = Buffers::default();
-    while let Some(mut row) = cursor.next_row()? {
-        let cells = (1..)
-            .zip(&classes)
-            .map(|(place, class)| Ok(cell(&mut row, place, *class, &mut buffers)?.unwrap_or(Value::Null)));
-        if !take(cells.collect::<Outcome<Row>>()?) {
+/// The first error that the last call has left. Messages and warnings may stand before it, and a
+/// call that has a result too counts as a success.
+fn first_error(statement: &impl odbc_api::handles::Statement) -> Option<Failure> {
+    let mut record = Record::default();
+    for number in 1..i16::MAX {
+        if !record.fill_from(statement, number) {
             break;
+        } else if !["00", "01", "02"].iter().any(|class| record.state.as_str().starts_with(class)) {
+            return Some(Failure::from(&record));
         }
     }
-    Ok(())
+    None
+}
+
+/// A cursor that is dropped would discard the results behind it.
+fn has_rows(cursor: Option<CursorImpl<StatementRef<'_>>>) -> bool {
+    cursor.map(CursorImpl::into_stmt).is_some()
 }
 
 impl Transport for Odbc {
     fn product(&mut self) -> Result<Product, Failure> {
         let quote = self.connection.identifier_quote_char().ok().flatten();
-        Ok(Product { name: self.connection.database_management_system_name()?, quote })
+        Ok(Product { name: self.connection.database_management_system_name()?, quote, driver: "ODBC".into() })
     }
 
     fn query(&mut self, statement: &Statement, take: &mut dyn FnMut(Row) -> bool) -> Result<(), Failure> {
@@ -230,14 +186,20 @@ impl Transport for Odbc {
     }
 
     fn execute(&mut self, statement: &Statement) -> Result<u64, Failure> {
+        // With no parameter, FreeTDS gives only the first count, unless the statement is prepared.
+        if self.is_free_tds && statement.parameters.is_empty() {
+            let mut prepared = self.connection.prepare(&statement.text)?;
+            prepared.set_query_timeout_sec(statement.seconds.into())?;
+            return self.last_count(prepared.execute(()).map(has_rows), prepared.as_stmt_ref());
+        }
         let (mut handle, parameters) =
             (self.prepare(statement)?, Vec::from_iter(statement.parameters.iter().map(bound)));
-        handle.execute(&statement.text, parameters.as_slice())?;
-        Ok(handle.row_count().ok().flatten().unwrap_or(0) as u64)
+        self.last_count(handle.execute(&statement.text, parameters.as_slice()).map(has_rows), handle.as_stmt_ref())
     }
 
     fn run(&mut self, statement: &str) -> Result<(), Failure> {
-        Ok(self.connection.execute(statement, (), None).map(drop)?)
+        let mut handle = self.connection.preallocate()?;
+        self.last_count(handle.execute(statement, ()).map(has_rows), handle.as_stmt_ref()).map(drop)
     }
 
     fn describe(&mut self, query: &str) -> Result<Vec<Described>, Failure> {
@@ -284,9 +246,14 @@ impl Transport for Odbc {
                         1,
                         0,
                     );
-                    [SqlReturn::SUCCESS, SqlReturn::SUCCESS_WITH_INFO].contains(&done).then(|| CursorImpl::new(handle))
+                    if ![SqlReturn::SUCCESS, SqlReturn::SUCCESS_WITH_INFO].contains(&done) {
+                        return Err(
+                            first_error(&handle).unwrap_or(Failure::other("the driver did not list the indexes"))
+                        );
+                    }
+                    CursorImpl::new(handle)
                 };
-                cursor.map_or(Ok(()), |cursor| read(cursor, width, keep))?
+                read(cursor, width, keep)?
             }
         }
         Ok(rows)
