@@ -30,10 +30,7 @@ impl Connection {
         });
         let user = section.value::<String>("user");
         let password = section.text("password").map(|text| Password::Given(Secret::new(text)));
-        let from_file = section.path("password-file").map(Password::File);
-        if let Some(Err(error)) = from_file.as_ref().map(Password::read) {
-            section.reject("password-file", error);
-        }
+        let from_file = password_file(section, "password-file");
         if section.has("password") && section.has("password-file") {
             section.reject("password-file", "`password` is set too; keep one of the two");
         }
@@ -51,4 +48,27 @@ impl Connection {
         }
         Some(Self { name: name.into(), endpoint, pool_size, timeout })
     }
+}
+
+fn password_file(section: &mut Section, key: &'static str) -> Option<Password> {
+    let password = section.path(key).map(Password::File);
+    if let Some(Err(error)) = password.as_ref().map(Password::read) {
+        section.reject(key, error);
+    }
+    password
+}
+
+pub(super) fn ledger(section: &mut Section) -> Endpoint {
+    let folder = section.folder;
+    let named = section.parse("ledger.url", |url| Endpoint::parse(url, folder));
+    let is_wrong = named.is_none() && section.has("ledger.url");
+    let mut ledger = named.unwrap_or_else(|| Endpoint::Sqlite(folder.join("rowcall-ledger.db")));
+    match (password_file(section, "ledger.password-file"), ledger.credentials()) {
+        (Some(password), Some((_, own))) => *own = Some(password),
+        (Some(_), None) if !is_wrong => {
+            section.reject("ledger.password-file", "SQLite has no passwords; remove the line")
+        }
+        _ => {}
+    }
+    ledger
 }

@@ -168,11 +168,11 @@ impl Config {
             min: section.number("min.execution.id", 1..=1 << 40).unwrap_or(IdPool::DEFAULT.min),
             size: section.number("max.execution.number", 3..=1 << 30).unwrap_or(IdPool::DEFAULT.size),
         };
-        let ledger = section.parse("ledger.url", |url| Endpoint::parse(url, folder));
+        let ledger = connection::ledger(section);
         Self {
             folder: folder.into(),
             pool,
-            ledger: ledger.unwrap_or_else(|| Endpoint::Sqlite(folder.join("rowcall-ledger.db"))),
+            ledger,
             lease: section.seconds("ledger.lease-seconds", 1.0).unwrap_or(Duration::from_secs(30)),
             history: Duration::from_secs(86_400 * section.number("history.keep-days", 1..=36_500).unwrap_or(30)),
             orphans: section.word("orphans").unwrap_or(Orphans::Requeue),

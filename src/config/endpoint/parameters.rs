@@ -38,7 +38,7 @@ const IRRELEVANT: &str = "
     allowNativePasswords auth_plugin defaultAuthenticationPlugin dateStrings supportBigNumbers bigNumberStrings
     pool pool_size pool_timeout pool_max_conns pool_min_conns connection_limit max_idle_connection_lifetime
     max_connection_lifetime checkout_timeout reaping_frequency conn_max_age prepared_statements statement_cache_size
-    statement_cache_capacity prepared_statement_cache_size serverVersion uselibpqcompat supa workaround";
+    statement_cache_capacity prepared_statement_cache_size advisory_locks serverVersion uselibpqcompat supa workaround";
 
 const KEY_STORES: &str = "rowcall reads PEM files, not key stores; export them with keytool or openssl, and name those";
 

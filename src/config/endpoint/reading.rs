@@ -87,8 +87,12 @@ impl Reading {
         whose: &str,
     ) -> Result<(), String> {
         let below = (self.mode.take(), self.implied_mode.take());
+        let mut follows_password = false;
         for (name, value) in pairs {
-            self.set(product, name, value, folder).map_err(|error| format!("{whose} parameter `{name}` {error}"))?;
+            // It may be the rest of a password that has an `&`.
+            let which = if follows_password { "after the password".into() } else { format!("`{name}`") };
+            self.set(product, name, value, folder).map_err(|error| format!("{whose} parameter {which} {error}"))?;
+            follows_password = name == "password";
         }
         if self.mode.or(self.implied_mode).is_none() {
             (self.mode, self.implied_mode) = below;
@@ -128,7 +132,7 @@ impl Reading {
                 server.application_name = server.application_name.take().or(text())
             }
             "options" if is_postgres => server.options = text(),
-            "currentschema" | "searchpath" if is_postgres => server.search_path = text(),
+            "currentschema" | "searchpath" | "schemasearchpath" if is_postgres => server.search_path = text(),
             "schema" if is_postgres => server.search_path = Some(format!("\"{}\"", value.replace('"', "\"\""))),
             "pgbouncer" if is_postgres => server.is_pooled = flag(&word)?,
             _ => return self.set_security(product, name, value, folder),
@@ -141,7 +145,12 @@ impl Reading {
         let path = || (!value.is_empty()).then(|| path_in(folder, value)).transpose();
         let mut imply = |mode: Option<TlsMode>| self.implied_mode = self.implied_mode.max(mode);
         match plain(name).as_str() {
-            "sslmode" => self.mode = Some(choice(&word, &MODES)?),
+            "sslmode" => {
+                let mode = choice(&word, &MODES)?;
+                if self.mode.replace(mode).is_some_and(|earlier| earlier != mode) {
+                    return Err("is given twice, with different values".into());
+                }
+            }
             "ssl" | "tls" => imply(Some(match word.replace(['"', ' '], "").as_str() {
                 "{rejectunauthorized:true}" => TlsMode::VerifyFull,
                 "{rejectunauthorized:false}" => TlsMode::Require,

@@ -38,6 +38,12 @@ fn every_clients_spelling_means_the_same() {
 }
 
 #[test]
+fn rails_names_its_schema_in_its_own_way() {
+    let server = server("postgresql://db/x?schema_search_path=sales&advisory_locks=false");
+    assert_eq!(server.search_path.as_deref(), Some("sales"));
+}
+
+#[test]
 fn hosts_pair_with_their_ports() {
     let hosts = |url| Vec::from_iter(server(url).hosts.iter().map(Host::to_string)).join(" ");
     assert_eq!(hosts("postgres://a:1,[::1]:2,c/x"), "a:1 ::1:2 c:5432");
@@ -75,6 +81,7 @@ fn a_typo_is_caught_and_a_refusal_has_its_reason() {
         ("postgres://db/x?sslmode=requir", "verify-full"),
         ("jdbc:mysql://db/x?serverTimezon=UTC", "`serverTimezone`"),
         ("postgres://db/x?gssencmode=require", "GSSAPI"),
+        ("postgres://db/x?sslmode=verify-full&sslmode=disable", "twice"),
         ("jdbc:mysql://db/x?trustCertificateKeyStoreUrl=file:a.jks", "PEM"),
     ];
     for (url, words) in cases {
@@ -118,6 +125,13 @@ fn no_error_repeats_a_password() {
         "oracle://a:hunter@db",
         "password=a hunter host=db",
         "Host=db;Password=hunter",
+        "postgres://a@db/x&password=hunter",
+        "jdbc:postgresql://db/x;user=a;password=hunter",
+        "postgres://db/x?user=a;password=hunter",
+        "postgres://db/x?password:hunter",
+        "postgres://db/x?password=a&hunter",
+        "postgres://db/x?password=a&hunter=2",
+        "DATABASE_URL=postgres://a:hunter@db/x",
     ] {
         let error = parse(url, &[]).unwrap_err();
         assert!(!error.contains("hunter"), "{error}");

@@ -3,7 +3,8 @@
 
 use percent_encoding::percent_decode_str;
 
-const ESCAPE: &str = "the URL cannot be read; percent-encode any `/` or `?` in the password, or use the `password` key";
+const ESCAPE: &str =
+    "the URL cannot be read; percent-encode any `/`, `?` or `&` in the password, or use the `password` key";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Product {
@@ -53,7 +54,10 @@ impl Url {
         };
         let pairs = Vec::from_iter(query.split('&').filter(|pair| !pair.is_empty()));
         let name_of = |pair: &str| decoded(pair.split('=').next().unwrap_or_default()).trim().to_owned();
-        if database.contains('@') || pairs.iter().any(|pair| name_of(pair).contains('@')) {
+        // What is no parameter may be the rest of a password.
+        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+        let is_parameter = |pair: &&str| is_name(&name_of(pair)) && (pair.contains('=') || *pair == "ssl");
+        if database.contains('@') || !pairs.iter().all(is_parameter) {
             return Err(ESCAPE.into());
         }
         let (account, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
@@ -70,7 +74,15 @@ impl Url {
             let has_plus_for_space = is_jdbc || name_of(pair) == "options" && value.starts_with("-c+");
             (name_of(pair), decoded(&if has_plus_for_space { value.replace('+', " ") } else { value.into() }))
         });
-        let parameters = own.map(|(name, value)| (name.to_owned(), decoded(value))).chain(further).collect();
+        let parameters: Parameters =
+            own.map(|(name, value)| (name.to_owned(), decoded(value))).chain(further).collect();
+        let hides_password = |(name, value): &(String, String)| {
+            name != "password"
+                && ["password=", "password:", "pwd="].iter().any(|word| value.to_lowercase().contains(word))
+        };
+        if parameters.iter().any(hides_password) {
+            return Err("the URL cannot be read; begin its parameters with `?`, and join them with `&`".into());
+        }
 
         let start = &text[..text.len() - rest.len()];
         let place = if account.contains(':') { place.replacen(account, user, 1) } else { place.into() };
@@ -98,6 +110,9 @@ impl Url {
                     None if is_quoted => return Err(FORM.into()),
                     None => break,
                 }
+            }
+            if parameters.is_empty() && value.contains("://") && name != "password" {
+                return Err("give the URL alone, without a variable's name and `=` before it".into());
             }
             if name.contains(char::is_whitespace) || !is_quoted && value.contains(';') && name != "password" {
                 return Err(FORM.into());

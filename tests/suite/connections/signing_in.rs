@@ -4,6 +4,7 @@ use super::{check, new_user};
 use crate::rig::{Rig, shared_folder, until};
 
 cases!(servers: a_wrong_password_is_named_and_never_shown, a_new_password_in_its_file_is_taken_up_by_a_runner);
+cases!(servers: the_ledgers_password_may_be_in_a_file);
 cases!(postgres: a_refused_password_is_not_tried_at_every_poll);
 cases!(mysql: each_way_of_signing_in_works_or_is_named);
 
@@ -37,6 +38,19 @@ fn a_new_password_in_its_file_is_taken_up_by_a_runner(rig: Rig) {
     rig.write("password", "rotated\n");
     rig.sql("UPDATE orders SET status = 2");
     rig.until_statuses(&[0]);
+}
+
+fn the_ledgers_password_may_be_in_a_file(rig: Rig) {
+    rig.orders(&[1]);
+    rig.write("password", "secret\r\n");
+    rig.trigger("/ledger.password-file = password");
+    rig.once().exits(2).says("SQLite has no passwords");
+    rig.trigger(&format!(
+        "/ledger.url = {}\n/ledger.password-file = password",
+        rig.new_database().replace(":secret", "")
+    ));
+    rig.once().exits(0);
+    assert_eq!(rig.ids(), [1]);
 }
 
 fn a_refused_password_is_not_tried_at_every_poll(rig: Rig) {
