@@ -72,10 +72,11 @@ async fn probe(config: &Config, name: &str, json: bool) -> Done {
         || super::usage(format!("there is no connection `{name}`{}", did_you_mean(name, config.connections.keys())));
     let settings = config.connections.get(name).ok_or_else(unknown)?;
     let (mut terms, mut interrupts) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangups = signal(SignalKind::hangup())?;
     let stop = CancellationToken::new();
     let stopper = stop.clone();
     tokio::spawn(async move {
-        tokio::select! { _ = terms.recv() => (), _ = interrupts.recv() => () }
+        tokio::select! { _ = terms.recv() => (), _ = interrupts.recv() => (), _ = hangups.recv() => () }
         stopper.cancel();
     });
     super::logging::keep_to_debugging();

@@ -33,7 +33,14 @@ pub(super) fn fault_of_state(state: &str, message: &str) -> Fault {
 }
 
 pub(super) fn advised(state: &str, error: Error) -> Error {
-    if state == "42501" || error.to_string().contains("command denied") {
+    let says = |words: &str| error.to_string().contains(words);
+    if state == "42501" && says("for schema") {
+        return error.advise("grant this user USAGE on it, and CREATE if rowcall is to make anything there");
+    }
+    if ["CREATE", "DROP", "ALTER", "INDEX", "TRIGGER"].iter().any(|verb| says(&format!("{verb} command denied"))) {
+        return error.advise("grant this user that right");
+    }
+    if state == "42501" || says("command denied") {
         return error.advise("grant this user SELECT on the table, and the right to change what the trigger settles");
     }
     if error.fault == Fault::Denied {
@@ -87,6 +94,12 @@ impl From<DieselError> for Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_advice_names_the_right_that_is_missing() {
+        assert!(from_sqlstate("42501", "permission denied for schema public").to_string().contains("CREATE"));
+        assert!(from_sqlstate("42000", "DROP command denied to user").to_string().ends_with("that right"));
+    }
 
     #[test]
     fn a_value_in_a_data_error_stays_out_of_the_message() {

@@ -3,8 +3,6 @@
 
 -- ORDERS gets a new column, so an INSERT that names no columns will need one more value.
 
--- A tool that makes the schema match an ORM's models, such as Alembic's autogenerate, drops MARK unless it is told to leave what begins with rowcall_ alone. Writes then go on, but the trigger is broken and misses changes until `install` runs again.
-
 -- Once the status column or one of `watch-columns` is dropped or renamed, Oracle fails every write to ORDERS until `install` or `uninstall` runs. `source = cursor` needs no database trigger. A TRUNCATE or a direct-path load fires none.
 
 -- A DELETE leaves no row to mark: the application must set MARK to 3 instead, or use `source = shadow`.

@@ -3,8 +3,6 @@
 
 -- ORDERS gets a new column, so an INSERT that names no columns will need one more value.
 
--- A tool that makes the schema match an ORM's models, such as Alembic's autogenerate, drops mark unless it is told to leave what begins with rowcall_ alone. Writes then go on, but the trigger is broken and misses changes until `install` runs again.
-
 -- With any database trigger on ORDERS, a statement that has OUTPUT without INTO fails (error 334). Entity Framework Core writes such from version 7, unless its model has HasTrigger. `source = cursor` needs no database trigger.
 
 -- TRUNCATE fires no database trigger, nor does a bulk load without FIRE_TRIGGERS.
@@ -106,8 +104,6 @@ GO
 -- TRUNCATE fires no database trigger, nor does a bulk load without FIRE_TRIGGERS.
 
 -- Uninstall before you drop rowcall_t, or writes fail. @@IDENTITY will give its number; SCOPE_IDENTITY() stays right.
-
--- A tool that makes the schema match an ORM's models, such as Alembic's autogenerate, drops rowcall_t unless it is told to leave what begins with rowcall_ alone.
 
 SET ANSI_NULLS ON; SET QUOTED_IDENTIFIER ON; SET LOCK_TIMEOUT 2000;
 GO

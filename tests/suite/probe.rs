@@ -44,9 +44,11 @@ fn the_probe_cleans_up_after_an_interrupt(rig: Rig) {
     rig.orders(&[]);
     rig.trigger("");
     let before = schema(&rig);
-    let probe = rig.spawn(&mut rig.command(&["check", "--probe", "db"]));
-    until("it has made a table", || schema(&rig) != before);
-    probe.signal(Signal::SIGINT);
-    probe.ended().exits(1).says("interrupted").says("dropped");
-    assert_eq!(schema(&rig), before);
+    for signal in [Signal::SIGINT, Signal::SIGHUP] {
+        let probe = rig.spawn(&mut rig.command(&["check", "--probe", "db"]));
+        until("it has made a table", || schema(&rig) != before);
+        probe.signal(signal);
+        probe.ended().exits(1).says("interrupted").says("dropped");
+        assert_eq!(schema(&rig), before);
+    }
 }

@@ -54,6 +54,13 @@ impl Scratch {
         Ok(name)
     }
 
+    /// So that a user who may not drop is left with one table, and not with all.
+    pub async fn try_dropping(&self) -> Result<()> {
+        self.run(&format!("DROP TABLE {}", self.create("", "").await?)).await?;
+        self.drops.lock().expect("no panic under the lock").pop();
+        Ok(())
+    }
+
     /// A warning if this engine or user will not have it.
     pub async fn add_trigger(&self, table: &str, trigger: UserTrigger) -> Result<Option<Finding>> {
         let filled = |statement: &str| {

@@ -21,6 +21,7 @@ fn keys() -> Vec<Key> {
 
 impl Statements<'_> {
     pub async fn create(&self) -> Result<Finding> {
+        self.0.try_dropping().await?;
         Ok(fine(format!("created {}", self.0.create("", "").await?)))
     }
 

@@ -171,7 +171,8 @@ impl Plan {
 
 async fn run_all(session: &mut Session, statements: &[String]) -> Result<()> {
     for statement in statements {
-        session.run(statement).await.doing(|| "changing the schema".into())?;
+        let verb = || Vec::from_iter(statement.split_whitespace().take(2)).join(" ");
+        session.run(statement).await.doing(|| format!("changing the schema with {}", verb()))?;
     }
     Ok(())
 }

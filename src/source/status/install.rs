@@ -62,10 +62,11 @@ impl Status {
                 "{} gets a new column, so an INSERT that names no columns will need one more value.",
                 table.name
             ));
-            plan.notes.push(format!(
+            // The other engines have notes of their own on what a migration does.
+            plan.notes.extend(ddl.caveat().is_none().then(|| format!(
                 "A tool that makes the schema match an ORM's models, such as Alembic's autogenerate, drops {} unless it is told to leave what begins with rowcall_ alone. Writes then go on, but the trigger is broken and misses changes until `install` runs again.",
                 column.name
-            ));
+            )));
         } else {
             self.require_room(&selection, &column)?;
         }
