@@ -54,7 +54,10 @@ fn marks_work_beside_a_touch_trigger_and_uninstall_leaves_nothing(rig: Rig) {
     assert_eq!(marks(), [0, 2]);
     rig.once().exits(0);
     rig.once().exits(0);
-    assert_eq!((rig.lines(), marks()), (["1|tea", "2|tea", "2|coffee"].map(String::from).into(), vec![0, 0]));
+    assert_eq!(
+        (rig.lines(), marks()),
+        (["insert 1|tea", "insert 2|tea", "update 2|coffee"].map(String::from).into(), vec![0, 0])
+    );
     run(&rig, "install");
     run(&rig, "uninstall");
     assert_eq!(objects(&rig), before);

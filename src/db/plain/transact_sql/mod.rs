@@ -75,7 +75,7 @@ impl Ddl for TransactSql {
             (&table.reference, [&table.reference, &column.name].map(|text| literal(text)));
         let drop_default = format!(
             "DECLARE @drop nvarchar(max) = (SELECT {} + QUOTENAME(name) FROM sys.default_constraints\n  WHERE parent_object_id = OBJECT_ID({table_text}) AND COL_NAME(parent_object_id, parent_column_id) = {column_text});\nIF @drop IS NOT NULL EXEC (@drop)",
-            literal(&format!("ALTER TABLE {name} DROP CONSTRAINT ")),
+            literal(&format!("ALTER TABLE {name} DROP CONSTRAINT IF EXISTS ")),
         );
         vec![drop_default, format!("ALTER TABLE {name} DROP COLUMN {}", column.quoted)]
     }
