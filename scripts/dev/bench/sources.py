@@ -1,7 +1,6 @@
 """The other capture techniques."""
 
 import subprocess
-import time
 from statistics import median
 
 from drains import ROWS, Contender, race
