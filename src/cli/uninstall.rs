@@ -34,10 +34,8 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     if Ledger::exists(config).await? {
         let ledger = Ledger::new(config);
         // Triggers that share a status column lose their marking together.
-        for other in
-            config.triggers.values().filter(|other| other.name == trigger.name || other.shares_status_with(trigger))
-        {
-            ledger.forget_capture(&other.name).await?;
+        for name in trigger.status().map_or(std::slice::from_ref(&trigger.name), |status| &status.sharers) {
+            ledger.forget_capture(name).await?;
         }
         // Slots and sequence numbers begin anew with the next install.
         if matches!(trigger.source, SourceSettings::Ring(_) | SourceSettings::Shadow(_)) && !plan.is_empty() {

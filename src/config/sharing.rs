@@ -7,6 +7,7 @@ use super::{Connection, Problems, SourceSettings, Trigger};
 use crate::model::Event;
 
 pub fn check(triggers: &mut [Trigger], connections: &BTreeMap<String, Arc<Connection>>, problems: &Problems) {
+    name_sharers(triggers);
     let places: HashMap<&str, String> =
         connections.iter().map(|(name, connection)| (name.as_str(), connection.endpoint.to_string())).collect();
     let mut columns: HashMap<_, Vec<&mut Trigger>> = HashMap::new();
@@ -33,6 +34,24 @@ pub fn check(triggers: &mut [Trigger], connections: &BTreeMap<String, Arc<Connec
         for trigger in sharers {
             if let SourceSettings::Status(status) = &mut trigger.source {
                 status.unwatched.clone_from(&unwatched);
+            }
+        }
+    }
+}
+
+fn name_sharers(triggers: &mut [Trigger]) {
+    let mut columns: HashMap<_, Vec<&mut Trigger>> = HashMap::new();
+    for trigger in triggers {
+        let Some(status) = trigger.status() else { continue };
+        let column = [&status.table.name.plain(), &status.column.text].map(|name| name.to_ascii_lowercase());
+        columns.entry((trigger.connection.clone(), column)).or_default().push(trigger);
+    }
+    for sharers in columns.into_values() {
+        let mut names = Vec::from_iter(sharers.iter().map(|trigger| trigger.name.clone()));
+        names.sort();
+        for trigger in sharers {
+            if let SourceSettings::Status(status) = &mut trigger.source {
+                status.sharers.clone_from(&names);
             }
         }
     }

@@ -85,6 +85,8 @@ pub struct StatusSettings {
     pub claim: ClaimMode,
     /// The events that no enabled trigger on this column watches.
     pub unwatched: Vec<Event>,
+    /// The names of the triggers that reach this column through this connection, this one included.
+    pub sharers: Vec<String>,
 }
 
 impl StatusSettings {
@@ -93,6 +95,6 @@ impl StatusSettings {
         let column = section.require("status-column", "status").value("status-column");
         let values = StatusValues::read(section, pool);
         let claim = section.word("claim").unwrap_or(ClaimMode::ExecutionId);
-        Some(Self { table: table?, column: column?, values, claim, unwatched: Vec::new() })
+        Some(Self { table: table?, column: column?, values, claim, unwatched: Vec::new(), sharers: Vec::new() })
     }
 }

@@ -277,16 +277,6 @@ impl Trigger {
         if let SourceSettings::Status(status) = &self.source { Some(status) } else { None }
     }
 
-    /// Whether both watch the same status column.
-    pub fn shares_status_with(&self, other: &Self) -> bool {
-        self.status().zip(other.status()).is_some_and(|(own, theirs)| {
-            own.table.name.name.text.eq_ignore_ascii_case(&theirs.table.name.name.text)
-                && own.table.name.plain().eq_ignore_ascii_case(&theirs.table.name.plain())
-                && own.column.text.eq_ignore_ascii_case(&theirs.column.text)
-                && self.connection == other.connection
-        })
-    }
-
     pub fn table(&self) -> Option<&TableSettings> {
         self.source.table()
     }

@@ -104,7 +104,7 @@ impl Status {
 
     /// The triggers on this column, this one included.
     fn sharers(&self) -> impl Iterator<Item = &Arc<Trigger>> {
-        self.context.config.triggers.values().filter(|other| other.shares_status_with(&self.context.trigger))
+        self.settings.sharers.iter().filter_map(|name| self.context.config.triggers.get(name))
     }
 
     fn watches(&self, event: Event) -> bool {
