@@ -67,7 +67,9 @@ def tight_sql(db: Database) -> Run:
 def tight_sql_twice(db: Database) -> Run:
     """Each half of the rows on a connection of its own: what two cores allow before a row is encoded."""
     db.load(ROWS)
-    halves = ["\n".join(tight_batch(db.kind, last + half) for last in range(0, ROWS // 2, 10_000)) for half in (0, ROWS // 2)]
+    halves = [
+        "\n".join(tight_batch(db.kind, last + half) for last in range(0, ROWS // 2, 10_000)) for half in (0, ROWS // 2)
+    ]
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda half: measure(db.client(), db.work, half), halves))
     assert db.count("status <> 0") == 0

@@ -10,7 +10,10 @@ def shapes(kind: str) -> dict[str, tuple[str, str, str]]:
     """For each: the key's columns, their values from `id`, and the key."""
     uuid = {
         "postgres": ("id UUID", "md5(id::text)::uuid"),
-        "mysql": ("id CHAR(36)", "insert(insert(insert(insert(md5(id), 21, 0, '-'), 17, 0, '-'), 13, 0, '-'), 9, 0, '-')"),
+        "mysql": (
+            "id CHAR(36)",
+            "insert(insert(insert(insert(md5(id), 21, 0, '-'), 17, 0, '-'), 13, 0, '-'), 9, 0, '-')",
+        ),
         "sqlite": ("id TEXT NOT NULL", "lower(hex(randomblob(18)))"),
     }[kind]
     return {
