@@ -105,6 +105,8 @@ GO
 
 -- Uninstall before you drop rowcall_t, or writes fail. @@IDENTITY will give its number; SCOPE_IDENTITY() stays right.
 
+-- A tool that makes the schema match an ORM's models, such as Alembic's autogenerate, drops rowcall_t unless it is told to leave what begins with rowcall_ alone.
+
 SET ANSI_NULLS ON; SET QUOTED_IDENTIFIER ON; SET LOCK_TIMEOUT 2000;
 GO
 BEGIN TRY
