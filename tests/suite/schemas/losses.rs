@@ -152,6 +152,7 @@ fn row_level_security_is_found(mut rig: Rig) {
         rig.rowcall(&["check"]).exits(is_written.into()).says(if is_written { "UPDATE no row" } else { "All is well" });
         rig.sql("DROP POLICY reading ON orders; CREATE POLICY few ON orders USING (id < 9)");
         rig.rowcall(&["check"]).exits(0).says("may hide rows");
+        rig.forget_state();
         rig.configure(&format!(
             "{settings}source = query\nquery.sql = TABLE orders\nquery.after = DELETE FROM orders WHERE ?id"
         ));
