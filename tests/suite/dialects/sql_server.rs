@@ -34,8 +34,10 @@ fn run(rig: &Rig, command: &str) {
     assert!(apply(rig, &rig.rowcall(&[command, "t", "--print"]).exits(0).out));
 }
 
+/// Without the user's own database triggers, which Babelfish drops along with any column.
 fn objects(rig: &Rig) -> Vec<i64> {
-    let counted = ["sys.triggers", "sys.tables", "sys.columns WHERE object_id = OBJECT_ID('orders')"];
+    let counted =
+        ["sys.triggers WHERE name LIKE 'rowcall%'", "sys.tables", "sys.columns WHERE object_id = OBJECT_ID('orders')"];
     counted.map(|objects| rig.numbers(&format!("SELECT COUNT(*) FROM {objects}"))[0]).into()
 }
 
