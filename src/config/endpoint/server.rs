@@ -57,6 +57,11 @@ impl Host {
     pub fn is_socket(&self) -> bool {
         self.name.starts_with('/') && self.address.is_none()
     }
+
+    /// What a TCP connection goes to.
+    pub fn address_or_name(&self) -> String {
+        self.address.map_or(self.name.clone(), |address| address.to_string())
+    }
 }
 
 impl fmt::Display for Host {

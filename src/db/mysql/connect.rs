@@ -15,7 +15,7 @@ use crate::model::{Error, Result};
 pub(super) async fn dial(server: &Server, host: &Host) -> Result<Conn> {
     let password = server.password_for(host).map_err(Error::setup)?;
     let options = OptsBuilder::default()
-        .ip_or_hostname(host.address.map_or(host.name.clone(), |address| address.to_string()))
+        .ip_or_hostname(host.address_or_name())
         .tcp_port(host.port)
         .db_name(server.database.as_ref())
         .user(server.user.as_ref())

@@ -60,8 +60,7 @@ impl Packet {
 impl Relay {
     /// None if the server has no TLS, and the mode can do without.
     pub async fn to(host: &Host, tls: &Tls) -> Result<Option<Self>> {
-        let address = host.address.map_or(host.name.clone(), |address| address.to_string());
-        let mut server = TcpStream::connect((address, host.port)).await?;
+        let mut server = TcpStream::connect((host.address_or_name(), host.port)).await?;
         server.set_nodelay(true)?;
         let greeting = Packet::read(&mut server).await?;
         match greeting.payload.as_slice() {
