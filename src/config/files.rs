@@ -140,12 +140,18 @@ fn with_pairs_joined(text: &str) -> String {
     while let Some(start) = rest.find('\\') {
         result.push_str(&rest[..start]);
         rest = &rest[start..];
-        let length = if rest.starts_with("\\\\") { 2 } else { 1 };
-        match pair(rest) {
-            Some(character) => result.push(character),
-            None => result.push_str(&rest[..length]),
-        }
-        rest = &rest[if pair(rest).is_some() { 12 } else { length }..];
+        let length = match pair(rest) {
+            Some(character) => {
+                result.push(character);
+                12
+            }
+            None => {
+                let length = if rest.starts_with("\\\\") { 2 } else { 1 };
+                result.push_str(&rest[..length]);
+                length
+            }
+        };
+        rest = &rest[length..];
     }
     result + rest
 }
