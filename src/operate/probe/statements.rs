@@ -73,12 +73,7 @@ impl Statements<'_> {
     }
 
     pub async fn settle(&self) -> Result<Finding> {
-        self.0
-            .application
-            .session()
-            .await?
-            .execute(sql!("UPDATE ", self.0.name, " SET status = 2 WHERE id = 1"))
-            .await?;
+        self.0.run(&format!("UPDATE {} SET status = 2 WHERE id = 1", self.0.name)).await?;
         self.change(CLAIMED, DONE, true).await?;
         self.expect(&[2, 0, 4], "settling went wrong").await?;
         Ok(fine("two rows were settled, and the one that was marked again still waits"))
