@@ -24,8 +24,8 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     }
     let runner = Runner::new(config.clone(), &Process::new(config), Stay::UntilDrained);
     let source = source::of(trigger, config, &runner.databases, &runner.process.ledger);
-    let plan = source.install().await?;
-    let diagnosed = if plan.is_empty() { None } else { Some(diagnosis::install(&*source, &plan).await?) };
+    let mut plan = source.install().await?;
+    let diagnosed = if plan.is_empty() { None } else { Some(diagnosis::install(&*source, &mut plan).await?) };
     // A ring's writers start now, and so must its reader.
     if matches!(trigger.source, SourceSettings::Ring(_)) {
         engine::reposition(&runner, trigger, None).await?;

@@ -108,8 +108,8 @@ fn period(runner: &Runner) -> Duration {
 }
 
 async fn repair(watch: &Watch) -> Result<Diagnosis> {
-    let plan = watch.source.install().await?;
-    let repaired = diagnosis::install(&*watch.source, &plan).await??;
+    let mut plan = watch.source.install().await?;
+    let repaired = diagnosis::install(&*watch.source, &mut plan).await??;
     tracing::warn!(trigger = watch.name(), "ran `install`, as `on-drift = repair` asks");
     watch.call.notify_one();
     Ok(repaired)

@@ -15,7 +15,7 @@ pub enum Fault {
     Missing,
     /// Rows with no lease carry the triple that was just leased. Look for orphans, and try another.
     Taken,
-    /// A table was altered while a firing read it. Fire again at once.
+    /// A table was altered under a firing or an `install`. Begin that again at once.
     Altered,
     /// A setting or a right is wrong. Retry with back-off, as someone may mend it.
     Setup,

@@ -45,6 +45,15 @@ impl Found {
         self.role().is_some_and(|(_, own)| own == role)
     }
 
+    /// Whether nothing that bears on capture has happened to it since it was found as `earlier`.
+    pub fn is_still(&self, earlier: &Self) -> bool {
+        let state = |trigger: &Self| (trigger.enabled, trigger.versions, trigger.missed.is_some());
+        self.name == earlier.name
+            && self.table.reference == earlier.table.reference
+            && self.definition == earlier.definition
+            && state(self) == state(earlier)
+    }
+
     pub fn fingerprint(&self) -> Option<Fingerprint> {
         Fingerprint::find(&self.definition)
     }

@@ -1,34 +1,49 @@
 //! Keeps a diagnosis, and the gaps that it opens or ends, in the ledger.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Diagnosis, examine};
-use crate::ledger::{Diagnosed, Gap};
-use crate::model::Result;
+use crate::failpoint;
+use crate::ledger::{Diagnosed, Gap, millis};
+use crate::model::{Fault, Result};
 use crate::source::{Plan, Source};
 
 /// Long enough for an `install` or an `uninstall` that is under way to end.
 const SECOND_LOOK: Duration = Duration::from_millis(1500);
+/// How often `install` plans anew, when migrations keep coming between its plan and its lock.
+const REPLANS: u32 = 5;
+
+/// A diagnosis, and what the ledger had.
+struct Look {
+    diagnosis: Diagnosis,
+    before: Diagnosed,
+    /// A migration may have come at any time after this, and not been seen.
+    began: Instant,
+}
+
+impl Look {
+    async fn at(source: &dyn Source) -> Result<Self> {
+        let began = Instant::now();
+        let (diagnosis, before) = examine(source).await?;
+        Ok(Self { diagnosis, before, began })
+    }
+}
 
 /// Examines the trigger and records what has changed. `verified_at` is when the caller last found
 /// that nothing was being missed. Also returns the gaps that are new.
 pub async fn keep(source: &dyn Source, verified_at: Option<i64>) -> Result<(Diagnosis, Vec<Gap>)> {
     let (ledger, name) = (&source.context().ledger, &source.context().trigger.name);
-    let mut found = examine(source).await?;
-    if found.0.missing().is_some() && ledger.gaps(Some(name)).await?.iter().all(|gap| gap.ended_at.is_some()) {
+    let mut look = Look::at(source).await?;
+    if look.diagnosis.missing().is_some() && ledger.gaps(Some(name)).await?.iter().all(|gap| gap.ended_at.is_some()) {
         tokio::time::sleep(SECOND_LOOK).await;
-        found = examine(source).await?;
+        look = Look::at(source).await?;
     }
-    let gaps = record(source, &found.0, found.1, verified_at).await?;
-    Ok((found.0, gaps))
+    let gaps = record(source, &look, verified_at).await?;
+    Ok((look.diagnosis, gaps))
 }
 
-async fn record(
-    source: &dyn Source,
-    diagnosis: &Diagnosis,
-    before: Diagnosed,
-    verified_at: Option<i64>,
-) -> Result<Vec<Gap>> {
+async fn record(source: &dyn Source, look: &Look, verified_at: Option<i64>) -> Result<Vec<Gap>> {
+    let Look { diagnosis, before, began } = look;
     let (ledger, name) = (&source.context().ledger, &source.context().trigger.name);
     let (problem, is_missing) = (diagnosis.problem(), diagnosis.missing().is_some());
     let seen = diagnosis.seen.as_ref().map(|seen| serde_json::to_string(seen).expect("it serialises"));
@@ -38,7 +53,7 @@ async fn record(
         warnings: diagnosis.warnings(),
         ..before.clone()
     };
-    if after == before && !is_missing && diagnosis.losses.is_empty() {
+    if after == *before && !is_missing && diagnosis.losses.is_empty() {
         return Ok(Vec::new());
     }
     let (now, known) = (ledger.now().await?, ledger.gaps(Some(name)).await?);
@@ -54,23 +69,31 @@ async fn record(
     }
     if diagnosis.is_verified() {
         ledger.close_gap(name).await?;
-        after.verified_at = Some(now);
+        after.verified_at = Some(now - millis(began.elapsed()));
     }
     after.problem_since = after.problem.as_ref().map(|_| before.problem_since.unwrap_or(now));
-    if after != before {
+    if after != *before {
         ledger.set_diagnosed(&after).await?;
     }
     Ok(gaps)
 }
 
-/// Applies a plan of `install`'s. What was being missed until then is recorded as a gap, though no
-/// runner may have seen it. Returns the diagnosis after it, unless the ledger cannot be reached.
-pub async fn install(source: &dyn Source, plan: &Plan) -> Result<Result<Diagnosis>> {
+/// Applies a plan of `install`'s, or a new one if a migration has outdated it. What was being missed
+/// until then is recorded as a gap, though no runner may have seen it. Returns the diagnosis after
+/// it, unless the ledger cannot be reached.
+pub async fn install(source: &dyn Source, plan: &mut Plan) -> Result<Result<Diagnosis>> {
     let look = async || {
-        let (diagnosis, before) = examine(source).await?;
-        record(source, &diagnosis, before, None).await.map(|_| diagnosis)
+        let look = Look::at(source).await?;
+        record(source, &look, None).await.map(|_| look.diagnosis)
     };
-    Box::pin(look()).await.ok();
-    plan.apply(&source.context().database).await?;
+    let mut replans = 0..REPLANS;
+    loop {
+        Box::pin(look()).await.ok();
+        failpoint::reach("examined");
+        match plan.apply(&source.context().database).await {
+            Err(error) if error.fault == Fault::Altered && replans.next().is_some() => *plan = source.install().await?,
+            applied => break applied?,
+        }
+    }
     Ok(Box::pin(look()).await)
 }

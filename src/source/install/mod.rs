@@ -161,6 +161,7 @@ impl Context {
     ) -> Result<()> {
         let (ddl, signatures) = (plan.ddl, plan.ddl.signatures(session, owner.table).await?);
         let site = Site { signatures, ..self.site(session, ddl, owner).await? };
+        plan.replaced = Some((owner.table.clone(), owner.among(&site.triggers)));
         if !ddl.is_transactional() {
             plan.lock(owner.table);
         }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::db::ddl::{Ddl, Exclusion, Step, Undo};
+use crate::db::ddl::{Ddl, Exclusion, Found, Step, Undo};
 use crate::db::{Database, Session, Sql, Table};
 use crate::model::{Doing, Error, Fault, Result};
 
@@ -20,6 +20,8 @@ pub struct Plan {
     /// What runs beside the application's writes, after those.
     pub finishing: Vec<Step>,
     locked: Vec<Table>,
+    /// The watched table, and the database triggers on it that the steps replace, as they were found.
+    pub(super) replaced: Option<(Table, Vec<Found>)>,
     pub notes: Vec<String>,
     /// For `uninstall`: where undelivered changes would be, which the steps would drop.
     pub undelivered: Option<(Table, Sql)>,
@@ -45,6 +47,7 @@ impl Plan {
             exclusive: Vec::new(),
             finishing: Vec::new(),
             locked: Vec::new(),
+            replaced: None,
             notes: Vec::new(),
             undelivered: None,
         })
@@ -112,6 +115,16 @@ impl Plan {
         Ok(())
     }
 
+    /// New database triggers would hide that a migration has just dropped or disabled the old ones.
+    async fn refuse_if_altered(&self, session: &mut Session) -> Result<()> {
+        let Some((table, replaced)) = &self.replaced else { return Ok(()) };
+        let present = self.ddl.triggers(session, Some(table)).await?;
+        if replaced.iter().all(|earlier| present.iter().any(|trigger| trigger.is_still(earlier))) {
+            return Ok(());
+        }
+        Err(Error::new(Fault::Altered, format!("the database triggers of {} were altered meanwhile", table.name)))
+    }
+
     /// After a failure it takes back what it can, and the error says what is left.
     pub async fn apply(&self, database: &Database) -> Result<()> {
         if let Some(caveat) = self.ddl.caveat().filter(|_| !self.is_empty()) {
@@ -139,6 +152,7 @@ impl Plan {
             if let Some(exclusion) = &group.exclusion {
                 run_all(&mut session, &exclusion.open).await?;
                 self.refuse_to_drop_changes(&mut session).await?;
+                self.refuse_if_altered(&mut session).await?;
             }
             for step in &group.steps[done.len() - before..] {
                 run_step(&mut session, step, must_hold_lock).await?;

@@ -5,6 +5,8 @@ use crate::connections::new_user;
 use crate::rig::{App, REJECT_BAD, Rig, until};
 
 cases!(native: a_swapped_table_is_broken_with_a_gap_until_it_is_dismissed, a_runner_repairs_drift_if_asked_and_a_backfill_closes_the_gap, an_edit_that_needs_install_is_found, a_query_whose_limit_is_full_of_parked_rows_is_reported, a_crowd_of_triggers_notices_a_loss, an_overrun_that_is_skipped_is_a_gap);
+#[cfg(feature = "failpoints")]
+cases!(native: a_swap_just_before_install_locks_the_table_is_a_gap);
 cases!(postgres: disabled_triggers_are_found_even_once_they_are_enabled_again, replicated_writes_can_be_captured, row_level_security_is_found, a_truncate_is_a_gap);
 cases!(mysql: a_lost_definer_is_found_and_can_be_chosen, triggers_that_the_user_may_not_see_are_unverified, a_restored_dump_keeps_to_itself);
 cases!(sqlite: check_warns_of_replace);
@@ -37,6 +39,22 @@ fn a_swapped_table_is_broken_with_a_gap_until_it_is_dismissed(mut rig: Rig) {
         rig.rowcall(&["check"]).exits(0).never_says("All is well");
         rig.rowcall(&["dismiss", "t"]).exits(0).says("Dismissed 1 gap");
         rig.rowcall(&["check"]).exits(0).says("All is well");
+    });
+}
+
+#[cfg(feature = "failpoints")]
+fn a_swap_just_before_install_locks_the_table_is_a_gap(mut rig: Rig) {
+    for_each(&mut rig, &SOURCES, |rig, source| {
+        install(rig, source, "");
+        let installer = rig.spawn(rig.command(&["install", "t"]).env("ROWCALL_FAILPOINT", "examined:freeze"));
+        until("it has found all well", || installer.is_frozen());
+        swap(rig);
+        rig.sql("INSERT INTO orders (id) VALUES (1)");
+        installer.signal(nix::sys::signal::Signal::SIGCONT);
+        installer.ended().exits(0).says("changes may be missing between");
+        rig.sql("INSERT INTO orders (id) VALUES (2)");
+        rig.once().exits(0);
+        assert_eq!((rig.ids(), gaps(rig).len()), (vec![2], 1));
     });
 }
 
