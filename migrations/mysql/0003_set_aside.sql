@@ -13,6 +13,8 @@ CREATE TABLE IF NOT EXISTS rowcall_set_aside (
     since BIGINT NOT NULL,
     due_at BIGINT NOT NULL,
     error MEDIUMTEXT NOT NULL,
+    -- In hexadecimal: the change's ID, and a digest of the content that it stands for.
+    sent_as VARCHAR(64) NOT NULL,
     PRIMARY KEY (trigger_name, serial),
     INDEX rowcall_set_aside_wait (trigger_name, waits_for, serial)
 ) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
@@ -60,7 +62,7 @@ SELECT k.first_id, k.part, l.verdict, k.data FROM rowcall_lease_keys k JOIN rowc
 INSERT IGNORE INTO rowcall_set_aside
 SELECT trigger_name, ROW_NUMBER() OVER (PARTITION BY trigger_name ORDER BY since, key_digest), item,
        CASE WHEN parked THEN 'person' ELSE 'time' END,
-       failures, attempts, successes_before, successes_seen, since, due_at, error
+       failures, attempts, successes_before, successes_seen, since, due_at, error, ''
 FROM rowcall_suspect;
 
 INSERT IGNORE INTO rowcall_lane

@@ -13,6 +13,8 @@ CREATE TABLE IF NOT EXISTS rowcall_set_aside (
     since BIGINT NOT NULL,
     due_at BIGINT NOT NULL,
     error TEXT NOT NULL,
+    -- In hexadecimal: the change's ID, and a digest of the content that it stands for.
+    sent_as TEXT NOT NULL,
     PRIMARY KEY (trigger_name, serial)
 ) WITHOUT ROWID;
 CREATE INDEX rowcall_set_aside_wait ON rowcall_set_aside (trigger_name, waits_for, serial);
@@ -53,7 +55,7 @@ SELECT k.first_id, k.part, l.verdict, k.data FROM rowcall_lease_keys k JOIN rowc
 INSERT INTO rowcall_set_aside
 SELECT trigger_name, ROW_NUMBER() OVER (PARTITION BY trigger_name ORDER BY since, key_digest), item,
        CASE WHEN parked THEN 'person' ELSE 'time' END,
-       failures, attempts, successes_before, successes_seen, since, due_at, error
+       failures, attempts, successes_before, successes_seen, since, due_at, error, ''
 FROM rowcall_suspect;
 
 INSERT INTO rowcall_lane

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Done, Failure, output};
 use crate::config::{Config, Trigger};
 use crate::db::{Database, Databases};
+use crate::destination::payload::Form;
 use crate::ledger::{Diagnosed, Ledger};
 use crate::model::{Finding, Result, Severity, did_you_mean};
 use crate::operate::ShownGap;
@@ -43,11 +44,15 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
         return probe(config, name, args.json).await;
     }
     let triggers = super::triggers(config, &args.triggers)?;
-    let (databases, ledger) = (Database::all(config), Ledger::reader(config));
+    let (databases, copies, ledger) = (Database::all(config), Database::all(config), Ledger::reader(config));
     let mut lines = about("ledger".into(), check_ledger(config).await, &config.ledger.to_string());
 
     let used = databases.values().filter(|database| {
-        args.triggers.is_empty() || triggers.iter().any(|trigger| trigger.connection == database.settings.name)
+        let name = &database.settings.name;
+        // A copy tries its own, which may be a file that `install` is yet to create.
+        let has_copy =
+            triggers.iter().filter_map(|trigger| trigger.destination.copy()).any(|own| own.connection == *name);
+        args.triggers.is_empty() && !has_copy || triggers.iter().any(|trigger| trigger.connection == *name)
     });
     let mut reachable = Vec::new();
     for (database, found) in
@@ -60,9 +65,9 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
             &database.settings.endpoint.to_string(),
         ));
     }
-    let checks = triggers
-        .iter()
-        .map(|trigger| check_trigger(trigger, config, &databases, &ledger, reachable.contains(&&trigger.connection)));
+    let checks = triggers.iter().map(|trigger| {
+        check_trigger(trigger, config, &databases, &copies, &ledger, reachable.contains(&&trigger.connection))
+    });
     lines.extend(futures_util::stream::iter(checks).buffered(8).concat().await);
     report(&lines, args.json)
 }
@@ -107,6 +112,7 @@ async fn check_trigger(
     trigger: &Arc<Trigger>,
     config: &Arc<Config>,
     databases: &Databases,
+    copies: &Databases,
     ledger: &Ledger,
     reachable: bool,
 ) -> Vec<Line> {
@@ -114,17 +120,26 @@ async fn check_trigger(
     if !trigger.enabled {
         return vec![Line { subject, finding: Finding::note("disabled, and so not tried") }];
     }
-    let mut findings: Vec<Finding> =
-        destination::of(trigger, config).check().err().map(Finding::from).into_iter().collect();
+    let (mut findings, mut form) = (Vec::new(), None);
     if reachable {
         let source = source::of(trigger, config, databases, ledger);
         findings.extend(diagnose(&*source).await.unwrap_or_else(|error| vec![error.into()]));
         findings.extend(source.check().await.unwrap_or_else(|error| vec![error.into()]));
         findings.extend(source.context().check_notifier().await.unwrap_or_else(|error| Some(error.into())));
+        // What keeps the source from being read is among its own findings.
+        if let Ok(layout) = source::layout(&*source).await {
+            let database = &source.context().database;
+            match Form::new(trigger, database, &layout).await {
+                Ok(found) => findings.extend(form.insert(found).check(database).await),
+                Err(error) => findings.push(error.into()),
+            }
+        }
     } else {
         findings
             .push(Finding::new(Severity::Error, format!("not tried, as the connection {} failed", trigger.connection)));
     }
+    let tried = destination::of(trigger, config, copies).check(form.as_ref()).await;
+    findings.splice(..0, tried.unwrap_or_else(|error| vec![error.into()]));
     let mut told = HashSet::new();
     findings.retain(|finding| told.insert(finding.message.clone()));
     about(subject, Ok(findings), "ready")

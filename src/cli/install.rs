@@ -2,10 +2,13 @@ use std::sync::Arc;
 
 use super::{Done, output};
 use crate::config::{Config, SourceSettings};
+use crate::db::Database;
+use crate::destination::TableCopy;
+use crate::destination::payload::Form;
 use crate::engine::{self, Process, Runner, Stay};
-use crate::model::Severity;
+use crate::model::{Result, Severity};
 use crate::operate::ShownGap;
-use crate::source::{self, Plan, diagnosis};
+use crate::source::{self, Context, Plan, Source, diagnosis};
 
 /// Create what a trigger needs in the database; safe to run again
 #[derive(clap::Args)]
@@ -20,20 +23,36 @@ pub struct Args {
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let trigger = super::trigger(config, &args.trigger)?;
     if args.print {
-        return print(&super::open_to_read(config, trigger).0.install().await?);
+        let source = super::open_to_read(config, trigger).0;
+        let plan = source.install().await?;
+        return match plan_copy(config, &*source).await? {
+            Some((_, statements)) => {
+                let connection = trigger.destination.copy().map_or("", |copy| &copy.connection);
+                let own = if plan.is_empty() { String::new() } else { format!("{}\n\n", plan.script()) };
+                output::print(format!("{own}-- On the connection {connection}:\n\n{};", statements.join(";\n")))
+            }
+            None => print(&plan),
+        };
     }
     let runner = Runner::new(config.clone(), &Process::new(config), Stay::UntilDrained);
     let source = source::of(trigger, config, &runner.databases, &runner.process.ledger);
     let mut plan = source.install().await?;
+    // First, so that a failure here leaves the application's table as it was.
+    let copy = plan_copy(config, &*source).await?;
+    if let Some((copy, statements)) = &copy {
+        copy.install(statements).await?;
+        plan.notes.push(format!("the copy has none of the values from before now; {}.", trigger.how_to_resend()));
+    }
     let diagnosed = if plan.is_empty() { None } else { Some(diagnosis::install(&*source, &mut plan).await?) };
     // A ring's writers start now, and so must its reader.
     if matches!(trigger.source, SourceSettings::Ring(_)) {
         engine::reposition(&runner, trigger, None).await?;
     }
+    let done = format!("Installed what {} needs.", trigger.name);
     report(
         &plan,
-        &format!("Installed what {} needs.", trigger.name),
-        &format!("{} needs nothing in the database.", trigger.name),
+        &done,
+        &if copy.is_some() { done.clone() } else { format!("{} needs nothing in the database.", trigger.name) },
     )?;
     match diagnosed {
         Some(Ok(diagnosis)) => {
@@ -48,6 +67,15 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
         }
         None => Ok(()),
     }
+}
+
+/// What the trigger's copy needs, if it has one that needs anything.
+async fn plan_copy(config: &Arc<Config>, source: &dyn Source) -> Result<Option<(TableCopy, Vec<String>)>> {
+    let Context { trigger, database, .. } = source.context();
+    let Some(settings) = trigger.destination.copy() else { return Ok(None) };
+    let copy = TableCopy::new(trigger, settings, &Database::all(config));
+    let statements = copy.plan(&Form::new(trigger, database, &source::layout(source).await?).await?).await?;
+    Ok((!statements.is_empty()).then_some((copy, statements)))
 }
 
 pub fn print(plan: &Plan) -> Done {

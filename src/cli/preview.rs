@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use super::{Done, output};
 use crate::config::{Config, Trigger};
-use crate::destination::payload::{Payload, schema};
-use crate::model::Result;
+use crate::destination::payload::{Contents, Form, Payload, schema};
+use crate::model::{ChangeIds, Past, Places, Result};
 use crate::source::{self, Want};
 
 /// Print the next payload; change nothing
@@ -19,8 +19,12 @@ pub struct Args {
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let trigger = super::trigger(config, &args.trigger)?;
     if args.schema {
-        let layout = super::open_to_read(config, trigger).0.open().await?.layout();
-        return output::print(schema(trigger, &layout));
+        let (source, _) = super::open_to_read(config, trigger);
+        let form = Form::new(trigger, &source.context().database, &source.open().await?.keyed_layout()).await?;
+        if trigger.shaping.template.is_some() {
+            output::tell("The template decides the payload. This describes the changes that it is given.");
+        }
+        return output::print(schema(&form));
     }
     let mut payload = next_payload(config, trigger).await?;
     output::written(std::io::copy(&mut payload.file, &mut std::io::stdout()).map(drop))
@@ -29,7 +33,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
 pub async fn next_payload(config: &Arc<Config>, trigger: &Arc<Trigger>) -> Result<Payload> {
     let (source, ledger) = super::open_to_read(config, trigger);
     let want = Want {
-        limit: if trigger.each_row { Some(1) } else { trigger.max_rows },
+        limit: if trigger.sends_singly() { Some(1) } else { trigger.max_rows },
         has_set_aside: ledger.trigger_state(&trigger.name).await?.0.has_set_aside,
         ..Want::default()
     };
@@ -41,5 +45,7 @@ pub async fn next_payload(config: &Arc<Config>, trigger: &Arc<Trigger>) -> Resul
         output::tell(&format!("The row {} is left out, as it is larger than `max-row-bytes`.", label.item.key));
     }
     let fit = spool.labels()?.iter().enumerate().filter(|(_, label)| label.unfit.is_none());
-    Payload::write(trigger, &spool, &fit.map(|(place, _)| place).collect())
+    let places: Places = fit.map(|(place, _)| place).collect();
+    let ids = ChangeIds { trigger: &trigger.name, batch: 0, past: &Past::default() };
+    Contents::read(trigger, &source.context().database, &spool, &places, ids).await?.payload(&places, trigger.max_bytes)
 }

@@ -132,7 +132,9 @@ fn explain(Entry { report, failing_rows }: &Entry, now: i64) -> Done {
     if let Some(error) = &report.error {
         let what = match report.state {
             State::Broken => "broken",
-            _ if report.is_troubled() => "last error",
+            _ if report.is_troubled() || report.waiting != Some(0) && report.last_success_at < report.error_at => {
+                "last error"
+            }
             _ => "well again; its last error was",
         };
         let when = report
@@ -165,7 +167,8 @@ fn explain(Entry { report, failing_rows }: &Entry, now: i64) -> Done {
         .lines()
         .try_for_each(|line| output::print(format!("  {line}")))?;
     if report.held > 0 {
-        output::print(format!("  {} later changes wait behind these, to stay in order.", report.held))?;
+        let wait = if report.held == 1 { "change waits" } else { "changes wait" };
+        output::print(format!("  {} later {wait} behind these, to stay in order.", report.held))?;
     }
     let more = (report.parked + report.retrying).saturating_sub(failing_rows.len() as u64);
     let more = if more > 0 { format!("And {more} more. ") } else { String::new() };

@@ -50,7 +50,7 @@ impl Connection {
     }
 }
 
-fn password_file(section: &mut Section, key: &'static str) -> Option<Password> {
+pub(super) fn password_file(section: &mut Section, key: &'static str) -> Option<Password> {
     let password = section.path(key).map(Password::File);
     if let Some(Err(error)) = password.as_ref().map(Password::read) {
         section.reject(key, error);

@@ -222,6 +222,12 @@ fn split(key: &str) -> Result<(&'static str, &str, String), String> {
     }
     let field = match field.split_once('.') {
         Some((env, variable)) if env.eq_ignore_ascii_case("env") => format!("env.{variable}"),
+        Some((related, rest))
+            if related.eq_ignore_ascii_case("related")
+                && let Some((name, last)) = rest.split_once('.') =>
+        {
+            format!("related.{name}.{}", last.to_lowercase())
+        }
         _ => field.to_lowercase(),
     };
     Ok((group, name, field))

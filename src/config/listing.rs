@@ -8,10 +8,13 @@ use crate::model::Identifier;
 impl Trigger {
     pub fn settings(&self) -> Value {
         let table = self.table();
-        let (script, http) = match &self.destination {
-            DestinationSettings::Script(script) => (Some(script), None),
-            DestinationSettings::Http(http) => (None, Some(http)),
-        };
+        let (mut script, mut http, mut broker, mut copy) = (None, None, None, None);
+        match &self.destination {
+            DestinationSettings::Script(settings) => script = Some(settings),
+            DestinationSettings::Http(settings) => http = Some(settings),
+            DestinationSettings::Broker(settings) => broker = Some(settings),
+            DestinationSettings::Copy(settings) => copy = Some(settings),
+        }
         let mut all = json!({
             "name": self.name,
             "source": self.source.name(),
@@ -29,11 +32,11 @@ impl Trigger {
             "url": http.map(|http| &http.origin),
             "headers": http.map(|http| http.headers.iter().map(|(name, _)| name).collect::<Vec<_>>()),
             "timeout": self.timeout.map(seconds),
-            "format": self.format,
+            "format": copy.is_none().then(|| self.shaping.format_name()),
             "columns": table.and_then(|table| table.columns.as_deref()).map(names),
             "key_columns": table.and_then(|table| table.key_columns.as_deref()).map(names),
             "watch_columns": self.capture.watch_columns.as_deref().map(names),
-            "on_drift": self.source.has_database_triggers().then_some(self.capture.on_drift),
+            "on_drift": self.source.has_database_triggers().then_some(self.capture.on_drift).or(copy.map(|copy| copy.on_drift)),
             "install_definer": self.capture.definer.as_ref().map(ToString::to_string),
             "install_replicated": self.capture.replicated.then_some(true),
             "where": table.and_then(|table| table.filter.as_ref()),
@@ -41,7 +44,7 @@ impl Trigger {
             "store_in_memory": self.store_in_memory,
             "max_rows": self.max_rows.unwrap_or(0),
             "max_bytes": self.max_bytes,
-            "inline_limit": self.inline_limit,
+            "inline_limit": self.shaping.inline_limit,
             "concurrency": self.concurrency,
             "delivery": self.delivery,
             "park": self.parks(),
@@ -55,12 +58,32 @@ impl Trigger {
         let sending = json!({
             "worker": script.map(|script| script.is_worker),
             "http_report": http.map(|http| http.has_report),
+            "http_method": http.map(|http| http.method.as_str()),
+            "http_signed": http.map(|http| !http.signing_keys.is_empty()),
+            "broker": broker.map(|broker| json!({
+                "url": broker.address.origin, "topic": broker.topic.shown(),
+                "exchange": Some(&broker.exchange).filter(|exchange| !exchange.is_empty()),
+            })),
+            "copy": copy.map(|copy| json!({ "connection": copy.connection, "table": copy.table.to_string() })),
             "each_row": self.each_row,
             "order_key": Some(names(&self.order_key)).filter(|names| !names.is_empty()),
             "max_rate": self.max_rate,
             "max_row_bytes": self.max_row_bytes,
         });
-        for further in [sending, self.source_settings()] {
+        let related = self.shaping.related.iter().map(|related| {
+            let on = related
+                .on
+                .as_ref()
+                .map(|on| Vec::from_iter(on.iter().map(|(theirs, own)| format!("{theirs} = {own}"))));
+            let (table, columns) = (related.table.to_string(), related.columns.as_deref().map(names));
+            json!({ "name": related.name, "table": table, "on": on, "columns": columns, "order_by": related.order_by })
+        });
+        let shaping = json!({
+            "template": self.shaping.template.as_ref().map(|template| &template.name),
+            "json_nested": self.shaping.nests_json.then_some(true),
+            "related": Some(Vec::from_iter(related)).filter(|related| !related.is_empty()),
+        });
+        for further in [sending, shaping, self.source_settings()] {
             if let (Value::Object(all), Value::Object(further)) = (&mut all, further) {
                 all.extend(further);
             }

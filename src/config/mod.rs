@@ -11,6 +11,7 @@ mod listing;
 mod problem;
 mod secret;
 mod section;
+mod shaping;
 mod sharing;
 mod sources;
 mod status;
@@ -28,15 +29,19 @@ use serde::{Deserialize, Serialize};
 pub use bridge::{Api, Bridge, DialectName};
 pub use capture::{Account, CaptureSettings, OnDrift};
 pub use connection::Connection;
-pub use destination::{DestinationSettings, HttpSettings, ScriptSettings};
+pub use destination::{
+    BrokerAddress, BrokerSettings, CopySettings, DestinationSettings, HttpSettings, Pattern, Piece, Protocol,
+    ScriptSettings,
+};
 pub use endpoint::{ChannelBinding, Endpoint, Host, Role, Server, Tls, TlsMode};
 pub use problem::Problems;
 pub use secret::{Password, Secret};
+pub use shaping::{Format, RelatedSettings, Syntax, TemplateSettings};
 pub use sources::{
     CursorSettings, Overrun, QuerySettings, QueueSettings, RingSettings, ShadowSettings, SourceSettings, Start,
 };
 pub use status::{ClaimMode, StatusSettings, StatusValues};
-pub use trigger::{Delivery, EndOption, Format, TableSettings, Trigger, Wake};
+pub use trigger::{Delivery, EndOption, TableSettings, Trigger, Wake};
 
 pub use web::WebSettings;
 

@@ -45,7 +45,10 @@ impl Password {
 pub(super) fn read_text(path: &Path) -> Result<String, String> {
     let mut text = String::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text))
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
         .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    if text.len() as u64 > MAX_FILE_BYTES {
+        return Err(format!("{} is larger than the limit of {} MiB", path.display(), MAX_FILE_BYTES >> 20));
+    }
     Ok(text.trim_start_matches('\u{FEFF}').into())
 }

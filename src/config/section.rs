@@ -38,6 +38,10 @@ impl<'a> Section<'a> {
         self.values.contains_key(key)
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.values.keys().map(String::as_str)
+    }
+
     /// Where `key` is set, or else where the section begins.
     pub fn place(&self, key: &str) -> &str {
         let value = self.values.get(key).or(self.values.values().next());

@@ -3,6 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::section::{Section, Uses};
+use super::shaping::Shaping;
 use super::sources::{self, SourceKind};
 use super::{
     CaptureSettings, ClaimMode, Config, DestinationSettings, Endpoint, LogLevel, SourceSettings, StatusSettings,
@@ -18,11 +19,24 @@ pub const KEYS: &Uses = &[
     ("a source other than `status`", &["park"]),
     ("a trigger that parks rows, by `status.failed` or `park = true`", &["max-attempts"]),
     ("a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &[
-        "watch-columns", "on-drift", "install.definer", "install.replicated",
+        "watch-columns", "install.definer", "install.replicated",
     ]),
+    ("a `copy`, or a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &["on-drift"]),
+    ("a payload, which a `copy` has not", &["template"]),
+    ("a payload that no `template` writes", &["format", "inline-limit"]),
     ("`format = field`", &["xml.root"]),
-    ("a trigger without `http.url`", &["script", "args", "run-as", "env.NAME", "worker"]),
-    ("a trigger with `http.url`", &["http.url", "http.header.NAME", "http.ca-file", "http.aws-region", "http.report"]),
+    ("`format = json` or a `template`", &["json.nested"]),
+    ("a trigger without `http.url`, `broker.url` or `copy.connection`", &["script", "args", "run-as", "env.NAME", "worker"]),
+    ("a trigger with `http.url`", &[
+        "http.url", "http.method", "http.header.NAME", "http.signing-secret", "http.ca-file", "http.aws-region", "http.report",
+    ]),
+    ("a trigger without `http.url`", &["broker.url"]),
+    ("a trigger with `broker.url`", &["broker.topic", "broker.password", "broker.password-file"]),
+    ("a `broker.url` of AMQP", &["broker.exchange"]),
+    ("a `broker.url` with TLS: amqps://, tls://, rediss:// or kafkas://", &["broker.ca-file"]),
+    ("a trigger without `http.url` or `broker.url`", &["copy.connection"]),
+    ("a trigger with `copy.connection`", &["copy.table"]),
+    ("a script or `http.url`; a broker always gets a message for each row", &["each-row"]),
     ("a trigger with `http.aws-region`", &["http.aws-service"]),
     ("`source = status`", &[
         "status-column", "claim", "status.unmodified", "status.waiting-insert", "status.waiting-update",
@@ -56,21 +70,6 @@ pub enum Delivery {
 pub enum Wake {
     Poll,
     Notify,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    Table,
-    Named,
-    Field,
-    Json,
-}
-
-impl Format {
-    pub fn name(self) -> &'static str {
-        ["table", "named", "field", "json"][self as usize]
-    }
 }
 
 /// Which rows and columns of a table a trigger takes.
@@ -107,11 +106,7 @@ pub struct Trigger {
     pub source: SourceSettings,
     pub capture: CaptureSettings,
     pub destination: DestinationSettings,
-    pub format: Format,
-    /// The root element of the `field` format.
-    pub xml_root: String,
-    /// A longer value goes to a file of its own.
-    pub inline_limit: Option<u64>,
+    pub shaping: Shaping,
     pub events: Vec<Event>,
     pub interval: Duration,
     pub wake: Wake,
@@ -155,16 +150,14 @@ impl Trigger {
         let source = SourceSettings::read(kind, name, section, config.pool, connections);
         let park = kind != SourceKind::Status && section.flag("park").unwrap_or(false);
         let capture = CaptureSettings::read(section, source.as_ref());
-        let destination = DestinationSettings::read(section);
+        let destination = DestinationSettings::read(name, section, source.as_ref(), connections);
         let takes_all = source.as_ref().is_some_and(SourceSettings::is_fed_by_others);
         let mut events =
             section.words("events").unwrap_or(if takes_all { Event::ALL.into() } else { vec![Event::Insert] });
         events.sort();
         events.dedup();
         let max_rows = Some(section.number("max-rows", 0..=1_000_000_000).unwrap_or(10_000)).filter(|rows| *rows > 0);
-        let format = section.word("format").unwrap_or(Format::Table);
-        let xml_root = (format == Format::Field).then(|| section.value("xml.root")).flatten().unwrap_or(name.into());
-        let inline_limit = section.bytes("inline-limit");
+        let shaping = Shaping::read(name, section, destination.as_ref());
         let interval = section.seconds("interval", 0.001).unwrap_or(Duration::from_secs(10));
         let wake = section.word("wake").unwrap_or(Wake::Poll);
         let end_option = section.word("end-option").unwrap_or(EndOption::OnSuccess);
@@ -172,7 +165,8 @@ impl Trigger {
         let store_in_memory = section.flag("store-in-memory").unwrap_or(true);
         let max_bytes = section.bytes("max-bytes").or(max_rows.map(|_| 64 << 20));
         let max_row_bytes = section.bytes("max-row-bytes").unwrap_or(Self::DEFAULT_MAX_ROW_BYTES);
-        let each_row = section.flag("each-row").unwrap_or(false);
+        let has_choice = !matches!(destination, Some(DestinationSettings::Broker(_) | DestinationSettings::Copy(_)));
+        let each_row = has_choice && section.flag("each-row").unwrap_or(false);
         let order_key = section.names("order-key").unwrap_or_default();
         let max_rate = section.shown("max-rate", |text| {
             let rate = text.parse().ok().filter(|rate| (0.001..=1e9).contains(rate));
@@ -195,9 +189,7 @@ impl Trigger {
             destination: destination?,
             capture,
             park,
-            format,
-            xml_root,
-            inline_limit,
+            shaping,
             events,
             interval,
             wake,
@@ -220,6 +212,7 @@ impl Trigger {
             description,
         };
         trigger.check_combinations(section, config);
+        trigger.check_destination(section, config);
         Some(trigger)
     }
 
@@ -249,9 +242,6 @@ impl Trigger {
                 "nothing in these rows tells their event, so this names the one event of all; give one",
             );
         }
-        if self.inline_limit.is_some() && matches!(self.destination, DestinationSettings::Http(_)) {
-            section.reject("inline-limit", "an endpoint cannot read rowcall's files; remove the line");
-        }
         let endpoint = config.connections.get(&self.connection).map(|connection| &connection.endpoint);
         self.capture.check(section, &self.events, endpoint);
         if let SourceSettings::Query(query) = &self.source {
@@ -273,12 +263,50 @@ impl Trigger {
         }
     }
 
+    fn check_destination(&self, section: &Section, config: &Config) {
+        match &self.destination {
+            DestinationSettings::Http(http) if http.url.varies() && !self.each_row => {
+                section.reject(
+                    "http.url",
+                    "a URL with a row's value or event takes one row a request; add `each-row = true`",
+                );
+            }
+            DestinationSettings::Copy(copy) => {
+                let endpoint = |name| config.connections.get(name).map(|connection| &connection.endpoint);
+                let is_own_table = self.table().is_some_and(|table| table.name == copy.table);
+                if matches!(endpoint(&copy.connection), Some(Endpoint::Bridged(_))) {
+                    section
+                        .reject("copy.connection", "a copy goes to SQLite, PostgreSQL or MySQL, without ODBC or JDBC");
+                } else if is_own_table && endpoint(&copy.connection) == endpoint(&self.connection) {
+                    section.reject(
+                        "copy.connection",
+                        "the table would be copied onto itself; name another in `copy.table`",
+                    );
+                }
+                if self.slots() > 1 {
+                    section.reject("concurrency", "two states of a row could pass each other on the way to a copy; set `order-key` to the key, or set this to 1");
+                }
+            }
+            _ => {}
+        }
+    }
+
     pub fn status(&self) -> Option<&StatusSettings> {
         if let SourceSettings::Status(status) = &self.source { Some(status) } else { None }
     }
 
     pub fn table(&self) -> Option<&TableSettings> {
         self.source.table()
+    }
+
+    /// The table's name as a receiver is told it. Empty for a query.
+    pub fn table_name(&self) -> String {
+        self.table().map(|table| table.name.plain()).unwrap_or_default()
+    }
+
+    /// Whether each payload is one change.
+    pub fn sends_singly(&self) -> bool {
+        self.each_row || matches!(self.destination, DestinationSettings::Broker(_))
     }
 
     /// Whether a row that keeps failing is set aside in the end.

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use super::Endpoint;
 
+const SECRET_KEYS: [&str; 4] = ["http.url", "http.signing-secret", "broker.url", "broker.password"];
+
 #[derive(Default)]
 pub struct Variables {
     secret: BTreeSet<String>,
@@ -17,7 +19,7 @@ impl Variables {
         match (group, key) {
             ("connection", "url") | ("global", "ledger.url") => drop(self.in_urls.insert(name.into(), value.into())),
             ("connection", "password") | ("global", "web.token") => drop(self.secret.insert(name.into())),
-            ("trigger", _) if key == "http.url" || key.starts_with("http.header.") => {
+            ("trigger", _) if SECRET_KEYS.contains(&key) || key.starts_with("http.header.") => {
                 self.secret.insert(name.into());
             }
             _ => {}

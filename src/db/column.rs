@@ -69,6 +69,8 @@ pub struct Column {
     pub cast: (String, String),
     /// Whether some index starts with it, or covers only some of its values.
     pub indexed: bool,
+    /// It is part of a primary key that two rows may share until their statement or transaction ends.
+    pub is_deferred: bool,
     pub automatic: Automatic,
     pub charset: Option<Charset>,
     /// A number that stays through a rename, where the catalog has one.
@@ -94,11 +96,17 @@ impl Column {
             range: None,
             cast: Default::default(),
             indexed: false,
+            is_deferred: false,
             automatic: Automatic::No,
             charset: None,
             number: None,
             rank_query: None,
         }
+    }
+
+    #[cfg(test)]
+    pub fn for_tests(name: &str) -> Self {
+        Self::new(&super::postgres::Postgres, "t", name, "text", Kind::Text)
     }
 
     /// A column that the table lacks, which reads as NULL.
@@ -123,6 +131,12 @@ impl Column {
         matches!(self.kind, Kind::Integer | Kind::Decimal | Kind::Float)
             || matches!(self.kind, Kind::Dynamic | Kind::Tagged)
                 && (self.range.is_some() || (2..=8).contains(&self.jdbc_type))
+    }
+
+    /// The cast names the type under a domain.
+    pub fn is_json(&self) -> bool {
+        let base = self.cast.1.strip_prefix(" AS ").map_or(&*self.declared, |base| base.trim_end_matches(')'));
+        ["json", "jsonb"].iter().any(|name| base.eq_ignore_ascii_case(name))
     }
 
     pub fn cannot_be_found_again(&self) -> String {

@@ -5,6 +5,7 @@ use async_trait::async_trait;
 use super::ddl::Ddl;
 use super::keys::one_of;
 use super::lexer::Lexis;
+use super::mirror::Mirror;
 use super::sample::Sample;
 use super::{Change, Column, Copies, Origin, Rows, Select, Session, Sql, Table, sql};
 use crate::model::{Finding, Identifier, Key, Result, TableName, Value};
@@ -69,6 +70,11 @@ pub trait Dialect: Debug + Send + Sync {
     }
 
     fn ddl(&self) -> Option<&'static dyn Ddl> {
+        None
+    }
+
+    /// For a database that can hold a copy.
+    fn mirror(&self) -> Option<&'static dyn Mirror> {
         None
     }
 
@@ -242,6 +248,17 @@ pub trait Dialect: Debug + Send + Sync {
     /// The number that the database will give `column` next, if it numbers the rows and will tell.
     async fn next_number(&self, _session: &mut Session, _table: &Table, _column: &Column) -> Result<Option<i64>> {
         Ok(None)
+    }
+
+    /// A query for the foreign keys of `table` that refer to `parent`, in order: one row a column, with
+    /// something that names its key, its own name, and its name in `parent`.
+    fn foreign_keys(&self, _table: &Table, _parent: &Table) -> Option<Sql> {
+        None
+    }
+
+    /// The names of the columns that hold JSON though their type does not say so.
+    async fn disguised_json(&self, _session: &mut Session, _table: &Table) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// A query for whether the session's local time is an hour off for part of the year.

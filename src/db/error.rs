@@ -26,7 +26,9 @@ pub(super) fn fault_of_state(state: &str, message: &str) -> Fault {
         ("08" | "25" | "53" | "57" | "58" | "70" | "XX", _) => Fault::Outage,
         // MySQL gives many errors this one state.
         (_, "HY000") if says("Lock wait timeout") || says("could not be acquired") => Fault::Busy,
-        (_, "HY000") if says("is violated") => Fault::Rejected,
+        (_, "HY000") if says("is violated") || says("Incorrect ") && says(" value") => Fault::Rejected,
+        (_, "01000") if says("Data truncated") => Fault::Rejected,
+        (_, "54000") if says("row") => Fault::Rejected,
         (_, "HY000") => Fault::Outage,
         _ => Fault::Setup,
     }
@@ -51,6 +53,12 @@ pub(super) fn advised(state: &str, error: Error) -> Error {
 
 /// Drops all from the first quote to the last.
 fn without_quoted(message: &str) -> String {
+    // MySQL ends with the column's name.
+    if let Some((before, column)) = message.rsplit_once(" for column ")
+        && column.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with(" at row ")
+    {
+        return format!("{} for column {column}", without_quoted(before));
+    }
     match (message.find(['"', '\'']), message.rfind(['"', '\''])) {
         (Some(first), Some(last)) if first < last => format!("{}…{}", &message[..=first], &message[last..]),
         _ => message.into(),
@@ -105,6 +113,8 @@ mod tests {
     fn a_value_in_a_data_error_stays_out_of_the_message() {
         let error = from_sqlstate("22P02", "invalid input syntax for type integer: \"4111-1111\"");
         assert_eq!(error.to_string(), "invalid input syntax for type integer: \"…\"");
+        let error = from_sqlstate("22007", "Incorrect integer value: 'ann' for column 'age' at row 1");
+        assert_eq!(error.to_string(), "Incorrect integer value: '…' for column 'age' at row 1");
         let error = from_sqlstate("23000", "Duplicate entry 'ann@example.org-0' for key 'mail'");
         assert_eq!((error.fault, error.to_string().contains("ann")), (Fault::Rejected, false));
     }

@@ -1,7 +1,7 @@
 //! What the catalog says of a table.
 
 use super::{Column, Dialect};
-use crate::model::{Error, Fault, Identifier, Result, TableName, did_you_mean};
+use crate::model::{Error, Fault, Finding, Identifier, Result, TableName, did_you_mean};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
@@ -102,6 +102,25 @@ impl Table {
     /// Whether the catalog vouches that no two rows share their values in `columns`.
     pub fn is_unique(&self, columns: &[Column]) -> bool {
         !self.primary_key.is_empty() && self.primary_key.iter().all(|column| columns.contains(column))
+    }
+
+    /// The user's order, with `key` to break ties.
+    pub fn order(&self, order_by: Option<&str>, key: &[Column]) -> Option<String> {
+        // The line break ends any comment.
+        let order_by = order_by.map(|order| format!("{order}\n"));
+        // SQL Server refuses a column that is named twice.
+        let named = self.dialect.lexis().sorted_by(order_by.as_deref().unwrap_or_default());
+        let ties = key.iter().filter(|column| !named.iter().any(|name| self.dialect.means(name, &column.name)));
+        let terms = Vec::from_iter(order_by.as_deref().into_iter().chain(ties.map(|column| column.reference.as_str())));
+        Some(terms.join(", ")).filter(|order| !order.is_empty())
+    }
+
+    /// The warning for a column that is searched without an index.
+    pub fn missing_index(&self, column: &Column, harm: &str) -> Option<Finding> {
+        let mend = self.dialect.create_index(self, &column.quoted, &format!("{}_{}_idx", self.name, column.name));
+        (!column.indexed).then(|| {
+            Finding::warning(format!("{}.{} has no index, so {harm}; add one with: {mend}", self.name, column.name))
+        })
     }
 
     pub fn column(&self, name: &Identifier) -> Result<&Column> {

@@ -1,37 +1,46 @@
 //! Who gets the changes, and in what form.
 
-mod aws;
+mod broker;
+mod copy;
 mod guard;
 mod http;
 mod output;
 pub mod payload;
 mod program;
 mod report;
+mod route;
 mod script;
 mod search;
 mod worker;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub use copy::TableCopy;
 pub use search::{Search, Tactics};
 
 use crate::config::{Config, DestinationSettings, Trigger};
+use crate::db::Databases;
 use crate::ledger::Lease;
-use crate::model::{Answer, Places, Result};
-use crate::spool::Spool;
-use payload::Payload;
+use crate::model::{Answer, Finding, Outcome, Places, Result};
+use payload::{Contents, Form, Payload, Size};
+
+/// For so long after a lease was confirmed, it is not confirmed again. The shortest lease is a second.
+const CONFIRMED: Duration = Duration::from_millis(20);
 
 /// The changes of one firing.
 pub struct Parcel<'a> {
     pub firing: &'a str,
-    pub spool: &'a Spool,
+    pub contents: &'a Contents<'a>,
     pub places: &'a Places,
     pub lease: &'a Lease,
+    /// When the batch last confirmed it.
+    pub confirmed: &'a Mutex<Option<Instant>>,
     pub attempt: i32,
     /// Whether nothing waits behind them.
     pub is_last: bool,
@@ -43,65 +52,96 @@ pub struct Parcel<'a> {
     pub shutdown: &'a CancellationToken,
 }
 
-/// How a firing ended, for the first `rows` of its parcel.
+/// How a firing ended, for the next rows of its parcel.
 pub struct Sent {
     pub answer: Answer,
-    pub rows: usize,
-    pub bytes: u64,
+    pub size: Size,
 }
 
 #[async_trait]
 pub trait Destination: Send + Sync {
-    /// Finds what would keep a firing from starting, without sending anything.
-    fn check(&self) -> Result<()>;
+    /// Finds what would keep a firing from starting, without sending anything. There is no `form` if
+    /// the source cannot be read.
+    async fn check(&self, form: Option<&Form>) -> Result<Vec<Finding>>;
 
+    /// Sends the parcel's first changes, or all. Each but the last of the endings is a success.
     /// Returns only when the receiver is no longer at work on the changes, as far as can be known.
-    /// An error says that none was sent.
-    async fn send(&self, parcel: &Parcel<'_>) -> Result<Sent>;
+    /// An error says that none was sent, and `Fault::Rejected` that one of them is to blame.
+    async fn send(&self, parcel: &Parcel<'_>) -> Result<Vec<Sent>>;
 
     /// Ends whatever it keeps between firings.
     async fn close(&self) {}
 }
 
-pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>) -> Box<dyn Destination> {
+/// `copies` are the connections for copies to write through.
+pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>, copies: &Databases) -> Box<dyn Destination> {
     match &trigger.destination {
         DestinationSettings::Script(settings) => {
             let script = script::Script::new(trigger, settings, config);
             if settings.is_worker { Box::new(worker::Workers::new(script)) } else { Box::new(script) }
         }
         DestinationSettings::Http(settings) => Box::new(http::Http::new(trigger, settings)),
+        DestinationSettings::Broker(settings) => Box::new(broker::Broker::new(trigger, settings)),
+        DestinationSettings::Copy(settings) => Box::new(TableCopy::new(trigger, settings, copies)),
     }
 }
 
 impl Parcel<'_> {
-    /// Also confirms the lease, which is the last thing before a receiver gets it.
-    async fn payload(&self, trigger: &Trigger) -> Result<Payload> {
-        let payload = Payload::write(trigger, self.spool, self.places)?;
+    /// The last thing before a receiver gets changes.
+    async fn confirm_lease(&self) -> Result<()> {
         crate::failpoint::reach("written");
-        self.lease.confirm().await.map(|()| payload)
+        let (confirmed, now) = (|| self.confirmed.lock().expect("no panic under the lock"), Instant::now());
+        if confirmed().is_none_or(|at| now - at > CONFIRMED) {
+            self.lease.confirm().await?;
+            *confirmed() = Some(now);
+        }
+        Ok(())
     }
 
-    /// What a receiver is told beside `payload`, by names such as `row_count`.
-    fn facts(&self, trigger: &Trigger, payload: &Payload) -> [(&'static str, Value); 10] {
-        let columns: Vec<&str> = self.spool.layout.fields.iter().map(|field| field.name.as_str()).collect();
+    /// Also confirms the lease.
+    async fn payload(&self) -> Result<Payload> {
+        self.payload_within(self.contents.form.trigger.max_bytes).await
+    }
+
+    async fn payload_within(&self, max_bytes: Option<u64>) -> Result<Payload> {
+        let payload = self.contents.payload(self.places, max_bytes)?;
+        self.confirm_lease().await.map(|()| payload)
+    }
+
+    /// What a receiver is told beside a payload, by names such as `row_count`.
+    fn facts(&self, size: Size) -> [(&'static str, Value); 10] {
+        let Form { trigger, layout, .. } = &self.contents.form;
         [
             ("trigger", json!(trigger.name)),
-            ("table", json!(trigger.table().map(|table| table.name.plain()).unwrap_or_default())),
+            ("table", json!(trigger.table_name())),
             ("firing_id", json!(self.firing)),
             ("execution_ids", json!(self.lease.triple.to_string())),
-            ("columns", json!(columns)),
-            ("row_count", json!(payload.rows)),
-            ("payload_bytes", json!(payload.bytes)),
-            ("format", json!(trigger.format.name())),
+            ("columns", layout.names().collect()),
+            ("row_count", json!(size.rows)),
+            ("payload_bytes", json!(size.bytes)),
+            ("format", json!(trigger.shaping.format_name())),
             ("attempt", json!(self.attempt)),
-            ("last_batch", json!(u8::from(self.is_last && payload.rows == self.places.len()))),
+            ("last_batch", json!(u8::from(self.is_last && size.rows == self.places.len()))),
         ]
+    }
+
+    /// What `work` gives, unless the firing is ended or `timeout` passes first.
+    async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, Answer> {
+        let timeout = self.contents.form.trigger.timeout;
+        tokio::select! {
+            done = work => Ok(done),
+            () = self.abort.cancelled() => Err(Answer::new(Outcome::Interrupted, "stopped by rowcall")),
+            () = expiry(timeout) => {
+                Err(Answer::new(Outcome::TimedOut, format!("no answer within {} s", timeout.unwrap_or_default().as_secs_f64())))
+            }
+        }
     }
 }
 
 impl Sent {
-    fn of(payload: &Payload, answer: Answer) -> Self {
-        Self { answer, rows: payload.rows, bytes: payload.bytes }
+    /// The only ending of a firing.
+    pub fn of(size: Size, answer: Answer) -> Vec<Self> {
+        vec![Self { answer, size }]
     }
 }
 

@@ -16,11 +16,11 @@ use tokio::time::timeout;
 
 use super::guard::Group;
 use super::output::Output;
-use super::payload::Payload;
+use super::payload::{Form, Payload};
 use super::program::Program;
 use super::{Destination, Parcel, Sent, as_text, expiry, report};
 use crate::config::{Config, ScriptSettings, Trigger};
-use crate::model::{Answer, Doing, Outcome, Result};
+use crate::model::{Answer, Doing, Finding, Outcome, Result};
 
 /// How long output is still read after the script's end, from what it left in the background.
 pub const LINGER: Duration = Duration::from_millis(200);
@@ -58,7 +58,7 @@ impl Script {
         let (mut command, program) = self.command()?;
         hand_over(payload, program.user.as_ref())?;
         command.stdin(payload.file.try_clone()?).env_remove("ROWCALL_WORKER");
-        for (name, fact) in parcel.facts(&self.trigger, payload) {
+        for (name, fact) in parcel.facts(payload.size) {
             command.env(format!("ROWCALL_{}", name.to_uppercase()), as_text(&fact));
         }
         command.env("ROWCALL_REPORT", report.map_or("", String::as_str));
@@ -141,12 +141,12 @@ fn read_report(path: &str, rows: usize) -> Answer {
 
 #[async_trait]
 impl Destination for Script {
-    fn check(&self) -> Result<()> {
-        Program::find(&self.settings).map(drop)
+    async fn check(&self, _form: Option<&Form>) -> Result<Vec<Finding>> {
+        Program::find(&self.settings).map(|_| Vec::new())
     }
 
-    async fn send(&self, parcel: &Parcel<'_>) -> Result<Sent> {
-        let mut payload = parcel.payload(&self.trigger).await?;
+    async fn send(&self, parcel: &Parcel<'_>) -> Result<Vec<Sent>> {
+        let mut payload = parcel.payload().await?;
         // A script that makes no report must run even where no file can be written.
         let report = payload.annex.add(b"").ok();
         let answer = match self.start(parcel, &payload, report.as_ref()) {
@@ -154,9 +154,9 @@ impl Destination for Script {
             Err(error) => Answer::new(Outcome::NotStarted, error.to_string()),
         };
         let answer = match report.filter(|_| answer.outcome == Outcome::Success) {
-            Some(path) => Answer { output: answer.output, ..read_report(&path, payload.rows) },
+            Some(path) => Answer { output: answer.output, ..read_report(&path, payload.size.rows) },
             None => answer,
         };
-        Ok(Sent::of(&payload, answer))
+        Ok(Sent::of(payload.size, answer))
     }
 }

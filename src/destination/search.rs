@@ -141,6 +141,7 @@ impl<'a> Search<'a> {
         match answer.outcome {
             Outcome::Success => return self.note_success(&part, answer, successes),
             Outcome::Interrupted => self.end(part, Receipt::Unknown, Stop::Interrupted),
+            Outcome::TryLater if answer.may_have_arrived => self.end(part, Receipt::Unknown, Stop::Declined),
             Outcome::TryLater | Outcome::NotStarted => self.end(part, Receipt::Unsent, Stop::Declined),
             _ if !splits && passes => {
                 self.decided += part.len();

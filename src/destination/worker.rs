@@ -17,11 +17,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::guard::{GRACE, Group};
 use super::output::Output;
-use super::payload::Payload;
+use super::payload::{Form, Payload};
 use super::script::{self, LINGER, Script};
 use super::{Destination, Parcel, Sent, expiry, report};
 use crate::config::Delivery;
-use crate::model::{Answer, Doing, Outcome, Refused, Result};
+use crate::model::{Answer, Doing, Finding, Outcome, Refused, Result};
 
 /// How long the last words of a worker that fails a firing get to arrive.
 const LAST_WORDS: Duration = Duration::from_millis(2);
@@ -104,7 +104,7 @@ impl Workers {
 
     async fn fire(&self, mut worker: Worker, parcel: &Parcel<'_>, payload: &Payload) -> Answer {
         let trigger = &self.script.trigger;
-        let facts = parcel.facts(trigger, payload).into_iter().map(|(name, fact)| (name.to_owned(), fact));
+        let facts = parcel.facts(payload.size).into_iter().map(|(name, fact)| (name.to_owned(), fact));
         let header = format!("{}\n", serde_json::Value::Object(facts.collect()));
         worker.output.begin(parcel.firing);
         let answered = tokio::select! {
@@ -164,7 +164,7 @@ impl Worker {
             return Err(nonsense("answered before it had read the payload".into()));
         }
         Ok(match script::outcome_of(reply.exit) {
-            Outcome::Success => report::success_but(reply.rejected.unwrap_or_default(), payload.rows),
+            Outcome::Success => report::success_but(reply.rejected.unwrap_or_default(), payload.size.rows),
             outcome => Answer::new(outcome, format!("exit {}", reply.exit)),
         })
     }
@@ -206,23 +206,23 @@ async fn write(input: &mut ChildStdin, header: String, payload: &Payload) -> std
 
 #[async_trait]
 impl Destination for Workers {
-    fn check(&self) -> Result<()> {
-        self.script.check()
+    async fn check(&self, form: Option<&Form>) -> Result<Vec<Finding>> {
+        self.script.check(form).await
     }
 
-    async fn send(&self, parcel: &Parcel<'_>) -> Result<Sent> {
-        let mut payload = parcel.payload(&self.script.trigger).await?;
+    async fn send(&self, parcel: &Parcel<'_>) -> Result<Vec<Sent>> {
+        let mut payload = parcel.payload().await?;
         loop {
             let worker = match self.take_or_start(parcel.firing) {
                 Ok(worker) => worker,
-                Err(error) => return Ok(Sent::of(&payload, Answer::new(Outcome::NotStarted, error.to_string()))),
+                Err(error) => return Ok(Sent::of(payload.size, Answer::new(Outcome::NotStarted, error.to_string()))),
             };
             script::hand_over(&payload, worker.user.as_ref())?;
             // One that retires after an answer may be handed the next firing before it is gone.
             let may_be_retiring = worker.has_answered && self.script.trigger.delivery == Delivery::AtLeastOnce;
             let answer = self.fire(worker, parcel, &payload).await;
             if !may_be_retiring || answer.reason != ended_silently("exit 0") {
-                return Ok(Sent::of(&payload, answer));
+                return Ok(Sent::of(payload.size, answer));
             }
             payload.file.rewind()?;
         }

@@ -49,6 +49,7 @@ pub struct Batch<'a> {
     /// The records that it was to retry, if it is of such.
     pub due: Option<Vec<SetAside>>,
     past: Past,
+    id: u128,
     /// What is recorded whatever becomes of its changes.
     record: Record,
 }
@@ -89,6 +90,7 @@ impl<'a> Batch<'a> {
             now: (0, began),
             due: None,
             past: Past::default(),
+            id: uuid::Uuid::now_v7().as_u128(),
             record: Record::default(),
             watch,
             lease,
@@ -176,6 +178,7 @@ impl<'a> Batch<'a> {
             rules: self.reader.rules(),
             is_retry: self.due.is_some(),
             more: *more,
+            batch: self.id,
             standing,
             past,
         }

@@ -112,9 +112,13 @@ pub async fn drain(watch: &Watch, resume: bool) -> Result<Result<Report, Refusal
 
 fn may_read_ahead(batch: &Batch<'_>) -> bool {
     let (watch, trigger) = (batch.watch, &batch.watch.trigger);
-    // A script may write to that file itself.
-    let shares_file = matches!(watch.database().settings.endpoint, Endpoint::Sqlite(_))
-        && matches!(trigger.destination, DestinationSettings::Script(_));
+    // The destination may write to that file itself.
+    let own = &watch.database().settings.endpoint;
+    let shares_file = match &trigger.destination {
+        DestinationSettings::Script(_) => matches!(own, Endpoint::Sqlite(_)),
+        DestinationSettings::Copy(copy) => own.is_same_file(&watch.runner.copies[&copy.connection].settings.endpoint),
+        DestinationSettings::Http(_) | DestinationSettings::Broker(_) => false,
+    };
     batch.more
         && batch.policy().rules.reads_ahead
         && batch.spool.bytes <= MAX_BYTES_AHEAD

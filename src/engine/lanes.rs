@@ -50,6 +50,7 @@ mod tests {
         let label = |lanes: &[u128]| Label {
             item: Item::new(Key::default(), Event::Update, 0),
             lanes: lanes.iter().copied().map(Lane).collect(),
+            stamp: Default::default(),
             unfit: None,
         };
         let groups = apart(&lanes.map(label), &Places::all(6), 2);

@@ -82,6 +82,8 @@ impl Process {
 pub struct Runner {
     pub config: Arc<Config>,
     pub databases: Databases,
+    /// The same connections, with the sessions that copies write through.
+    copies: Databases,
     pub process: Arc<Process>,
     /// Cancelled at shutdown, or when another configuration takes over.
     pub stop: CancellationToken,
@@ -109,7 +111,16 @@ impl Runner {
             Stay::UntilDrained => (true, usize::MAX, None),
             Stay::ForOneBatch => (true, 1, None),
         };
-        Arc::new(Self { config, databases, process: process.clone(), stop, once, most_batches, former })
+        Arc::new(Self {
+            copies: Database::all(&config),
+            config,
+            databases,
+            process: process.clone(),
+            stop,
+            once,
+            most_batches,
+            former,
+        })
     }
 
     fn ledger(&self) -> &Ledger {

@@ -9,8 +9,8 @@ use crate::destination::Tactics;
 use crate::failpoint::broken;
 use crate::ledger::{Backoff, TriggerState, millis};
 use crate::model::{
-    Item, Label, Lane, Past, Places, Receipt, Receipts, Rejection, Remaining, Rules, SetAside, Settling, Stop, Unfit,
-    Verdict, Wait,
+    ChangeIds, Item, Label, Lane, Past, Places, Receipt, Receipts, Rejection, Remaining, Rules, SetAside, Settling,
+    Stop, Unfit, Verdict, Wait,
 };
 
 /// Failures in a row after which a batch is split, and single changes that then tell an outage.
@@ -23,6 +23,8 @@ pub struct Policy<'a> {
     pub rules: Rules,
     pub standing: &'a TriggerState,
     pub past: &'a Past,
+    /// See [`ChangeIds::batch`].
+    pub batch: u128,
     /// The batch is of changes that were set aside.
     pub is_retry: bool,
     /// Whether changes wait behind it.
@@ -67,11 +69,21 @@ enum Fate {
     Done,
     /// The record that it has stands.
     Kept,
-    Aside(SetAside),
+    Aside(Box<SetAside>),
     Left,
 }
 
-impl Policy<'_> {
+impl Fate {
+    fn aside(record: SetAside) -> Self {
+        Self::Aside(Box::new(record))
+    }
+}
+
+impl<'a> Policy<'a> {
+    pub fn ids(&self) -> ChangeIds<'a> {
+        ChangeIds { trigger: &self.trigger.name, batch: self.batch, past: self.past }
+    }
+
     fn is_at_most_once(&self) -> bool {
         self.trigger.delivery == Delivery::AtMostOnce
     }
@@ -105,7 +117,7 @@ impl Policy<'_> {
     pub fn screen(&self, labels: &[Label]) -> (Places, Receipts) {
         let (mut free, mut receipts, mut blocked) = (Places::default(), Receipts::default(), HashSet::<Lane>::new());
         for place in self.past.order(labels.len()) {
-            let Label { item, lanes, unfit } = &labels[place];
+            let Label { item, lanes, unfit, .. } = &labels[place];
             let serial = self.past.own.get(&place).map_or(i64::MAX, |own| own.serial);
             let is_behind =
                 |lane| blocked.contains(lane) || self.past.heads.get(lane).is_some_and(|head| *head < serial);
@@ -164,18 +176,24 @@ impl Policy<'_> {
             let fate = match receipt {
                 _ if is_cut || is_in(&left) && must_wait => Fate::Left,
                 Receipt::Delivered if is_in(&aside) && must_wait && !broken("order") => {
-                    self.fate(place, label, &Receipt::Held, ending)
+                    match self.fate(place, label, &Receipt::Held, ending) {
+                        Fate::Aside(held) => {
+                            Fate::aside(SetAside { sent_as: held.sent_as.map(|sent| self.ids().anew(sent)), ..*held })
+                        }
+                        fate => fate,
+                    }
                 }
                 _ => self.fate(place, label, receipt, ending),
             };
             let fate = match (fate, self.record(place)) {
                 (Fate::Left, Some(own)) if self.is_retry && ending.stop == Some(Stop::Stalled) => {
-                    Fate::Aside(SetAside { due_at: due_again, lanes: label.lanes.clone(), ..own.clone() })
+                    let sent_as = Some(self.ids().of(place, label.stamp));
+                    Fate::aside(SetAside { due_at: due_again, lanes: label.lanes.clone(), sent_as, ..own.clone() })
                 }
                 (Fate::Left, Some(_)) if self.is_retry => Fate::Kept,
                 (Fate::Left, _) if place < queued_before && !is_in(&left) => {
                     let queued = SetAside { waits_for: Wait::Time, due_at: 0, ..self.record_for(place, label, ending) };
-                    Fate::Aside(queued)
+                    Fate::aside(queued)
                 }
                 (fate, _) => fate,
             };
@@ -200,7 +218,7 @@ impl Policy<'_> {
                     if at == next {
                         let is_blamed = record.failures > self.record(place).map_or(0, |own| own.failures);
                         decision.blamed.extend(is_blamed.then_some(next));
-                        decision.set_aside.push(record);
+                        decision.set_aside.push(*record);
                     } else {
                         decision.set_aside[at].item = record.item;
                     }
@@ -230,13 +248,13 @@ impl Policy<'_> {
             Receipt::Failed | Receipt::Rejected(_) if self.gives_up() => Fate::Done,
             Receipt::Covered => Fate::Kept,
             _ if !self.rules.can_set_aside => Fate::Left,
-            Receipt::Failed | Receipt::Unknown if self.is_at_most_once() => Fate::Aside(parked(error())),
-            Receipt::Rejected(rejection) if self.is_at_most_once() => Fate::Aside(parked(rejection.error.clone())),
+            Receipt::Failed | Receipt::Unknown if self.is_at_most_once() => Fate::aside(parked(error())),
+            Receipt::Rejected(rejection) if self.is_at_most_once() => Fate::aside(parked(rejection.error.clone())),
             Receipt::Unknown if broken("unknown") => Fate::Done,
             Receipt::Unsent | Receipt::Failed | Receipt::Unknown => Fate::Left,
-            Receipt::Held => Fate::Aside(SetAside { waits_for: Wait::Turn, due_at: 0, ..record() }),
+            Receipt::Held => Fate::aside(SetAside { waits_for: Wait::Turn, due_at: 0, ..record() }),
             Receipt::Later(error) => {
-                Fate::Aside(self.charged(record(), error.clone(), false, ending.successes, ending))
+                Fate::aside(self.charged(record(), error.clone(), false, ending.successes, ending))
             }
             Receipt::Rejected(Rejection { error, is_sure, after_successes })
             | Receipt::Unfit(Rejection { error, is_sure, after_successes }) => {
@@ -244,7 +262,7 @@ impl Policy<'_> {
                 // It could be an outage unless another change has gone through since its last failure.
                 let record = record();
                 let counts = *is_sure || self.standing.successes + successes > record.successes_seen;
-                Fate::Aside(self.charged(record, error.clone(), counts, successes, ending))
+                Fate::aside(self.charged(record, error.clone(), counts, successes, ending))
             }
         }
     }
@@ -252,12 +270,14 @@ impl Policy<'_> {
     /// What the change's record is before this batch counts.
     fn record_for(&self, place: usize, label: &Label, ending: &Ending) -> SetAside {
         let (item, lanes) = (label.item.clone(), label.lanes.clone());
+        let sent_as = Some(self.ids().of(place, label.stamp));
         match self.record(place) {
-            Some(own) if !own.is_parked() => SetAside { item, lanes, ..own.clone() },
+            Some(own) if !own.is_parked() => SetAside { item, lanes, sent_as, ..own.clone() },
             _ => SetAside {
                 serial: self.past.own.get(&place).map_or(0, |own| own.serial),
                 successes_seen: self.standing.successes,
                 lanes,
+                sent_as,
                 ..SetAside::new(item, ending.now)
             },
         }

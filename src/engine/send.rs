@@ -1,6 +1,7 @@
 //! Sends a batch in as many firings as it takes, and gathers a receipt for each change.
 
 use std::collections::HashMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -11,9 +12,10 @@ use tracing::Instrument;
 use super::batch::Batch;
 use super::policy::Ending;
 use super::{lanes, log};
+use crate::destination::payload::{Contents, Size};
 use crate::destination::{Parcel, Search, Sent};
 use crate::ledger::{Firing, millis};
-use crate::model::{Answer, Error, Event, Items, Outcome, Places, Result, Settling, Stop};
+use crate::model::{Answer, Error, Event, Fault, Items, Outcome, Places, Result, Settling, Stop};
 
 /// After this long a batch starts no further firing, so that what it has done is recorded and newer
 /// changes get their turn.
@@ -35,6 +37,8 @@ pub struct Sending {
 /// What the groups of one batch share.
 struct Sender<'a> {
     batch: &'a Batch<'a>,
+    contents: Contents<'a>,
+    confirmed: Mutex<Option<Instant>>,
     failed: HashMap<usize, (i32, bool)>,
     began: Instant,
     abort: CancellationToken,
@@ -59,6 +63,10 @@ struct Open {
 pub async fn send(batch: &Batch<'_>) -> Result<Sending> {
     let (watch, policy) = (batch.watch, batch.policy());
     let (free, receipts) = batch.screen()?;
+    if free.is_empty() {
+        return Ok(Sending { ending: Ending { receipts, ..Ending::default() }, ..Sending::default() });
+    }
+    let contents = Contents::read(&watch.trigger, watch.database(), &batch.spool, &free, policy.ids()).await?;
     // One script's place is this trigger's already. Waiting for more could wait for ever.
     let wanted = if watch.trigger.order_key.is_empty() { 1 } else { free.len().min(watch.trigger.concurrency.into()) };
     let permits: Vec<_> = (1..wanted).map_while(|_| watch.runner.process.scripts.try_acquire().ok()).collect();
@@ -71,6 +79,8 @@ pub async fn send(batch: &Batch<'_>) -> Result<Sending> {
         .filter_map(|place| policy.record(*place).map(|own| (*place, (own.failures, own.attempts > 0))));
     let sender = Sender {
         batch,
+        contents,
+        confirmed: Mutex::default(),
         failed: failed.collect(),
         began: Instant::now(),
         abort: watch.runner.process.force.child_token(),
@@ -140,42 +150,55 @@ impl Sender<'_> {
             }
             let is_last = !batch.more && search.is_through() && self.unstarted.load(Relaxed) == 0;
             let id = open.as_ref().map_or_else(new_id, |open| open.id.clone());
-            let (parcel, began) = (self.parcel(&id, &part, group, is_last)?, Instant::now());
+            let (parcel, mut began) = (self.parcel(&id, &part, group, is_last)?, Instant::now());
             let (attempt, span) = (parcel.attempt, tracing::debug_span!("firing", firing = id));
-            let Sent { answer, rows, bytes } = batch.watch.destination.send(&parcel).instrument(span).await?;
-            let places = part.take(rows);
+            let endings = match batch.watch.destination.send(&parcel).instrument(span).await {
+                Err(error) if error.fault == Fault::Rejected => {
+                    Sent::of(Size { rows: part.len(), bytes: 0 }, Answer::new(Outcome::BadData, error.to_string()))
+                }
+                endings => endings?,
+            };
+            let mut id = Some(id);
+            let endings = Vec::from_iter(endings.into_iter().map(|sent| (part.take(sent.size.rows), sent)));
             search.put_back(part);
-            let is_success = answer.outcome == Outcome::Success;
-            search.note(places.clone(), &answer, self.successes.fetch_add(is_success.into(), Relaxed))?;
-            batch.watch.runner.process.tallies.add(
-                batch.watch.name(),
-                &batch.spool,
-                &places,
-                &answer,
-                began.elapsed(),
-            )?;
-            if !is_success {
-                (sending.ending.error, sending.ending.retry_after) = (Some(answer.summary()), answer.retry_after);
-                // The history's entry for an ID has one outcome.
-                open.take().into_iter().for_each(|before| self.close(Open { id: new_id(), ..before }, true, sending));
+            for (places, Sent { answer, size }) in endings {
+                let (id, began) = (id.take().unwrap_or_else(new_id), std::mem::replace(&mut began, Instant::now()));
+                let refused = answer.refused_among(&places);
+                self.note(
+                    Open { id, began, places, bytes: size.bytes, refused, attempt, answer },
+                    search,
+                    open,
+                    sending,
+                )?;
             }
-            let mut firing = open.take().unwrap_or(Open {
-                id,
-                began,
-                places: Places::default(),
-                bytes: 0,
-                refused: Vec::new(),
-                attempt,
-                answer: Answer::new(answer.outcome, ""),
-            });
-            firing.refused.extend(answer.refused_among(&places));
-            firing.places.extend(places);
-            firing.bytes += bytes;
-            firing.answer = answer;
-            match is_success && batch.watch.trigger.each_row {
-                true => *open = Some(firing),
-                false => self.close(firing, is_success || search.stop.is_none(), sending),
-            }
+        }
+        Ok(())
+    }
+
+    fn note(
+        &self,
+        mut firing: Open,
+        search: &mut Search<'_>,
+        open: &mut Option<Open>,
+        sending: &mut Sending,
+    ) -> Result<()> {
+        let (Batch { watch, spool, .. }, Open { places, answer, began, .. }) = (self.batch, &firing);
+        let is_success = answer.outcome == Outcome::Success;
+        search.note(places.clone(), answer, self.successes.fetch_add(is_success.into(), Relaxed))?;
+        watch.runner.process.tallies.add(watch.name(), spool, places, answer, began.elapsed())?;
+        if !is_success {
+            (sending.ending.error, sending.ending.retry_after) = (Some(answer.summary()), answer.retry_after);
+            // The history's entry for an ID has one outcome.
+            open.take().into_iter().for_each(|before| self.close(Open { id: new_id(), ..before }, true, sending));
+        }
+        if let Some(mut before) = open.take() {
+            before.places.extend(firing.places);
+            before.refused.extend(firing.refused);
+            firing = Open { bytes: before.bytes + firing.bytes, answer: firing.answer, ..before };
+        }
+        match is_success && watch.trigger.each_row {
+            true => *open = Some(firing),
+            false => self.close(firing, is_success || search.stop.is_none(), sending),
         }
         Ok(())
     }
@@ -199,16 +222,17 @@ impl Sender<'_> {
         let successes = own.map_or(standing.successes + self.successes.load(Relaxed), |own| own.successes_before);
         // Two changes may have equal payloads, and be sent with no success between them.
         let mut identity = group as u128;
-        spool.replay(&Places::from_iter(lone), |change| {
+        spool.replay(&Places::from_iter(lone), |_, change| {
             identity = policy.rules.identity.of(&change.item);
             Ok(true)
         })?;
         let slot = lease.slot.filter(|_| lone.is_none()).unwrap_or(0).max(0);
         Ok(Parcel {
             firing,
-            spool,
+            contents: &self.contents,
             places,
             lease,
+            confirmed: &self.confirmed,
             attempt: own
                 .map_or(if self.successes.load(Relaxed) > 0 { 0 } else { standing.failures }, |own| own.failures)
                 + 1,
@@ -224,7 +248,7 @@ impl Sender<'_> {
         let keys = refused.iter().take(NAMED_KEYS).filter_map(|place| Some(labels.get(*place)?.item.key.to_string()));
         let more = if refused.len() > NAMED_KEYS { " …" } else { "" };
         let keys = Vec::from_iter(keys).join(" ");
-        format!("its report refuses {} of the rows ({keys}{more}), and any behind them come again", refused.len())
+        format!("the receiver refuses {} of the rows ({keys}{more}), and any behind them come again", refused.len())
     }
 
     fn close(&self, open: Open, is_logged_now: bool, sending: &mut Sending) {

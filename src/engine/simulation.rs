@@ -17,8 +17,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::watch::Watch;
 use super::{Process, Runner, Stay, recover};
 use crate::config::{Config, Delivery, SourceSettings, Trigger};
+use crate::destination::payload::{Form, Size};
 use crate::destination::{Destination, Parcel, Sent};
 use crate::ledger::Ledger;
+use crate::model::Finding;
 use crate::model::{Answer, Outcome, Refused, Result, Wait};
 use crate::source::Context;
 use crate::source::simulated::{ROWS, Rows, Simulated, customer_of};
@@ -40,15 +42,15 @@ struct Receiving(Arc<Mutex<Receiver>>);
 
 #[async_trait]
 impl Destination for Receiving {
-    fn check(&self) -> Result<()> {
-        Ok(())
+    async fn check(&self, _: Option<&Form>) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
     }
 
-    async fn send(&self, parcel: &Parcel<'_>) -> Result<Sent> {
+    async fn send(&self, parcel: &Parcel<'_>) -> Result<Vec<Sent>> {
         sleep(Duration::from_millis(20)).await;
         parcel.lease.confirm().await?;
         let mut numbers = Vec::new();
-        parcel.spool.replay(parcel.places, |change| {
+        parcel.contents.spool.replay(parcel.places, |_, change| {
             numbers.extend(change.values[0].as_integer());
             Ok(true)
         })?;
@@ -67,7 +69,7 @@ impl Destination for Receiving {
             }
         };
         sleep(Duration::from_millis(20)).await;
-        Ok(Sent { answer, rows: numbers.len(), bytes: 0 })
+        Ok(Sent::of(Size { rows: numbers.len(), bytes: 0 }, answer))
     }
 }
 

@@ -61,7 +61,7 @@ pub struct Memory {
 impl Watch {
     pub fn new(runner: &Arc<Runner>, trigger: &Arc<Trigger>) -> Arc<Self> {
         let source = source::of(trigger, &runner.config, &runner.databases, runner.ledger());
-        Self::of(runner, source, destination::of(trigger, &runner.config))
+        Self::of(runner, source, destination::of(trigger, &runner.config, &runner.copies))
     }
 
     pub fn of(runner: &Arc<Runner>, source: Box<dyn Source>, destination: Box<dyn Destination>) -> Arc<Self> {

@@ -66,6 +66,7 @@ diesel::table! {
         since -> BigInt,
         due_at -> BigInt,
         error -> Text,
+        sent_as -> Text,
     }
 }
 

@@ -13,7 +13,7 @@ use super::schema::rowcall_suspect::dsl as suspects;
 use super::schema::rowcall_trigger::dsl as triggers;
 use super::{Advance, Ledger, counter, lane, position, storable, trigger};
 use crate::db::{Sql, sql};
-use crate::model::{Error, Result, SetAside, Value, Wait};
+use crate::model::{Error, Result, SentAs, SetAside, Value, Wait};
 
 /// The ledger's format that brought these tables.
 pub(super) const FORMAT: usize = 3;
@@ -53,6 +53,7 @@ struct Stored {
     since: i64,
     due_at: i64,
     error: String,
+    sent_as: String,
 }
 
 fn unpacked(stored: Vec<Stored>) -> Result<Vec<SetAside>> {
@@ -74,6 +75,7 @@ fn unpacked(stored: Vec<Stored>) -> Result<Vec<SetAside>> {
             since,
             due_at,
             error,
+            sent_as: SentAs::from_hex(&stored.sent_as),
         })
     };
     stored.into_iter().map(unpack).collect()
@@ -195,6 +197,7 @@ impl Ledger {
             successes_before: 0,
             successes_seen: 0,
             due_at: 0,
+            sent_as: String::new(),
             serial,
             item,
             attempts,
@@ -290,7 +293,9 @@ async fn insert(link: &mut Link, trigger: &str, put: &[SetAside]) -> Result<()> 
                 Sql::join(numbers, ","),
                 ",",
                 error,
-                ")"
+                ",'",
+                record.sent_as.map(SentAs::to_hex),
+                "')"
             ));
             lanes.extend(record.lanes.iter().map(|own| sql!("(", name, ",'", lane::text(*own), "',", serial, ")")));
         }

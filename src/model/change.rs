@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Item, Key, Row, Value, digest};
+use super::{Item, Key, Row, Stamp, Value, digest};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Change {
@@ -14,11 +14,13 @@ pub struct Change {
     /// The key that the row had before, if it was another.
     pub former_key: Option<Key>,
     pub unfit: Option<Unfit>,
+    /// Where the source can tell: a digest that is the same at each reading, and that no other change has.
+    pub entry: Option<u128>,
 }
 
 impl Change {
     pub fn new(item: Item, values: Row) -> Self {
-        Self { item, values, old: None, partial: false, former_key: None, unfit: None }
+        Self { item, values, old: None, partial: false, former_key: None, unfit: None, entry: None }
     }
 
     /// The key at `places` in `old`, if it is all there and is not the one that `item` has.
@@ -32,8 +34,14 @@ impl Change {
         self.values.iter().chain(self.old.iter().flatten())
     }
 
+    pub fn stamp(&self) -> Stamp {
+        let parts = [&self.item.key.0, &self.values].into_iter().chain(&self.old);
+        let content = parts.fold(self.item.event.index() as u128, |all, part| all.rotate_left(7) ^ digest(part));
+        Stamp { content, entry: self.entry }
+    }
+
     /// `order_key` has the places of the columns of `order-key`.
-    pub fn label(&self, has_key: bool, order_key: &[usize]) -> Label {
+    pub fn lanes(&self, has_key: bool, order_key: &[usize]) -> Vec<Lane> {
         let keys = [&self.item.key].into_iter().chain(&self.former_key).filter(|_| has_key);
         let mut lanes: Vec<Lane> = keys.map(Lane::of_key).collect();
         for row in [&self.values].into_iter().chain(&self.old).filter(|row| !order_key.is_empty() && !row.is_empty()) {
@@ -43,7 +51,7 @@ impl Change {
                 lanes.push(lane);
             }
         }
-        Label { item: self.item.clone(), lanes, unfit: self.unfit.clone() }
+        lanes
     }
 }
 
@@ -71,6 +79,7 @@ pub struct Label {
     pub item: Item,
     /// Its key's comes first. Empty without a key.
     pub lanes: Vec<Lane>,
+    pub stamp: Stamp,
     pub unfit: Option<Unfit>,
 }
 

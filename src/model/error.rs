@@ -49,6 +49,10 @@ impl Error {
         Self::new(Fault::Setup, message)
     }
 
+    pub fn rejected(message: impl Into<String>) -> Self {
+        Self::new(Fault::Rejected, message)
+    }
+
     /// Adds what to try.
     pub fn advise(self, advice: impl fmt::Display) -> Self {
         let joint = if self.message.ends_with('?') { " If not," } else { ";" };

@@ -1,6 +1,7 @@
 //! The words that every layer shares: value, key, change, receipt, error.
 
 mod change;
+mod change_id;
 mod error;
 mod event;
 mod finding;
@@ -16,6 +17,7 @@ mod suggest;
 mod value;
 
 pub use change::{Change, Identity, Label, Lane, Remaining, Rules, Settling, Unfit};
+pub use change_id::{ChangeIds, SentAs, Stamp};
 pub use error::{Doing, Error, Fault, Result};
 pub use event::{Counts, Event};
 pub use finding::{Finding, Severity};

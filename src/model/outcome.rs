@@ -60,6 +60,8 @@ pub struct Answer {
     pub output: String,
     /// How long the receiver asked to be left alone.
     pub retry_after: Option<std::time::Duration>,
+    /// For `TryLater`: the receiver may have taken the rows all the same.
+    pub may_have_arrived: bool,
     /// The rows that a success leaves out.
     pub refused: Vec<Refused>,
 }
@@ -83,7 +85,14 @@ impl Answer {
     }
 
     pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self { outcome, reason: reason.into(), output: String::new(), retry_after: None, refused: Vec::new() }
+        Self {
+            outcome,
+            reason: reason.into(),
+            output: String::new(),
+            retry_after: None,
+            may_have_arrived: false,
+            refused: Vec::new(),
+        }
     }
 
     /// The reason, and the script's last word.

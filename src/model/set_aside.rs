@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Item, Lane};
+use super::{Item, Lane, SentAs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Wait {
@@ -40,6 +40,7 @@ pub struct SetAside {
     pub since: i64,
     pub due_at: i64,
     pub error: String,
+    pub sent_as: Option<SentAs>,
 }
 
 impl SetAside {
@@ -57,6 +58,7 @@ impl SetAside {
             since: now,
             due_at: 0,
             error: String::new(),
+            sent_as: None,
         }
     }
 

@@ -122,7 +122,12 @@ pub trait Source: Send + Sync {
 /// One batch's work in the watched database. No call leaves a transaction or a cursor open.
 #[async_trait]
 pub trait Reader: Send + Sync {
+    /// But for its key.
     fn layout(&self) -> Layout;
+
+    fn keyed_layout(&self) -> Layout {
+        Layout { key: self.key(), ..self.layout() }
+    }
 
     /// All that settling needs. It is in the ledger before any row is claimed.
     fn terms(&self) -> Terms;
@@ -191,6 +196,18 @@ pub fn renamed(
             Box::new(ring::Ring::new(context, settings, database))
         }
     }
+}
+
+/// What its rows look like, or will once `install` has run.
+pub async fn layout(source: &dyn Source) -> Result<Layout> {
+    let Context { trigger, database, .. } = source.context();
+    let (opened, settings) = (source.open().await.map(|reader| reader.keyed_layout()), trigger.table());
+    let Some(settings) = settings.filter(|_| opened.is_err() && trigger.source.has_database_triggers()) else {
+        return opened;
+    };
+    let selection = selection::Selection::resolve(&mut database.session().await?, settings).await?;
+    let has_old = matches!(trigger.source, SourceSettings::Shadow(_));
+    Ok(Layout { key: selection.key.clone(), has_old, ..selection.layout() })
 }
 
 impl Context {

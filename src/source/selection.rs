@@ -1,9 +1,9 @@
 //! A trigger's `table`, `columns`, `key-columns`, `where` and `order-by`, resolved in the catalog.
 
 use crate::config::TableSettings;
-use crate::db::{Column, Kind, Select, Session, Sql, Table, sql};
+use crate::db::{Column, Select, Session, Sql, Table, sql};
 use crate::model::{Doing, Error, Finding, Identifier, Result, Row};
-use crate::spool::{Field, Holds, Layout};
+use crate::spool::Layout;
 
 /// Up to this many waiting rows are found through an index, and more by walking the key.
 const FEW: usize = 200;
@@ -30,8 +30,7 @@ impl Selection {
     }
 
     pub fn of(table: Table, sent: Vec<Column>, key: Vec<Column>, settings: &TableSettings) -> Self {
-        // The line break ends any comment.
-        let order_by = settings.order_by.as_ref().map(|order| format!("{order}\n"));
+        let order_by = settings.order_by.clone();
         Self { table, sent, key, condition: settings.filter.as_deref().map(Sql::enclosed), order_by }
     }
 
@@ -63,12 +62,7 @@ impl Selection {
 
     /// The user's order, with the key to break ties.
     pub fn order(&self) -> Option<String> {
-        // SQL Server refuses a column that is named twice.
-        let named = self.table.dialect.lexis().sorted_by(self.order_by.as_deref().unwrap_or_default());
-        let is_new = |column: &&Column| !named.iter().any(|name| self.table.dialect.means(name, &column.name));
-        let ties = Vec::from_iter(self.key.iter().filter(is_new).cloned());
-        let terms: Vec<_> = self.order_by.iter().cloned().chain(order_of(&ties)).collect();
-        Some(terms.join(", ")).filter(|order| !order.is_empty())
+        self.table.order(self.order_by.as_deref(), &self.key)
     }
 
     pub fn is_in_key_order(&self) -> bool {
@@ -80,7 +74,7 @@ impl Selection {
     }
 
     pub fn layout(&self) -> Layout {
-        layout_of(&self.sent)
+        Layout::of(&self.sent)
     }
 
     /// All the rows that meet `filter`, in no order, if `index` shows at once that they are few.
@@ -120,41 +114,11 @@ impl Selection {
         ))
     })
     }
-
-    /// The warning for a column that is searched without an index.
-    pub fn missing_index(&self, column: &Column, harm: &str) -> Option<Finding> {
-        let name = format!("{}_{}_idx", self.table.name, column.name);
-        let mend = self.table.dialect.create_index(&self.table, &column.quoted, &name);
-        (!column.indexed).then(|| {
-            Finding::warning(format!(
-                "{}.{} has no index, so {harm}; add one with: {mend}",
-                self.table.name, column.name
-            ))
-        })
-    }
 }
 
 pub fn order_of(columns: &[Column]) -> Option<String> {
     let references: Vec<_> = columns.iter().map(|column| column.reference.as_str()).collect();
     Some(references.join(", ")).filter(|order| !order.is_empty())
-}
-
-pub fn layout_of(columns: &[Column]) -> Layout {
-    let holds = |column: &Column| match column.kind {
-        _ if column.is_null() => Holds::Anything,
-        Kind::Integer | Kind::Decimal | Kind::Float => Holds::Number,
-        Kind::Boolean => Holds::Boolean,
-        Kind::Binary => Holds::Binary,
-        Kind::Text | Kind::Temporal | Kind::Utc | Kind::Epoch => Holds::Text,
-        Kind::Recoded => Holds::TextOrBytes,
-        Kind::Dynamic | Kind::Tagged => Holds::Anything,
-    };
-    let fields = columns.iter().map(|column| Field {
-        name: column.name.clone(),
-        jdbc_type: column.jdbc_type,
-        holds: holds(column),
-    });
-    Layout { fields: fields.collect(), ..Layout::default() }
 }
 
 pub fn names_of(columns: &[Column]) -> Vec<Identifier> {

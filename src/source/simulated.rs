@@ -11,7 +11,7 @@ use crate::config::SourceSettings;
 use crate::db::{Column, Table};
 use crate::ledger::{Advance, Diagnosed, Lease};
 use crate::model::{Change, Error, Event, Finding, Identity, Item, Key, Result, Rules, Settlement, Value, Verdict};
-use crate::spool::{Field, Holds, Layout};
+use crate::spool::Layout;
 
 #[derive(Default)]
 pub struct Rows {
@@ -101,8 +101,7 @@ impl Source for Simulated {
 #[async_trait]
 impl Reader for Reading<'_> {
     fn layout(&self) -> Layout {
-        let fields = ["number", "customer"].map(|name| Field { name: name.into(), jdbc_type: 4, holds: Holds::Number });
-        Layout { fields: fields.into(), ..Layout::default() }
+        Layout::of(&["number", "customer"].map(Column::for_tests))
     }
 
     fn terms(&self) -> Terms {

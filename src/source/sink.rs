@@ -48,7 +48,7 @@ impl<'a> Sink<'a> {
             counts
         };
         Ok(Self {
-            spool: Spool::new(trigger, reader.layout(), rules.has_key)?,
+            spool: Spool::new(trigger, reader.keyed_layout(), rules.has_key)?,
             limit: pick.limit.unwrap_or(usize::MAX),
             max_bytes: trigger.max_bytes.unwrap_or(u64::MAX),
             max_row_bytes: trigger.max_row_bytes,

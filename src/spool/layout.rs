@@ -1,13 +1,7 @@
 //! What a source's rows look like.
 
+use crate::db::{Column, Kind};
 use crate::model::{Error, Identifier, Result, did_you_mean};
-
-#[derive(Debug, Clone)]
-pub struct Field {
-    pub name: String,
-    pub jdbc_type: i32,
-    pub holds: Holds,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Holds {
@@ -20,28 +14,53 @@ pub enum Holds {
     Anything,
 }
 
+impl Holds {
+    pub fn of(column: &Column) -> Self {
+        match column.kind {
+            _ if column.is_null() => Self::Anything,
+            Kind::Integer | Kind::Decimal | Kind::Float => Self::Number,
+            Kind::Boolean => Self::Boolean,
+            Kind::Binary => Self::Binary,
+            Kind::Text | Kind::Temporal | Kind::Utc | Kind::Epoch => Self::Text,
+            Kind::Recoded => Self::TextOrBytes,
+            Kind::Dynamic | Kind::Tagged => Self::Anything,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Layout {
-    pub fields: Vec<Field>,
-    /// Whether a status column tells the event, so that the `table` format need not.
-    pub event_in_status: bool,
+    /// Those that are sent.
+    pub columns: Vec<Column>,
+    /// Those of an item's key, which need not be sent.
+    pub key: Vec<Column>,
+    /// The place of a status column. It tells the event, so that the `table` format need not.
+    pub status: Option<usize>,
+    /// Whether an update and a delete have the values from before them.
+    pub has_old: bool,
     /// Whether a change can be partial, and a value absent.
     pub may_lack_values: bool,
 }
 
 impl Layout {
-    /// The places of the columns of `order-key`.
-    pub fn places_of(&self, order_key: &[Identifier]) -> Result<Vec<usize>> {
-        let names = || self.fields.iter().map(|field| &field.name);
-        let place = |wanted: &Identifier| {
-            let in_any_case = || names().position(|name| name.to_lowercase() == wanted.text.to_lowercase());
-            names().position(|name| *name == wanted.text).or_else(in_any_case).ok_or_else(|| {
-                let hint = did_you_mean(&wanted.text, names());
-                Error::setup(format!(
-                    "`order-key` names `{wanted}`, which is not among the columns that are sent{hint}"
-                ))
-            })
-        };
-        order_key.iter().map(place).collect()
+    pub fn of(columns: &[Column]) -> Self {
+        Self { columns: columns.to_vec(), ..Self::default() }
+    }
+
+    pub fn with_status(self, status: &Column) -> Self {
+        Self { status: self.columns.iter().position(|column| column == status), ..self }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// The place of a column that `setting` names.
+    pub fn place_of(&self, wanted: &Identifier, setting: &str) -> Result<usize> {
+        let in_any_case = || self.names().position(|name| name.to_lowercase() == wanted.text.to_lowercase());
+        self.names().position(|name| name == wanted.text).or_else(in_any_case).ok_or_else(|| {
+            let hint = did_you_mean(&wanted.text, self.names());
+            Error::setup(format!("`{setting}` names `{wanted}`, which is not among the columns that are sent{hint}"))
+        })
     }
 }

@@ -5,12 +5,12 @@ mod layout;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
-pub use layout::{Field, Holds, Layout};
+pub use layout::{Holds, Layout};
 
 use crate::config::Trigger;
-use crate::model::{Change, Counts, Doing, Error, Items, Label, Places, Result, Value};
+use crate::model::{Change, Counts, Doing, Error, Items, Label, Lane, Places, Result, Value};
 
 /// A page is written out once it is this large, where the batch is kept in memory and where it is not.
 const LARGE_PAGE: u64 = 64 << 20;
@@ -37,6 +37,8 @@ pub struct Spool {
     order_key: Vec<usize>,
     file: Option<File>,
     pages: Vec<Page>,
+    /// The page that was last read back, with its offset.
+    last_read: Mutex<Option<(u64, Arc<[Change]>)>>,
     /// The changes after the last page, which for most batches is all of them.
     rest: Vec<Change>,
     rest_bytes: u64,
@@ -46,7 +48,11 @@ pub struct Spool {
 impl Spool {
     pub fn new(trigger: &Trigger, layout: Layout, has_key: bool) -> Result<Self> {
         Ok(Self {
-            order_key: layout.places_of(&trigger.order_key)?,
+            order_key: trigger
+                .order_key
+                .iter()
+                .map(|name| layout.place_of(name, "order-key"))
+                .collect::<Result<_>>()?,
             layout,
             items: Items::default(),
             counts: Counts::default(),
@@ -56,6 +62,7 @@ impl Spool {
             has_key,
             file: None,
             pages: Vec::new(),
+            last_read: Mutex::default(),
             rest: Vec::new(),
             rest_bytes: 0,
             labels: OnceLock::new(),
@@ -112,28 +119,33 @@ impl Spool {
         Ok(())
     }
 
-    fn read_page(&self, page: &Page) -> Result<Vec<Change>> {
+    fn read_page(&self, page: &Page) -> Result<Arc<[Change]>> {
+        let mut last_read = self.last_read.lock().expect("no panic under the lock");
+        if let Some(last) = last_read.take().filter(|(offset, _)| *offset == page.offset) {
+            return Ok(last_read.insert(last).1.clone());
+        }
         let mut bytes = vec![0; page.bytes];
         self.file.iter().try_for_each(|file| file.read_exact_at(&mut bytes, page.offset))?;
-        postcard::from_bytes(&bytes).map_err(|error| Error::outage(format!("reading a batch back: {error}")))
+        let changes: Vec<Change> =
+            postcard::from_bytes(&bytes).map_err(|error| Error::outage(format!("reading a batch back: {error}")))?;
+        Ok(last_read.insert((page.offset, changes.into())).1.clone())
     }
 
-    /// Hands `take` the changes at `places`, for as long as it returns true.
-    pub fn replay(&self, places: &Places, mut take: impl FnMut(&Change) -> Result<bool>) -> Result<()> {
-        let (mut loaded, mut changes) = (None, Vec::new());
+    /// Hands `take` the changes at `places`, each with its place, for as long as it returns true.
+    pub fn replay(&self, places: &Places, mut take: impl FnMut(usize, &Change) -> Result<bool>) -> Result<()> {
         for place in places.iter() {
             let number = self.pages.partition_point(|page| page.end <= place);
             let start = number.checked_sub(1).map_or(0, |before| self.pages[before].end);
-            let page = self.pages.get(number);
-            if let Some(page) = page.filter(|_| loaded != Some(number)) {
-                changes = self.read_page(page)?;
-                loaded = Some(number);
-            }
-            if !take(&if page.is_some() { &changes } else { &self.rest }[place - start])? {
+            let page = self.pages.get(number).map(|page| self.read_page(page)).transpose()?;
+            if !take(place, &page.as_deref().unwrap_or(&self.rest)[place - start])? {
                 break;
             }
         }
         Ok(())
+    }
+
+    pub fn lanes_of(&self, change: &Change) -> Vec<Lane> {
+        change.lanes(self.has_key, &self.order_key)
     }
 
     /// Made when first asked for, as a batch that simply succeeds needs none.
@@ -142,8 +154,9 @@ impl Spool {
             return Ok(labels);
         }
         let mut labels = Vec::with_capacity(self.len());
-        self.replay(&Places::all(self.len()), |change| {
-            labels.push(change.label(self.has_key, &self.order_key));
+        self.replay(&Places::all(self.len()), |_, change| {
+            let (item, unfit) = (change.item.clone(), change.unfit.clone());
+            labels.push(Label { item, lanes: self.lanes_of(change), stamp: change.stamp(), unfit });
             Ok(true)
         })?;
         Ok(self.labels.get_or_init(|| labels))

@@ -54,7 +54,7 @@ fn each_format_carries_awkward_names_and_values_and_fits_its_schema(rig: Rig) {
     assert_eq!((&json[0]["row"], &json[1]["old"], &json[1]["event"]), (&first, &first, &"update".into()));
 }
 
-fn fits(rig: &Rig, payload: &str, schema: &str) -> bool {
+pub fn fits(rig: &Rig, payload: &str, schema: &str) -> bool {
     rig.write("payload", payload);
     rig.write("schema", schema);
     let status = Command::new("/usr/bin/python3")

@@ -59,6 +59,8 @@ fn each_answer_counts_as_its_exit_code(rig: Rig) {
     for (answer, told) in [
         ("429 Retry-After 120", "retry_s=120"),
         (&redirect, "never followed"),
+        ("408", "try-later"),
+        ("200 X-Amz-Function-Error Unhandled", "X-Amz-Function-Error"),
         ("nothing", "timed-out"),
         ("endless", "HTTP 500"),
     ] {

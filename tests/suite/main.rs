@@ -14,6 +14,7 @@ mod conformance;
 mod connections;
 #[cfg(feature = "failpoints")]
 mod crashes;
+mod destinations;
 mod dialects;
 mod drivers;
 mod failures;
@@ -29,6 +30,7 @@ mod runners;
 mod samples;
 mod schemas;
 mod scripts;
+mod shaping;
 mod sources;
 mod stopping;
 mod traps;

@@ -7,6 +7,7 @@ use crate::db::ddl::Ddl;
 use crate::db::dialect::{RESULT, equals};
 use crate::db::keys::{HANDFUL, alternatives, groups_of, list_of, ranges_of};
 use crate::db::lexer::{Lexis, Token};
+use crate::db::mirror::Mirror;
 use crate::db::sample::Sample;
 use crate::db::{Action, Automatic, Change, Column, Dialect, Kind, Origin, Rows, Select, Session, Sql, Table, sql};
 use crate::model::{Key, Result, TableName, Value};
@@ -34,6 +35,10 @@ impl Dialect for Mysql {
 
     fn explain(&self) -> Option<&'static str> {
         Some("EXPLAIN ")
+    }
+
+    fn mirror(&self) -> Option<&'static dyn Mirror> {
+        Some(&Self)
     }
 
     fn ddl(&self) -> Option<&'static dyn Ddl> {
@@ -228,6 +233,31 @@ impl Dialect for Mysql {
             catalog::of(table, "TABLE_SCHEMA", "TABLE_NAME")
         );
         Ok(session.value(query).await?.as_integer())
+    }
+
+    fn foreign_keys(&self, table: &Table, parent: &Table) -> Option<Sql> {
+        Some(sql!(
+            "SELECT CAST(CONSTRAINT_NAME AS CHAR), CAST(COLUMN_NAME AS CHAR), CAST(REFERENCED_COLUMN_NAME AS CHAR) FROM information_schema.KEY_COLUMN_USAGE",
+            catalog::of(table, "TABLE_SCHEMA", "TABLE_NAME"),
+            " AND REFERENCED_TABLE_SCHEMA = ",
+            Value::text(parent.schema.as_deref()?),
+            " AND REFERENCED_TABLE_NAME = ",
+            Value::text(&parent.name),
+            " ORDER BY 1, ORDINAL_POSITION"
+        ))
+    }
+
+    /// MariaDB's JSON is LONGTEXT with a check.
+    async fn disguised_json(&self, session: &mut Session, table: &Table) -> Result<Vec<String>> {
+        let texts = Vec::from_iter(table.columns.iter().filter(|column| column.declared == "longtext"));
+        if texts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let shown = session.rows(sql!("SHOW CREATE TABLE ", table.reference)).await?;
+        let definition = shown.first().and_then(|row| row.get(1)?.as_bytes()).unwrap_or_default();
+        let definition = String::from_utf8_lossy(definition);
+        let checked = texts.into_iter().filter(|column| definition.contains(&format!("json_valid({})", column.quoted)));
+        Ok(checked.map(|column| column.name.clone()).collect())
     }
 
     fn daylight_saving(&self) -> Option<&'static str> {

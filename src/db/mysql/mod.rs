@@ -6,6 +6,7 @@ mod ddl;
 mod dialect;
 mod grants;
 mod members;
+mod mirror;
 mod relay;
 mod result;
 mod server;

@@ -16,7 +16,8 @@ SELECT n.nspname::text, c.relname::text,
        EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid
                AND (i.indkey[0] = a.attnum OR i.indpred::text LIKE '%:varattno ' || a.attnum || ' %')),
        a.attgenerated::text, a.attnum, getdatabaseencoding()::text,
-       c.relrowsecurity AND row_security_active(c.oid), c.oid::bigint
+       c.relrowsecurity AND row_security_active(c.oid), c.oid::bigint,
+       EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisprimary AND NOT i.indimmediate AND a.attnum = ANY (i.indkey))
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
@@ -31,6 +32,13 @@ pub const TABLES: &str = "
 SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN n.nspname::text END, c.relname::text
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v') AND n.nspname NOT IN ('pg_catalog', 'information_schema') LIMIT 20000";
+
+pub const FOREIGN_KEYS: &str = "
+SELECT k.conname::text, own.attname::text, other.attname::text
+FROM pg_constraint k CROSS JOIN LATERAL unnest(k.conkey, k.confkey) WITH ORDINALITY c (own, other, place)
+JOIN pg_attribute own ON own.attrelid = k.conrelid AND own.attnum = c.own
+JOIN pg_attribute other ON other.attrelid = k.confrelid AND other.attnum = c.other
+WHERE k.contype = 'f' AND k.conrelid = ";
 
 /// A row of the catalog gets another `xmin` whenever it is changed.
 pub const STAMP: &str = "
@@ -78,6 +86,7 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Option<
             column(&table.name, &row[4].to_text(), &row[5].to_text(), &row[6].to_text(), encoding.as_ref());
         column.nullable = !row[7].is_true();
         column.indexed = row[9].is_true();
+        column.is_deferred = row[15].is_true();
         column.automatic = match &*row[10].to_text() {
             "s" => Automatic::Stored,
             "v" => Automatic::Virtual,

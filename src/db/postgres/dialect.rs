@@ -4,6 +4,7 @@ use super::catalog;
 use crate::db::ddl::Ddl;
 use crate::db::keys::{HANDFUL, alternatives, groups_of, ranges_of, row_after};
 use crate::db::lexer::Lexis;
+use crate::db::mirror::Mirror;
 use crate::db::sample::Sample;
 use crate::db::table::Shape;
 use crate::db::{Change, Column, Dialect, Kind, Origin, Rows, Select, Session, Sql, Table, sql};
@@ -35,6 +36,10 @@ impl Dialect for Postgres {
 
     fn explain(&self) -> Option<&'static str> {
         Some("EXPLAIN ")
+    }
+
+    fn mirror(&self) -> Option<&'static dyn Mirror> {
+        Some(&Self)
     }
 
     fn ddl(&self) -> Option<&'static dyn Ddl> {
@@ -219,6 +224,10 @@ impl Dialect for Postgres {
         Ok(session.value(query).await?.as_integer().and_then(|last| last.checked_add(1)))
     }
 
+    fn foreign_keys(&self, table: &Table, parent: &Table) -> Option<Sql> {
+        Some(sql!(catalog::FOREIGN_KEYS, table.number?, " AND k.confrelid = ", parent.number?, " ORDER BY 1, c.place"))
+    }
+
     fn daylight_saving(&self) -> Option<&'static str> {
         Some(
             "SELECT date_part('timezone', y) <> date_part('timezone', y + interval '6 months') FROM date_trunc('year', now()) y",
@@ -244,17 +253,21 @@ impl Dialect for Postgres {
 }
 
 /// An array in its text form, to be bound as one value.
-fn text_array<'a>(values: impl Iterator<Item = &'a Value>) -> Value {
+pub(super) fn text_array<'a>(values: impl Iterator<Item = &'a Value>) -> Value {
     let mut text = String::from("{");
     for value in values {
-        text.push_str(if text.len() == 1 { "\"" } else { ",\"" });
-        if let Value::Bytes(bytes) = value {
-            text.push_str("\\\\x");
-            text.push_str(&hex::encode(bytes));
-        } else {
-            text.push_str(&value.to_text().replace('\\', "\\\\").replace('"', "\\\""));
+        text.push_str(if text.len() == 1 { "" } else { "," });
+        match value {
+            Value::Null => text.push_str("NULL"),
+            Value::Bytes(bytes) => text.extend(["\"\\\\x", &hex::encode(bytes), "\""]),
+            _ => {
+                let plain = value.to_text();
+                match memchr::memchr2(b'\\', b'"', plain.as_bytes()) {
+                    Some(_) => text.extend(["\"", &plain.replace('\\', "\\\\").replace('"', "\\\""), "\""]),
+                    None => text.extend(["\"", &plain, "\""]),
+                }
+            }
         }
-        text.push('"');
     }
     Value::text(text + "}")
 }

@@ -8,6 +8,7 @@ mod dialect;
 mod encoding;
 mod functions;
 mod listen;
+mod mirror;
 mod plpgsql;
 mod policies;
 mod pooler;

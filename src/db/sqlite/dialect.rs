@@ -5,6 +5,7 @@ use crate::db::ddl::Ddl;
 use crate::db::dialect::RESULT;
 use crate::db::keys::{groups_of, one_of, ranges_of, row_after};
 use crate::db::lexer::Lexis;
+use crate::db::mirror::Mirror;
 use crate::db::sample::Sample;
 use crate::db::table::Shape;
 use crate::db::{Action, Automatic, Change, Column, Dialect, Kind, Rows, Select, Session, Sql, Table, sql};
@@ -108,6 +109,10 @@ impl Dialect for Sqlite {
         Some("EXPLAIN QUERY PLAN ")
     }
 
+    fn mirror(&self) -> Option<&'static dyn Mirror> {
+        Some(&Self::Bundled)
+    }
+
     fn ddl(&self) -> Option<&'static dyn Ddl> {
         Some(&Self::Bundled)
     }
@@ -197,6 +202,17 @@ impl Dialect for Sqlite {
         }
         let last = session.value(sql!("SELECT seq FROM sqlite_sequence WHERE name = ", name)).await?;
         Ok(last.as_integer().unwrap_or(0).checked_add(1))
+    }
+
+    fn foreign_keys(&self, table: &Table, parent: &Table) -> Option<Sql> {
+        Some(sql!(
+            r#"SELECT id, "from", coalesce("to", (SELECT name FROM pragma_table_info(k."table") WHERE pk = k.seq + 1))"#,
+            " FROM pragma_foreign_key_list(",
+            Value::text(&table.name),
+            r#") k WHERE "table" = "#,
+            Value::text(&parent.name),
+            " COLLATE NOCASE ORDER BY id, seq"
+        ))
     }
 
     fn daylight_saving(&self) -> Option<&'static str> {

@@ -3,6 +3,7 @@
 mod ddl;
 mod dialect;
 mod hazards;
+mod mirror;
 mod triggers;
 
 use std::os::unix::ffi::OsStrExt;
@@ -20,6 +21,7 @@ use futures_util::TryFutureExt;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 
 pub(super) use dialect::{Sqlite as SqliteDialect, untagged};
+pub use mirror::planned_table;
 
 use super::pages::{self, Pages};
 use super::session::RowStream;
@@ -51,7 +53,7 @@ pub(super) fn fault_of(message: &str) -> Option<Fault> {
     Some(match () {
         () if says(&["database is locked", "table is locked", "schema is locked"]) => Fault::Busy,
         () if says(&["no such table", "no such column"]) => Fault::Missing,
-        () if says(&["constraint failed"]) => Fault::Rejected,
+        () if says(&["constraint failed", "datatype mismatch", "cannot store", "too big"]) => Fault::Rejected,
         () if says(&["disk is full", "disk I/O error", "unable to open", "out of memory", "malformed"]) => {
             Fault::Outage
         }

@@ -6,7 +6,7 @@ mod verifier;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::crypto::ring;
+use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -36,9 +36,15 @@ pub fn for_databases(tls: &Tls) -> Result<ClientConfig> {
     configure(tls, true)
 }
 
-fn configure(tls: &Tls, is_lenient: bool) -> Result<ClientConfig> {
+/// It is also the default from then on, for clients that configure TLS themselves.
+fn provider() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "ring needs only a C compiler")]
-    let provider = Arc::new(ring::default_provider());
+    ring::default_provider().install_default().ok();
+    CryptoProvider::get_default().expect("one was just installed").clone()
+}
+
+fn configure(tls: &Tls, is_lenient: bool) -> Result<ClientConfig> {
+    let provider = provider();
     let trusted = match &tls.authority {
         _ if tls.mode < TlsMode::VerifyCa => Vec::new(),
         Some(path) => certificates(path)?,

@@ -2,39 +2,84 @@
 
 use std::io::Result;
 
+use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{Cell, Encoder, Entry, Layout};
+use super::form::Field;
+use super::related::Relation;
+use super::{Cell, Encoder, Entry};
 use crate::model::Value;
 
 pub struct Json {
-    /// Each column's name, as a JSON string.
-    names: Vec<String>,
+    own: Members,
+    /// Each relation's name as a JSON string, and whether it is a parent.
+    related: Vec<(String, bool, Members)>,
     /// The payload is one change, with no array around it.
     is_bare: bool,
 }
 
-impl Json {
-    pub fn new(layout: &Layout, is_bare: bool) -> Self {
-        Self { names: layout.fields.iter().map(|field| json!(field.name).to_string()).collect(), is_bare }
+/// Each column's name as a JSON string, and whether it is nested.
+pub struct Members(Vec<(String, bool)>);
+
+impl Members {
+    pub fn new(fields: &[Field]) -> Self {
+        Self(fields.iter().map(|field| (json!(field.column.name).to_string(), field.is_nested)).collect())
     }
 
-    fn object(&self, out: &mut Vec<u8>, cells: &[Cell]) -> Result<()> {
+    /// An object, but for its closing brace.
+    fn open(&self, out: &mut Vec<u8>, cells: &[Cell]) -> Result<()> {
         out.push(b'{');
-        let known = self.names.iter().zip(cells).filter(|(_, cell)| !matches!(cell, Cell::Inline(Value::Absent)));
-        for (place, (name, cell)) in known.enumerate() {
-            out.extend([if place == 0 { "" } else { "," }, name, ":"].map(str::bytes).into_iter().flatten());
+        let known = self.0.iter().zip(cells).filter(|(_, cell)| !matches!(cell, Cell::Inline(Value::Absent)));
+        for ((name, is_nested), cell) in known {
+            write_name(out, name);
             match cell {
                 Cell::File(path) => serde_json::to_writer(&mut *out, &json!({ "file": path }))?,
-                Cell::Inline(value) => write_value(out, value)?,
+                Cell::Inline(value) => write_value(out, value, *is_nested)?,
             }
         }
-        out.push(b'}');
+        Ok(())
+    }
+
+    /// An object or null for a parent, and else a list.
+    pub fn related(&self, out: &mut Vec<u8>, rows: &[Vec<Cell>], is_parent: bool) -> Result<()> {
+        out.extend_from_slice(if !is_parent {
+            b"["
+        } else if rows.is_empty() {
+            b"null"
+        } else {
+            b""
+        });
+        for (place, row) in rows.iter().enumerate().take(if is_parent { 1 } else { usize::MAX }) {
+            out.extend_from_slice(if place == 0 { b"" } else { b"," });
+            self.open(out, row)?;
+            out.push(b'}');
+        }
+        out.extend_from_slice(if is_parent { b"" } else { b"]" });
         Ok(())
     }
 }
 
-fn write_value(out: &mut Vec<u8>, value: &Value) -> Result<()> {
+impl Json {
+    pub fn new(fields: &[Field], relations: &[Relation], is_bare: bool) -> Self {
+        let related = |own: &Relation| (json!(own.name).to_string(), own.is_parent, Members::new(&own.fields));
+        Self { own: Members::new(fields), related: relations.iter().map(related).collect(), is_bare }
+    }
+}
+
+/// `name` is a JSON string.
+pub fn write_name(out: &mut Vec<u8>, name: &str) {
+    if out.last() != Some(&b'{') {
+        out.push(b',');
+    }
+    out.extend_from_slice(name.as_bytes());
+    out.push(b':');
+}
+
+pub fn is_json(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
+}
+
+pub fn write_value(out: &mut Vec<u8>, value: &Value, is_nested: bool) -> Result<()> {
     let text = value.to_text();
     match value {
         Value::Null | Value::Absent | Value::TooLarge => out.extend_from_slice(b"null"),
@@ -43,6 +88,8 @@ fn write_value(out: &mut Vec<u8>, value: &Value) -> Result<()> {
         Value::Real(_) | Value::Number(_) if !text.ends_with(|c: char| c.is_ascii_digit()) => {
             serde_json::to_writer(out, &text)?
         }
+        // As it is, so that its numbers keep their digits. A line break can only be between its tokens.
+        Value::Text(_) if is_nested && is_json(&text) => out.extend(text.replace(['\n', '\r'], " ").bytes()),
         Value::Text(_) | Value::OneWayText(_) => serde_json::to_writer(out, &text)?,
         Value::Bool(_) | Value::Integer(_) | Value::Real(_) | Value::Number(_) => {
             out.extend_from_slice(text.as_bytes())
@@ -62,10 +109,16 @@ impl Encoder for Json {
         let start =
             [if number == 1 { "" } else { ",\n" }, "{\"event\":\"", entry.event.name(), "\",", partial, "\"row\":"];
         start.iter().for_each(|piece| out.extend_from_slice(piece.as_bytes()));
-        self.object(out, &entry.values)?;
+        self.own.open(out, &entry.values)?;
+        for ((name, is_parent, members), rows) in self.related.iter().zip(&entry.related) {
+            write_name(out, name);
+            members.related(out, rows, *is_parent)?;
+        }
+        out.push(b'}');
         if let Some(old) = &entry.old {
             out.extend_from_slice(b",\"old\":");
-            self.object(out, old)?;
+            self.own.open(out, old)?;
+            out.push(b'}');
         }
         out.push(b'}');
         Ok(())

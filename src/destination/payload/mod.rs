@@ -1,27 +1,37 @@
-//! Changes to XML or JSON. A payload is written whole, to a file with no name, before anyone reads it.
+//! Changes to XML, JSON or a template's text. A payload is written whole before anyone reads it.
 
 mod annex;
+mod form;
 mod json;
+mod related;
 mod schema;
+mod template;
 mod xml;
 
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::sync::Arc;
 
 use annex::Annex;
+pub use form::Form;
+use form::Writer;
+use related::Related;
 pub use schema::schema;
 
-use crate::config::{Format, Trigger};
-use crate::model::{Change, Doing, Event, Places, Result, Value};
-use crate::spool::{self, Layout, Spool};
+use crate::config::Trigger;
+use crate::db::Database;
+use crate::model::{Change, ChangeIds, Doing, Event, Fault, Places, Result, Row, Value};
+use crate::spool::{self, Spool};
 
-/// Encoded rows are written to the file once they are this large together.
+/// Encoded rows are passed on once they are this large together.
 const BUFFER: usize = 128 << 10;
 
 /// One change, as a format writes it.
 struct Entry<'a> {
     event: Event,
     values: Vec<Cell<'a>>,
+    /// The rows of each relation.
+    related: Vec<Vec<Vec<Cell<'a>>>>,
     old: Option<Vec<Cell<'a>>>,
     partial: bool,
 }
@@ -33,7 +43,7 @@ enum Cell<'a> {
 }
 
 /// One format. It appends to memory, which cannot fail.
-trait Encoder {
+trait Encoder: Send + Sync {
     fn start(&self, out: &mut Vec<u8>) -> std::io::Result<()>;
 
     /// `number` counts from 1.
@@ -42,67 +52,135 @@ trait Encoder {
     fn end(&self, out: &mut Vec<u8>) -> std::io::Result<()>;
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub rows: usize,
+    pub bytes: u64,
+}
+
+/// In a file with no name.
 pub struct Payload {
     /// Ready to be read from its start.
     pub file: File,
-    pub bytes: u64,
-    pub rows: usize,
+    pub size: Size,
     /// The files of long values, which go when the payload does.
     pub annex: Annex,
 }
 
-impl Payload {
-    /// Of the changes at `places`, as many as `max-bytes` allows. The first always fits.
-    pub fn write(trigger: &Trigger, spool: &Spool, places: &Places) -> Result<Self> {
-        let in_memory = trigger.store_in_memory && trigger.inline_limit.is_none();
-        Self::try_write(trigger, spool, places).doing(|| spool::writing(in_memory))
+/// A batch, with all that its payloads hold beside its own values. A change that cannot be written
+/// gives `Fault::Rejected`.
+pub struct Contents<'a> {
+    pub form: Form,
+    pub spool: &'a Spool,
+    /// The watched one.
+    pub database: &'a Database,
+    ids: ChangeIds<'a>,
+    related: Vec<Related>,
+}
+
+impl<'a> Contents<'a> {
+    /// Reads the related rows of the changes at `places`.
+    pub async fn read(
+        trigger: &Arc<Trigger>,
+        database: &'a Database,
+        spool: &'a Spool,
+        places: &Places,
+        ids: ChangeIds<'a>,
+    ) -> Result<Self> {
+        let (form, mut related) = (Form::new(trigger, database, &spool.layout).await?, Vec::new());
+        for relation in &form.relations {
+            let rows = Box::pin(relation.read(database, spool, places)).await;
+            related.push(rows.doing(|| format!("reading `related.{}`", relation.name))?);
+        }
+        Ok(Self { form, spool, database, ids, related })
     }
 
-    fn try_write(trigger: &Trigger, spool: &Spool, places: &Places) -> Result<Self> {
-        let encoder: Box<dyn Encoder> = match trigger.format {
-            Format::Json => Box::new(json::Json::new(&spool.layout, trigger.each_row)),
-            format => Box::new(xml::Xml::new(format, &trigger.xml_root, &spool.layout)),
+    pub fn id_of(&self, place: usize, change: &Change) -> String {
+        self.ids.of(place, change.stamp()).uuid().to_string()
+    }
+
+    /// The rows of each relation.
+    fn related_to<'c>(&'c self, change: &'c Change) -> impl Iterator<Item = &'c [Row]> {
+        self.form.relations.iter().zip(&self.related).map(|(relation, related)| relation.among(related, change))
+    }
+
+    /// The rows of the relation at `place`.
+    pub fn related_as_json(&self, place: usize, change: &Change) -> Result<Value> {
+        let (relation, mut text) = (&self.form.relations[place], Vec::new());
+        let rows =
+            relation.among(&self.related[place], change).iter().map(|row| row.iter().map(Cell::Inline).collect());
+        json::Members::new(&relation.fields).related(&mut text, &Vec::from_iter(rows), relation.is_parent)?;
+        Ok(if text == b"null" { Value::Null } else { Value::from_utf8(&text) })
+    }
+
+    /// Of the changes at `places`, as many as fit in `max_bytes`. The first always fits.
+    pub fn payload(&self, places: &Places, max_bytes: Option<u64>) -> Result<Payload> {
+        let trigger = &self.form.trigger;
+        let write = || -> Result<Payload> {
+            let (mut file, mut annex) = (spool::nameless_file(trigger.store_in_memory)?, Annex::default());
+            let size = self.write(places, max_bytes, &mut file, &mut annex)?;
+            file.rewind()?;
+            Ok(Payload { file, size, annex })
         };
-        let (mut buffer, mut ending) = (Vec::new(), Vec::new());
+        match write() {
+            Err(error) if error.fault == Fault::Outage => {
+                Err(error).doing(|| spool::writing(trigger.store_in_memory && trigger.shaping.inline_limit.is_none()))
+            }
+            written => written,
+        }
+    }
+
+    /// The payload of one change, in memory.
+    pub fn body(&self, place: usize) -> Result<Vec<u8>> {
+        let mut body = Vec::new();
+        self.write(&Places::from_iter([place]), None, &mut body, &mut Annex::default()).map(|_| body)
+    }
+
+    fn write(&self, places: &Places, max_bytes: Option<u64>, out: &mut dyn Write, annex: &mut Annex) -> Result<Size> {
+        let max_bytes = max_bytes.unwrap_or(u64::MAX);
+        let encoder = match &self.form.writer {
+            Writer::Encoder(encoder) => encoder,
+            Writer::Template(template) => return template.write(self, places, max_bytes, out),
+        };
+        let (mut buffer, mut ending) = (Vec::with_capacity(512), Vec::new());
         encoder.start(&mut buffer)?;
         encoder.end(&mut ending)?;
-        let (file, bytes) = (spool::nameless_file(trigger.store_in_memory)?, (buffer.len() + ending.len()) as u64);
-        let mut payload = Self { file, bytes, rows: 0, annex: Annex::default() };
-        spool.replay(places, |change| {
+        let mut size = Size { rows: 0, bytes: (buffer.len() + ending.len()) as u64 };
+        self.spool.replay(places, |_, change| {
             let start = buffer.len();
-            encoder.row(&mut buffer, payload.rows + 1, &payload.entry(change, trigger.inline_limit)?)?;
-            let bytes = payload.bytes + (buffer.len() - start) as u64;
-            if payload.rows > 0 && trigger.max_bytes.is_some_and(|max| bytes + payload.annex.bytes > max) {
+            encoder.row(&mut buffer, size.rows + 1, &self.entry(change, annex)?)?;
+            let bytes = size.bytes + (buffer.len() - start) as u64;
+            if size.rows > 0 && bytes + annex.bytes > max_bytes {
                 buffer.truncate(start);
                 return Ok(false);
             }
-            payload.rows += 1;
-            payload.bytes = bytes;
+            size = Size { rows: size.rows + 1, bytes };
             if buffer.len() >= BUFFER {
-                payload.file.write_all(&buffer)?;
+                out.write_all(&buffer)?;
                 buffer.clear();
             }
             Ok(true)
         })?;
         buffer.extend(ending);
-        payload.file.write_all(&buffer)?;
-        payload.file.rewind()?;
-        Ok(payload)
+        out.write_all(&buffer)?;
+        Ok(size)
     }
 
-    fn entry<'a>(&mut self, change: &'a Change, inline_limit: Option<u64>) -> std::io::Result<Entry<'a>> {
-        let limit = inline_limit.unwrap_or(u64::MAX);
-        let mut cells = |values: &'a [Value]| {
+    fn entry<'c>(&'c self, change: &'c Change, annex: &mut Annex) -> std::io::Result<Entry<'c>> {
+        let limit = self.form.trigger.shaping.inline_limit.unwrap_or(u64::MAX);
+        let mut cells = |values: &'c Row| {
             let mut cells = Vec::with_capacity(values.len());
             for value in values {
                 cells.push(match value.as_bytes().filter(|bytes| bytes.len() as u64 > limit) {
-                    Some(bytes) => Cell::File(self.annex.add(bytes)?),
+                    Some(bytes) => Cell::File(annex.add(bytes)?),
                     None => Cell::Inline(value),
                 });
             }
             Ok::<_, std::io::Error>(cells)
         };
-        let (values, old) = (cells(&change.values)?, change.old.as_deref().map(&mut cells).transpose()?);
-        Ok(Entry { event: change.item.event, values, old, partial: change.partial })
+        let (values, old) = (cells(&change.values)?, change.old.as_ref().map(&mut cells).transpose()?);
+        let related = self.related_to(change).map(|rows| rows.iter().map(&mut cells).collect());
+        let related = related.collect::<Result<_, _>>()?;
+        Ok(Entry { event: change.item.event, values, related, old, partial: change.partial })
     }
 }

@@ -3,22 +3,27 @@
 use quick_xml::escape::escape;
 use serde_json::{Map, Value, json};
 
+use super::Form;
+use super::form::Field;
+use super::related::Relation;
 use super::xml::element_name;
-use crate::config::{Format, Trigger};
+use crate::config::Format;
 use crate::model::Event;
-use crate::spool::{Field, Holds, Layout};
+use crate::spool::Holds;
 
-pub fn schema(trigger: &Trigger, layout: &Layout) -> String {
-    match trigger.format {
-        Format::Json => format!("{:#}", json_schema(trigger, layout)),
-        _ => xsd(trigger, layout),
+/// With a template, it is that of the changes which the template gets.
+pub fn schema(form: &Form) -> String {
+    match form.trigger.shaping.format {
+        Format::Json => format!("{:#}", json_schema(form)),
+        _ => xsd(form),
     }
 }
 
-fn json_schema(trigger: &Trigger, layout: &Layout) -> Value {
+fn json_schema(Form { trigger, layout, fields, relations, .. }: &Form) -> Value {
     let wrapped = |name: &str| json!({ "type": "object", "properties": { name: { "type": "string" } }, "required": [name], "additionalProperties": false });
     let column = |field: &Field| {
-        let mut kinds = match field.holds {
+        let mut kinds = match Holds::of(&field.column) {
+            _ if field.is_nested => vec![json!({})],
             Holds::Number => {
                 vec![json!({ "type": ["number", "null"] }), json!({ "enum": ["NaN", "Infinity", "-Infinity"] })]
             }
@@ -28,11 +33,21 @@ fn json_schema(trigger: &Trigger, layout: &Layout) -> Value {
             Holds::Binary => vec![wrapped("base64"), json!({ "type": "null" })],
             Holds::Anything => vec![json!({ "type": ["string", "number", "null"] }), wrapped("base64")],
         };
-        kinds.extend(trigger.inline_limit.map(|_| wrapped("file")));
-        (field.name.clone(), if kinds.len() == 1 { kinds.remove(0) } else { json!({ "anyOf": kinds }) })
+        kinds.extend(trigger.shaping.inline_limit.map(|_| wrapped("file")));
+        (field.column.name.clone(), if kinds.len() == 1 { kinds.remove(0) } else { json!({ "anyOf": kinds }) })
     };
-    let columns: Map<String, Value> = layout.fields.iter().map(column).collect();
-    let required: Vec<&String> = columns.keys().filter(|_| !layout.may_lack_values).collect();
+    let object = |fields: &[Field], is_whole: bool| {
+        let columns: Map<String, Value> = fields.iter().map(column).collect();
+        let required: Vec<&String> = columns.keys().filter(|_| is_whole).collect();
+        json!({ "type": "object", "required": required, "properties": columns, "additionalProperties": false })
+    };
+    let mut row = object(fields, !layout.may_lack_values);
+    for Relation { name, is_parent, fields, .. } in relations {
+        row["properties"][name] = match is_parent {
+            true => json!({ "anyOf": [object(fields, true), { "type": "null" }] }),
+            false => json!({ "type": "array", "items": object(fields, true) }),
+        };
+    }
     let change = json!({
         "type": "object",
         "properties": { "event": { "enum": Event::ALL }, "partial": { "const": true }, "row": { "$ref": "#/$defs/row" }, "old": { "$ref": "#/$defs/row" } },
@@ -40,35 +55,49 @@ fn json_schema(trigger: &Trigger, layout: &Layout) -> Value {
         "additionalProperties": false,
     });
     let mut schema = json!({ "$schema": "https://json-schema.org/draft/2020-12/schema", "title": trigger.name });
-    let shape = if trigger.each_row { change } else { json!({ "type": "array", "items": change }) };
+    let shape = if trigger.sends_singly() { change } else { json!({ "type": "array", "items": change }) };
     shape.as_object().into_iter().flatten().for_each(|(name, value)| schema[name] = value.clone());
-    schema["$defs"] = json!({ "row": { "type": "object", "required": required, "properties": columns, "additionalProperties": false } });
+    schema["$defs"] = json!({ "row": row });
     schema
 }
 
-fn xsd(trigger: &Trigger, layout: &Layout) -> String {
-    let is_field = trigger.format == Format::Field;
-    let root = if is_field { element_name(&trigger.xml_root) } else { "table".into() };
-    let columns = if is_field {
-        let kind = |field: &Field| if field.holds == Holds::Number { "number" } else { "text" };
-        layout
-            .fields
-            .iter()
-            .map(|field| {
-                format!("      <xs:element name=\"{}\" type=\"{}\"/>\n", element_name(&field.name), kind(field))
-            })
-            .collect()
-    } else {
-        let names: Vec<_> =
-            layout.fields.iter().map(|field| escape(field.name.replace(char::is_control, " ")).into_owned()).collect();
-        format!(
-            "      <xs:element name=\"column\" type=\"text\" minOccurs=\"{count}\" maxOccurs=\"{count}\">\n        \
-             <xs:annotation><xs:documentation>{}</xs:documentation></xs:annotation>\n      </xs:element>\n",
-            names.join(", "),
-            count = names.len(),
-        )
+fn xsd_columns(format: Format, fields: &[Field]) -> String {
+    if format == Format::Field {
+        let element = |Field { column, .. }: &Field| {
+            let kind = if Holds::of(column) == Holds::Number { "number" } else { "text" };
+            format!("      <xs:element name=\"{}\" type=\"{kind}\"/>\n", element_name(&column.name))
+        };
+        return fields.iter().map(element).collect();
+    }
+    let names = fields.iter().map(|field| escape(field.column.name.replace(char::is_control, " ")).into_owned());
+    format!(
+        "      <xs:element name=\"column\" type=\"text\" minOccurs=\"{count}\" maxOccurs=\"{count}\">\n        \
+         <xs:annotation><xs:documentation>{}</xs:documentation></xs:annotation>\n      </xs:element>\n",
+        Vec::from_iter(names).join(", "),
+        count = fields.len(),
+    )
+}
+
+fn xsd_relation(format: Format, relation: &Relation) -> String {
+    let (name, columns) = (element_name(&relation.name), xsd_columns(format, &relation.fields));
+    let (start, end) = match relation.is_parent {
+        true => (r#"<xs:sequence minOccurs="0">"#, r#"</xs:sequence><xs:attribute name="null" type="xs:boolean"/>"#),
+        false => (
+            r#"<xs:sequence><xs:element name="row" minOccurs="0" maxOccurs="unbounded"><xs:complexType><xs:sequence>"#,
+            "</xs:sequence></xs:complexType></xs:element></xs:sequence>",
+        ),
     };
-    let (of_row, of_column) = match trigger.format {
+    format!(
+        "      <xs:element name=\"{name}\"><xs:complexType>{start}\n{columns}      {end}</xs:complexType></xs:element>\n"
+    )
+}
+
+fn xsd(form: &Form) -> String {
+    let (format, xml_root) = (form.trigger.shaping.format, &form.trigger.shaping.xml_root);
+    let root = if format == Format::Field { element_name(xml_root) } else { "table".into() };
+    let columns = xsd_columns(format, &form.fields);
+    let related: String = form.relations.iter().map(|relation| xsd_relation(format, relation)).collect();
+    let (of_row, of_column) = match format {
         Format::Field => (
             r#"<xs:attribute name="row" type="xs:positiveInteger" use="required"/>"#,
             r#"<xs:attribute name="type" type="xs:int" use="required"/>"#,
@@ -76,7 +105,13 @@ fn xsd(trigger: &Trigger, layout: &Layout) -> String {
         Format::Named => ("", r#"<xs:attribute name="name" type="xs:string" use="required"/>"#),
         _ => ("", ""),
     };
-    let xsd =
-        format!(include_str!("schema.xsd.in"), root = root, columns = columns, of_row = of_row, of_column = of_column);
+    let xsd = format!(
+        include_str!("schema.xsd.in"),
+        root = root,
+        columns = columns,
+        related = related,
+        of_row = of_row,
+        of_column = of_column
+    );
     xsd.lines().filter(|line| !line.trim().is_empty()).collect::<Vec<_>>().join("\n")
 }

@@ -8,39 +8,78 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesEnd, BytesStart, BytesText, Event as Markup};
 
-use super::{Cell, Encoder, Entry, Layout};
+use super::related::Relation;
+use super::{Cell, Encoder, Entry};
 use crate::config::Format;
+use crate::db::Column;
 use crate::model::Value;
+use crate::spool::Layout;
 
 type Out<'a> = Writer<&'a mut Vec<u8>>;
+/// Each column's start tag.
+type Tags = Vec<BytesStart<'static>>;
 
 pub struct Xml {
     format: Format,
     root: String,
     shows_event: bool,
-    /// Each column's start tag.
-    tags: Vec<BytesStart<'static>>,
+    tags: Tags,
+    /// Each relation's element, and whether it is a parent.
+    related: Vec<(String, bool, Tags)>,
 }
 
 impl Xml {
-    pub fn new(format: Format, root: &str, layout: &Layout) -> Self {
-        let tags = layout.fields.iter().map(|field| match format {
-            Format::Field => BytesStart::new(element_name(&field.name))
-                .with_attributes([("type", field.jdbc_type.to_string().as_str())]),
+    pub fn new(format: Format, root: &str, layout: &Layout, relations: &[Relation]) -> Self {
+        let tag = |column: &Column| match format {
+            Format::Field => BytesStart::new(element_name(&column.name))
+                .with_attributes([("type", column.jdbc_type.to_string().as_str())]),
             Format::Named => BytesStart::new("column")
-                .with_attributes([("name", field.name.replace(is_forbidden, "\u{FFFD}").as_str())]),
+                .with_attributes([("name", column.name.replace(is_forbidden, "\u{FFFD}").as_str())]),
             _ => BytesStart::new("column"),
-        });
+        };
+        let related = |own: &Relation| {
+            (element_name(&own.name), own.is_parent, own.fields.iter().map(|field| tag(&field.column)).collect())
+        };
         Self {
             format,
             root: if format == Format::Field { element_name(root) } else { "table".into() },
-            shows_event: format == Format::Named || !layout.event_in_status,
-            tags: tags.collect(),
+            shows_event: format == Format::Named || layout.status.is_none(),
+            tags: layout.columns.iter().map(tag).collect(),
+            related: relations.iter().map(related).collect(),
         }
     }
 
-    fn cells(&self, out: &mut Out, cells: &[Cell], indent: &str) -> Result<()> {
-        for (tag, cell) in self.tags.iter().zip(cells) {
+    /// `cells` in an element of their own.
+    fn group(&self, out: &mut Out, name: &str, tags: &Tags, cells: &[Cell], indent: &str) -> Result<()> {
+        space(out, indent);
+        out.write_event(Markup::Start(BytesStart::new(name)))?;
+        self.cells(out, tags, cells, &format!("{indent}  "))?;
+        space(out, indent);
+        out.write_event(Markup::End(BytesEnd::new(name)))
+    }
+
+    fn related(&self, out: &mut Out, entry: &Entry) -> Result<()> {
+        for ((name, is_parent, tags), rows) in self.related.iter().zip(&entry.related) {
+            if let Some(parent) = rows.first().filter(|_| *is_parent) {
+                self.group(out, name, tags, parent, "\n    ")?;
+                continue;
+            }
+            space(out, "\n    ");
+            let start = BytesStart::new(name).with_attributes(is_parent.then_some(("null", "true")));
+            if rows.is_empty() {
+                out.write_event(Markup::Empty(start))?;
+                continue;
+            }
+            out.write_event(Markup::Start(start))?;
+            rows.iter().try_for_each(|row| self.group(out, "row", tags, row, "\n      "))?;
+            space(out, "\n    ");
+            out.write_event(Markup::End(BytesEnd::new(name)))?;
+        }
+        Ok(())
+    }
+
+    fn cells(&self, out: &mut Out, tags: &Tags, cells: &[Cell], indent: &str) -> Result<()> {
+        for (tag, cell) in tags.iter().zip(cells) {
             space(out, indent);
             let with = |name, value| tag.borrow().with_attributes([(name, value)]);
             let (start, text) = match cell {
@@ -87,13 +126,10 @@ impl Encoder for Xml {
         }
         space(out, "\n  ");
         out.write_event(Markup::Start(start))?;
-        self.cells(out, &entry.values, "\n    ")?;
+        self.cells(out, &self.tags, &entry.values, "\n    ")?;
+        self.related(out, entry)?;
         if let Some(old) = &entry.old {
-            space(out, "\n    ");
-            out.write_event(Markup::Start(BytesStart::new("old")))?;
-            self.cells(out, old, "\n      ")?;
-            space(out, "\n    ");
-            out.write_event(Markup::End(BytesEnd::new("old")))?;
+            self.group(out, "old", &self.tags, old, "\n    ")?;
         }
         space(out, "\n  ");
         out.write_event(Markup::End(BytesEnd::new("row")))
@@ -122,7 +158,7 @@ fn as_base64(value: &Value) -> Option<String> {
     }
 }
 
-fn is_forbidden(c: char) -> bool {
+pub(super) fn is_forbidden(c: char) -> bool {
     matches!(c, '\0'..='\x08' | '\x0B' | '\x0C' | '\x0E'..='\x1F' | '\u{FFFE}' | '\u{FFFF}')
 }
 

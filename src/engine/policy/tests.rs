@@ -20,7 +20,7 @@ fn case(keys: &[i64], settings: &[&str]) -> Case {
     );
     let label = |(number, key): (u128, &i64)| {
         let item = Item::new(Key(vec![Value::Integer(*key)]), Event::Update, number);
-        Label { lanes: vec![Lane::of_key(&item.key)], item, unfit: None }
+        Label { lanes: vec![Lane::of_key(&item.key)], item, stamp: Default::default(), unfit: None }
     };
     Case {
         trigger: (*config.triggers["t"]).clone(),
@@ -48,7 +48,7 @@ fn rejected(is_sure: bool) -> Receipt {
 impl Case {
     fn policy(&self) -> Policy<'_> {
         let Self { trigger, rules, standing, past, is_retry, .. } = self;
-        Policy { trigger, rules: *rules, standing, past, is_retry: *is_retry, more: true }
+        Policy { trigger, rules: *rules, standing, past, is_retry: *is_retry, more: true, batch: 0 }
     }
 
     fn decide(&self, receipts: &[Receipt], ending: Ending) -> Decision {

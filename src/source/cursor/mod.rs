@@ -246,7 +246,7 @@ impl Source for Cursor {
             control.try_rights(session).await?;
         }
         let mut findings =
-            Vec::from_iter(view.selection.missing_index(&view.order[0], "every poll reads the whole table"));
+            Vec::from_iter(view.selection.table.missing_index(&view.order[0], "every poll reads the whole table"));
         for column in view.order.iter().filter(|column| column.nullable) {
             if session.exists(&view.selection.table, sql!(column.reference, " IS NULL"), None).await? {
                 findings.push(Finding::warning(format!(

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 pub use settle::Terms;
 
-use super::selection::{Projection, layout_of};
+use super::selection::Projection;
 use super::{Backlog, Context, Diagnosis, Pick, Reader, Sink, Skip, Source};
 use crate::config::{Delivery, QuerySettings};
 use crate::db::lexer::Token;
@@ -174,7 +174,7 @@ impl Source for Query {
 #[async_trait]
 impl Reader for Rows<'_> {
     fn layout(&self) -> Layout {
-        layout_of(&self.result.columns)
+        Layout::of(&self.result.columns)
     }
 
     fn terms(&self) -> super::Terms {

@@ -100,7 +100,7 @@ impl Source for Ring {
         let (buffer, selection) = (self.buffer().await?, self.selection().await?);
         reader::Turn::new(self, buffer.clone(), selection.clone()).await?;
         let slots = Selection::whole(buffer.slots.clone(), Vec::new());
-        let mut findings = Vec::from_iter(slots.missing_index(buffer.index(), "every poll reads the whole ring"));
+        let mut findings = Vec::from_iter(slots.table.missing_index(buffer.index(), "every poll reads the whole ring"));
         if self.current(&buffer, self.stored(&buffer).await?.as_ref()).await?.is_none() {
             findings.push(Finding::warning("the ring's writers have lapped this trigger, and changes are lost; `ring.on-overrun` decides what follows"));
         }

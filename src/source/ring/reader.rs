@@ -12,7 +12,7 @@ use crate::db::ddl::Slotting;
 use crate::db::{Column, Kind, Select, Session, Table, sql};
 use crate::ledger::{Advance, Gap};
 use crate::model::{Change, Error, Event, Fault, Item, Items, Key, Result, Row, Rules, Severity, Value};
-use crate::source::selection::{Projection, Selection, layout_of, order_of};
+use crate::source::selection::{Projection, Selection, order_of};
 use crate::source::{Pick, Reader, Sink, Terms, stored};
 use crate::spool::Layout;
 
@@ -305,7 +305,7 @@ fn unless_unfit(found: Result<Vec<Row>>) -> Result<Option<Vec<Row>>> {
 #[async_trait]
 impl Reader for Turn<'_> {
     fn layout(&self) -> Layout {
-        self.selection.as_ref().map_or_else(|| layout_of(&self.buffer.slots.columns), Selection::layout)
+        self.selection.as_ref().map_or_else(|| Layout::of(&self.buffer.slots.columns), Selection::layout)
     }
 
     fn terms(&self) -> Terms {

@@ -194,7 +194,7 @@ impl Source for Shadow {
             )));
         }
         let mut findings =
-            Vec::from_iter(rows.selection.missing_index(sequence, "every firing sorts the whole shadow table"));
+            Vec::from_iter(rows.selection.table.missing_index(sequence, "every firing sorts the whole shadow table"));
         if self.settings.managed && rows.selection.is_narrowed() {
             findings.push(Finding::warning(
                 "changes that `where` leaves out stay in the shadow table for ever; `shadow.when` keeps them out of it",

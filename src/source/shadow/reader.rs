@@ -11,8 +11,9 @@ use crate::config::TableSettings;
 use crate::db::ddl::{Copying, Ddl, Storage};
 use crate::db::lexer::Token;
 use crate::db::{Column, Select, Session, Sql, Table};
-use crate::model::{Change, Doing, Error, Event, Fault, Identifier, Item, Key, Result, Row, Rules, Unfit, Value};
-use crate::source::selection::layout_of;
+use crate::model::{
+    Change, Doing, Error, Event, Fault, Identifier, Item, Key, Result, Row, Rules, Unfit, Value, digest,
+};
 use crate::source::unmarked::Unmarked;
 use crate::source::{Pick, Reader, Sink, Terms};
 use crate::spool;
@@ -40,6 +41,7 @@ pub struct Captured<'a> {
 struct OwnPlaces {
     sequence: usize,
     event: usize,
+    time: Option<usize>,
     layout: Option<usize>,
     unknown: Option<usize>,
     texts: [Option<usize>; 2],
@@ -51,11 +53,12 @@ impl<'a> Captured<'a> {
         let watched = session.find_table(&settings.name).await?;
         let (wanted, sent, key) = wanted(source, session, ddl, &shadow, watched.as_ref()).await?;
         let place = |name: &str| shadow.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name));
-        let [sequence, event, ..] = source.own_names(&shadow);
+        let [sequence, event, _, time] = source.own_names(&shadow);
         let required = |name: &str| shadow.column(&Identifier::exact(name)).map(|_| place(name).unwrap_or_default());
         let own = OwnPlaces {
             sequence: required(&sequence)?,
             event: required(&event)?,
+            time: place(&time),
             layout: place(Copying::LAYOUT),
             unknown: place(Copying::UNKNOWN),
             texts: Copying::ROWS.map(place),
@@ -109,7 +112,9 @@ impl<'a> Captured<'a> {
         );
         let item = Item::new(Key::pick(&values.new, &self.key), event, number.cast_unsigned().into());
         let unfit = row.iter().any(|value| matches!(value, Value::TooLarge)).then_some(Unfit::TooLarge);
-        Ok(Change { unfit, partial: values.has_unknown, old: values.old, ..Change::new(item, values.new) })
+        // A shadow that is made anew begins its numbers again, but at another time.
+        let entry = self.own.time.map(|time| digest(&[Value::Integer(number), row[time].clone()]));
+        Ok(Change { unfit, entry, partial: values.has_unknown, old: values.old, ..Change::new(item, values.new) })
     }
 
     fn is_unconverted(&self, row: &Row) -> bool {
@@ -394,7 +399,11 @@ fn on_present_copies(source: &Shadow, ddl: &dyn Ddl, shadow: &Table, watched: Op
 #[async_trait]
 impl Reader for Captured<'_> {
     fn layout(&self) -> spool::Layout {
-        spool::Layout { may_lack_values: true, ..layout_of(&self.present_columns()[..self.sent]) }
+        spool::Layout {
+            may_lack_values: true,
+            has_old: true,
+            ..spool::Layout::of(&self.present_columns()[..self.sent])
+        }
     }
 
     fn terms(&self) -> Terms {

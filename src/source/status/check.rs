@@ -77,7 +77,7 @@ impl Status {
             .doing(|| format!("trying to update {}.{}", table.name, column.name))?;
         findings.extend(selection.waits_for_locks(&session));
         drop(session);
-        findings.extend(selection.missing_index(column, "every poll reads the whole table"));
+        findings.extend(selection.table.missing_index(column, "every poll reads the whole table"));
         if selection.key.is_empty() {
             let drawback =
                 table.dialect.keyless_drawback().map(|drawback| format!(", and {drawback}")).unwrap_or_default();

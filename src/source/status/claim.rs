@@ -225,7 +225,7 @@ impl<'a> Claim<'a> {
 impl Reader for Claim<'_> {
     fn layout(&self) -> Layout {
         let Watched { selection, column, .. } = &self.watched;
-        Layout { event_in_status: selection.sent.contains(column), ..selection.layout() }
+        selection.layout().with_status(column)
     }
 
     fn terms(&self) -> Terms {

@@ -295,8 +295,8 @@ impl<'a> Unmarked<'a> {
 #[async_trait]
 impl Reader for Unmarked<'_> {
     fn layout(&self) -> Layout {
-        let event_in_status = matches!(&self.events, Events::Status(column, _) if self.selection.sent.contains(column));
-        Layout { event_in_status, ..self.selection.layout() }
+        let layout = Layout { has_old: !self.old.is_empty(), ..self.selection.layout() };
+        if let Events::Status(column, _) = &self.events { layout.with_status(column) } else { layout }
     }
 
     fn terms(&self) -> super::Terms {

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "failpoints")]
 mod crashing;
+mod destinations;
 mod failing;
 mod sending;
 mod subjects;

@@ -125,3 +125,23 @@ macro_rules! cases {
         cases!(@server jdbc_h2_optimistic, H2, Jdbc, true);
     };
 }
+
+/// Like `cases!`, with a case for each broker, and for each further word in the brackets. The function is given that word.
+macro_rules! broker_cases {
+    ($further:tt: $($test:ident),+ $(,)?) => {
+        $(mod $test {
+            use super::$test as test;
+            broker_cases!(@each [amqp, nats, redis]);
+            #[cfg(feature = "kafka")]
+            broker_cases!(@each [kafka]);
+            broker_cases!(@each $further);
+        })+
+    };
+    (@each [$($kind:ident),*]) => {
+        $(#[test]
+        #[ignore = "needs a server: run scripts/test"]
+        fn $kind() {
+            test($crate::rig::Rig::new($crate::rig::Engine::Postgres, $crate::rig::Way::Native, false), stringify!($kind));
+        })*
+    };
+}

@@ -3,10 +3,12 @@
 #[macro_use]
 mod cases;
 mod app;
+mod broker;
 mod given;
 mod java;
 #[cfg(feature = "odbc")]
 mod odbc;
+mod partner;
 mod pooler;
 mod process;
 mod proxy;
@@ -22,6 +24,8 @@ use std::process::Command;
 use tempfile::TempDir;
 
 pub use app::{App, Rows};
+pub use broker::Broker;
+pub use partner::Partner;
 pub use process::{Ended, Running, is_alive, until};
 pub use proxy::{Line, Proxy};
 pub use received::{Cell, Firing, Row, parse, text};

@@ -1,3 +1,5 @@
+mod receiver;
+
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -10,8 +12,9 @@ use super::{Done, Failure, output, usage};
 use crate::config::{Config, Connection, Endpoint};
 use crate::db::{Database, Session, Table, sql};
 use crate::model::{Doing, Identifier, TableName};
+use receiver::Receiver;
 
-/// Write a properties file and a starter script for a table; overwrite nothing
+/// Write a properties file for a table, and a starter script unless --to is given; overwrite nothing
 #[derive(clap::Args)]
 pub struct Args {
     /// The database, such as postgres://app:password@localhost/shop or sqlite:shop.db
@@ -26,6 +29,9 @@ pub struct Args {
     /// The trigger's name [default: the table's]
     #[arg(long)]
     name: Option<String>,
+    /// Where rows go, in place of a script: the URL of an HTTP endpoint, a broker, or a database for a copy
+    #[arg(long, value_name = "URL")]
+    to: Option<String>,
 }
 
 pub async fn execute(path: &Path, args: &Args) -> Done {
@@ -42,11 +48,11 @@ pub async fn execute(path: &Path, args: &Args) -> Done {
     } else {
         (path, path.join(format!("{name}.properties")))
     };
-    let (script, password_file) = (folder.join(format!("{name}.py")), folder.join(format!("{name}.password")));
-    if let Some(taken) = [&properties, &script, &password_file].into_iter().find(|path| path.symlink_metadata().is_ok())
-    {
-        return Err(usage(format!("{} exists already; choose another --name or --config", taken.display())));
-    }
+    let password_file = folder.join(format!("{name}.password"));
+    let is_taken = |path: &&PathBuf| path.symlink_metadata().is_ok();
+    let refuse =
+        |taken: &PathBuf| Err(usage(format!("{} exists already; choose another --name or --config", taken.display())));
+    [&properties, &password_file].into_iter().find(is_taken).map_or(Ok(()), refuse)?;
     let endpoint = Endpoint::parse(args.url.trim(), &std::env::current_dir()?)
         .map_err(|error| usage(format!("--url: {error}")))?;
     let existing = Config::load(path).ok();
@@ -60,12 +66,17 @@ pub async fn execute(path: &Path, args: &Args) -> Done {
         .iter()
         .flat_map(|config| config.connections.values())
         .find(|connection| connection.endpoint == endpoint);
-    let connection = Connection { name: name.clone(), endpoint, pool_size: 1, timeout: Duration::from_secs(30) };
+    let connection =
+        Connection { name: name.clone(), endpoint: endpoint.clone(), pool_size: 1, timeout: Duration::from_secs(30) };
     let (url, password) = without_password(&args.url, &connection.endpoint)?;
     let mut session = Database::new(&connection.into(), Duration::from_secs(30)).session().await?;
     let table = session.table(&args.table).await?;
     let warning = takeover(&mut session, &table, &args.status_column).await?;
 
+    let receiver = match &args.to {
+        Some(url) => Receiver::at(url.trim(), &name, existing.as_ref(), &endpoint)?,
+        None => Receiver::script(&name, starter(&table, &args.status_column)),
+    };
     let mut lines = Vec::new();
     if shared.is_none() {
         lines.push(format!("connection.{name}.url = {}", escaped(&url)));
@@ -78,13 +89,17 @@ pub async fn execute(path: &Path, args: &Args) -> Done {
         connection = shared.map_or(&name, |connection| &connection.name),
         table = escaped(&args.table.to_string()),
         column = escaped(&args.status_column.to_string()),
+        receiver = receiver.lines.join("\n"),
     );
     std::fs::create_dir_all(folder).doing(|| format!("creating {}", folder.display()))?;
     // A folder that hands its group down, as the package's does, is read by the service through it.
     let private =
         if folder.metadata().is_ok_and(|folder| folder.permissions().mode() & 0o2000 != 0) { 0o640 } else { 0o600 };
-    let mut files = vec![(properties, text, 0o644), (script, starter(&table, &args.status_column), 0o755)];
+    let mut files = vec![(properties, text, 0o644)];
+    files.extend(receiver.script.map(|(name, text)| (folder.join(name), text, 0o755)));
+    files.extend(receiver.password.map(|(name, password)| (folder.join(name), password + "\n", private)));
     files.extend(password.filter(|_| shared.is_none()).map(|password| (password_file, password + "\n", private)));
+    files.iter().map(|(path, ..)| path).find(is_taken).map_or(Ok(()), refuse)?;
     files.iter().try_for_each(write_new)?;
 
     let config = if path == Path::new("properties") || std::env::var_os("ROWCALL_CONFIG").is_some_and(|set| set == path)
@@ -97,7 +112,7 @@ pub async fn execute(path: &Path, args: &Args) -> Done {
     let adds = format!("adds {column}an index and marking triggers; --print shows the SQL");
     let steps = [
         (format!("install {name}"), adds.as_str()),
-        ("check".into(), "tries the connection, table, rights and script"),
+        ("check".into(), "tries the connection, table, rights and destination"),
         (format!("backfill {name}"), "only if the rows that are there now should be sent too"),
         ("run".into(), ""),
     ];

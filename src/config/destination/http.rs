@@ -1,0 +1,110 @@
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Method;
+use url::Url;
+
+use super::Pattern;
+use crate::config::Secret;
+use crate::config::section::Section;
+
+const SIGNATURE_HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct HttpSettings {
+    /// Its path and its query may be what grants access.
+    pub url: Pattern,
+    /// The scheme, the host and the port.
+    pub origin: String,
+    pub method: Method,
+    pub headers: Vec<(String, Secret)>,
+    /// In base64. There are several while one replaces another.
+    pub signing_keys: Vec<Secret>,
+    pub ca_file: Option<PathBuf>,
+    /// The region and the service to sign for.
+    pub aws: Option<(String, String)>,
+    /// Whether a 2xx answer names the rows that it refuses.
+    pub has_report: bool,
+}
+
+impl HttpSettings {
+    pub(super) fn read(section: &mut Section) -> Option<Self> {
+        let url = section.parse("http.url", Self::url);
+        let method = section.shown("http.method", |text| {
+            let known = [Method::POST, Method::PUT, Method::PATCH];
+            known.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(text)).ok_or("use POST, PUT or PATCH")
+        });
+        let signing_keys = section.parse("http.signing-secret", signing_keys).unwrap_or_default();
+        let headers = section.family("http.header.");
+        for (name, value) in &headers {
+            let key = format!("http.header.{name}");
+            if name.parse::<http::HeaderName>().is_err() || value.parse::<http::HeaderValue>().is_err() {
+                section.reject(&key, "a header needs a plain name, and a value on one line");
+            } else if name.starts_with("rowcall-")
+                || ["content-length", "transfer-encoding", "idempotency-key"].contains(&name.as_str())
+                || !signing_keys.is_empty() && SIGNATURE_HEADERS.contains(&name.as_str())
+            {
+                section.reject(&key, "rowcall sets this header itself; remove the line");
+            }
+        }
+        let (ca_file, region) = (section.path("http.ca-file"), section.value::<String>("http.aws-region"));
+        let service = region.as_ref().and_then(|_| section.value("http.aws-service"));
+        let has_report = section.flag("http.report").unwrap_or(false);
+        let (url, origin) = url?;
+        let by_host = if origin.contains(".execute-api.") { "execute-api" } else { "lambda" };
+        Some(Self {
+            url,
+            origin,
+            method: method.unwrap_or(Method::POST),
+            headers: headers.into_iter().map(|(name, value)| (name, Secret::new(value))).collect(),
+            signing_keys,
+            ca_file,
+            has_report,
+            aws: region.map(|region| (region, service.unwrap_or(by_host.into()))),
+        })
+    }
+
+    /// With its origin.
+    pub fn url(text: &str) -> Result<(Pattern, String), String> {
+        let pattern: Pattern = text.parse()?;
+        let fixed = text.split("{{").next().unwrap_or_default();
+        if fixed.len() < text.len() && fixed.matches('/').count() < 3 {
+            return Err("a value may stand in the path, and never in the host".into());
+        }
+        match Url::parse(fixed) {
+            Ok(url) if !url.username().is_empty() || url.password().is_some() => {
+                Err("give credentials in `http.header.Authorization`, from the environment".to_owned())
+            }
+            Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok((pattern, url.origin().ascii_serialization())),
+            Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
+                Err("the URL must start with http:// or https://".into())
+            }
+            Err(error) => Err(format!("the URL cannot be read: {error}")),
+        }
+    }
+}
+
+fn signing_keys(text: &str) -> Result<Vec<Secret>, &'static str> {
+    let key = |secret: &str| {
+        let key = secret.strip_prefix("whsec_").unwrap_or(secret);
+        let is_key = BASE64_STANDARD.decode(key).is_ok_and(|bytes| !bytes.is_empty());
+        is_key
+            .then(|| Secret::new(key))
+            .ok_or("a secret is `whsec_` and then base64, as `openssl rand -base64 32` makes")
+    };
+    text.split_whitespace().map(key).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_value_can_choose_the_host() {
+        assert_eq!(HttpSettings::url("https://a.example/{{ row.id }}?e={{event}}").unwrap().1, "https://a.example");
+        for text in ["https://{{ row.host }}/a", "https://a.example{{ row.rest }}", "https://a:{{ row.port }}/"] {
+            assert!(HttpSettings::url(text).unwrap_err().contains("never in the host"), "{text}");
+        }
+        assert!(HttpSettings::url("https:///{{ row.host }}").is_err());
+    }
+}

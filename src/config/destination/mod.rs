@@ -1,0 +1,76 @@
+//! Who gets a trigger's changes.
+
+mod broker;
+mod http;
+mod pattern;
+mod script;
+
+use std::time::Duration;
+
+pub use broker::{BrokerAddress, BrokerSettings, Protocol};
+pub use http::HttpSettings;
+pub use pattern::{Pattern, Piece};
+pub use script::ScriptSettings;
+
+use super::section::Section;
+use super::{OnDrift, SourceSettings, sources};
+use crate::model::TableName;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum DestinationSettings {
+    Script(ScriptSettings),
+    Http(HttpSettings),
+    Broker(BrokerSettings),
+    Copy(CopySettings),
+}
+
+impl DestinationSettings {
+    pub(super) fn read(
+        trigger: &str,
+        section: &mut Section,
+        source: Option<&SourceSettings>,
+        connections: &[String],
+    ) -> Option<Self> {
+        if section.has("http.url") {
+            HttpSettings::read(section).map(Self::Http)
+        } else if section.has("broker.url") {
+            BrokerSettings::read(trigger, section).map(Self::Broker)
+        } else if section.has("copy.connection") {
+            CopySettings::read(section, source, connections).map(Self::Copy)
+        } else {
+            ScriptSettings::read(section).map(Self::Script)
+        }
+    }
+
+    /// A script ends by itself. One that stays up, or a server, could stay silent for ever.
+    pub(super) fn default_timeout(&self) -> Option<Duration> {
+        match self {
+            Self::Script(script) => script.is_worker.then_some(Duration::from_secs(300)),
+            Self::Copy(_) => Some(Duration::from_secs(300)),
+            Self::Http(_) | Self::Broker(_) => Some(Duration::from_secs(60)),
+        }
+    }
+
+    pub fn copy(&self) -> Option<&CopySettings> {
+        if let Self::Copy(copy) = self { Some(copy) } else { None }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct CopySettings {
+    pub connection: String,
+    pub table: TableName,
+    pub on_drift: OnDrift,
+}
+
+impl CopySettings {
+    fn read(section: &mut Section, source: Option<&SourceSettings>, connections: &[String]) -> Option<Self> {
+        let connection = section.shown("copy.connection", |wanted| sources::connection(wanted, connections));
+        let own = source.and_then(SourceSettings::table).map(|table| TableName { schema: None, ..table.name.clone() });
+        if source.is_some() && own.is_none() {
+            section.require("copy.table", "orders");
+        }
+        let (table, on_drift) = (section.value("copy.table").or(own), section.word("on-drift").unwrap_or_default());
+        Some(Self { connection: connection?, table: table?, on_drift })
+    }
+}

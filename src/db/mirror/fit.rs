@@ -1,0 +1,165 @@
+//! A value on its way into a column of the copy. Databases cut and round without a word, so a value that is not sure
+//! to fit is read back, and compared.
+
+use bigdecimal::{BigDecimal, ToPrimitive};
+use jiff::civil::{DateTime, Time};
+use jiff::{Timestamp, tz::TimeZone};
+
+use super::{Class, Wanted};
+use crate::db::{Column, Kind};
+use crate::model::{Error, Result, Value};
+
+/// CHAR, in `java.sql.Types`.
+const PADDED: i32 = 1;
+
+pub struct Target {
+    pub column: Column,
+    class: Class,
+    has_sources_type: bool,
+    /// Whether any text stays as it is.
+    keeps_text: bool,
+}
+
+impl Target {
+    pub fn new(column: &Column, wanted: &Wanted) -> Self {
+        Self {
+            class: Class::of(column),
+            has_sources_type: wanted.same_type.as_ref() == Some(&column.declared),
+            keeps_text: ["text", "longtext"].contains(&column.declared.to_lowercase().as_str())
+                && column.kind != Kind::Recoded,
+            column: column.clone(),
+        }
+    }
+
+    pub fn refusal(&self, why: &str) -> Error {
+        Error::rejected(format!("{} ({}) {why}", self.column.name, self.column.declared))
+    }
+
+    /// The same value, in a form that the column can be given.
+    pub fn fitted(&self, value: Value) -> Result<Value> {
+        let is_typed = self.column.kind != Kind::Dynamic;
+        Ok(match (self.class, value) {
+            (_, Value::Null) => Value::Null,
+            (Class::Binary, Value::BadText(bytes)) => Value::Bytes(bytes),
+            (Class::Binary, bytes @ Value::Bytes(_)) => bytes,
+            (Class::Binary, other) if is_typed => Value::Bytes(other.to_text().as_bytes().into()),
+            (_, Value::Bytes(_) | Value::BadText(_)) if is_typed => {
+                return Err(self.refusal("cannot hold bytes that are not text"));
+            }
+            (_, Value::OneWayText(value)) => Value::text(value.text),
+            (Class::Boolean, flag @ Value::Bool(_)) => flag,
+            (class, Value::Bool(flag)) if class != Class::Boolean && (class.is_number() || class == Class::Any) => {
+                Value::Integer(flag.into())
+            }
+            (Class::Integer | Class::Decimal(_) | Class::Float, integer @ Value::Integer(_)) => integer,
+            (Class::Float, Value::Real(number)) if number.is_finite() => Value::Real(number),
+            (Class::Integer, other)
+                if let Some(whole) = number(&other).filter(BigDecimal::is_integer).and_then(|whole| whole.to_i64()) =>
+            {
+                Value::Integer(whole)
+            }
+            (Class::Date | Class::Timestamp | Class::Instant, Value::Text(text)) if let Some(time) = in_utc(&text) => {
+                Value::text(time.to_string())
+            }
+            (_, Value::Real(number)) if number.is_nan() => Value::text("NaN"),
+            (_, text @ Value::Text(_)) => text,
+            (_, other)
+                if !is_typed
+                    && !matches!(other, Value::Bool(_))
+                    && (self.class != Class::Text || other.as_bytes().is_some() || self.has_sources_type) =>
+            {
+                other
+            }
+            (class, other) if class.is_number() => Value::Number(other.to_text().into()),
+            (_, other) => Value::text(other.to_text()),
+        })
+    }
+
+    /// Whether the database keeps a value as it is, or else refuses it. It has not been `fitted`.
+    pub fn is_sure_of(&self, value: &Value) -> bool {
+        match (self.class, value) {
+            (_, Value::Null) => true,
+            (_, Value::BadText(_) | Value::OneWayText(_)) => false,
+            (Class::Integer, Value::Integer(_)) => self.column.range.is_some(),
+            (Class::Boolean, Value::Bool(_)) => true,
+            (Class::Text, Value::Text(_)) if self.keeps_text => true,
+            _ => self.has_sources_type,
+        }
+    }
+
+    /// Equal for two values that are the same to a reader of this column, like 1.5 and 1.50.
+    pub fn canonical(&self, value: &Value) -> Value {
+        let text = value.to_text();
+        let same = match self.class {
+            _ if matches!(value, Value::Null | Value::Integer(_)) && self.class.is_number()
+                || *value == Value::Null =>
+            {
+                return value.clone();
+            }
+            class if class.is_number() => match number(value) {
+                Some(number) if let Some(whole) = number.to_i64().filter(|_| number.is_integer()) => {
+                    return Value::Integer(whole);
+                }
+                number => number.map(|number| number.normalized().to_scientific_notation()),
+            },
+            Class::Date | Class::Timestamp | Class::Instant => {
+                in_utc(&text).or_else(|| text.parse().ok()).map(|time| time.to_string())
+            }
+            Class::Time => text.parse::<Time>().ok().filter(|_| !text.contains('-')).map(|time| time.to_string()),
+            Class::Uuid => Some(text.to_lowercase()),
+            Class::Json => serde_json::from_str(&text).ok().map(|mut json: serde_json::Value| {
+                json.sort_all_objects();
+                json.to_string()
+            }),
+            Class::Text if self.column.jdbc_type == PADDED => {
+                value.as_text().map(|text| text.trim_end_matches(' ').into())
+            }
+            _ => None,
+        };
+        Value::Bytes(same.as_ref().map(String::as_bytes).or(value.as_bytes()).unwrap_or(text.as_bytes()).into())
+    }
+}
+
+/// A text is a number only if it is written as one: `007` is not 7.
+fn number(value: &Value) -> Option<BigDecimal> {
+    match value {
+        Value::Bool(flag) => Some(u8::from(*flag).into()),
+        Value::Integer(_) | Value::Real(_) | Value::Number(_) => value.to_text().parse().ok(),
+        Value::Text(text) if !text.contains(['e', 'E']) => {
+            text.parse().ok().filter(|number: &BigDecimal| number.to_plain_string() == *text)
+        }
+        _ => None,
+    }
+}
+
+/// Of a time that has a zone.
+fn in_utc(text: &str) -> Option<DateTime> {
+    text.parse::<Timestamp>().ok().map(|instant| TimeZone::UTC.to_datetime(instant))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::db::postgres::Postgres;
+
+    fn are_same(declared: &str, kind: Kind, one: Value, other: Value) -> bool {
+        let target = Target::new(&Column::new(&Postgres, "t", "c", declared, kind), &Wanted::json("c"));
+        target.canonical(&target.fitted(one).unwrap()) == target.canonical(&other)
+    }
+
+    #[test]
+    fn a_value_is_the_same_in_another_form_and_not_once_it_is_rounded() {
+        let number = |digits: &str| Value::Number(digits.into());
+        assert!(are_same("numeric", Kind::Decimal, Value::Real(1.5), number("1.50")));
+        assert!(are_same("numeric", Kind::Decimal, Value::Integer(100), number("100.00")));
+        assert!(!are_same("numeric", Kind::Decimal, number("2.499"), number("2.50")));
+        assert!(!are_same("integer", Kind::Integer, Value::text("007"), Value::Integer(7)));
+        let time = |one, other| are_same("timestamp", Kind::Temporal, Value::text(one), Value::text(other));
+        assert!(
+            time("2024-03-01 09:30:00.250", "2024-03-01T09:30:00.25")
+                && time("2024-03-01T09:00:00+09:00", "2024-03-01")
+        );
+        assert!(!time("2024-03-01T09:30:00.25", "2024-03-01T09:30:00"));
+        assert!(!are_same("character varying(2)", Kind::Text, Value::text("ab "), Value::text("ab")));
+    }
+}

@@ -1,0 +1,124 @@
+//! A table that is kept equal to another: its types, and the statements that write it.
+
+mod class;
+mod fit;
+mod write;
+
+pub use class::Class;
+pub use write::Writer;
+
+use super::{Column, Sql, Table, sql};
+use crate::config::Endpoint;
+use crate::model::{Identifier, Row};
+
+/// What differs between the databases that can hold a copy.
+pub trait Mirror: Send + Sync {
+    /// A type that holds every value of `class`. A key's compares byte for byte, and `key_width`
+    /// counts the key's columns if this is one of them.
+    fn type_for(&self, class: Class, key_width: Option<usize>) -> String;
+
+    fn table_options(&self) -> &'static str {
+        ""
+    }
+
+    /// Has the transaction refuse what does not fit, and take a time with no zone for UTC.
+    fn preamble(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// A query for the most bytes in a statement, where more would cost the connection.
+    fn largest_statement(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What lets an INSERT give a value to a column that the database numbers itself.
+    fn overriding(&self) -> &'static str {
+        ""
+    }
+
+    fn insert(&self, table: &Table, columns: &[&Column], rows: &[Row]) -> Sql {
+        let row = |row: &Row| {
+            sql!("(", Sql::join(columns.iter().zip(row).map(|(column, value)| column.bind(value)), ", "), ")")
+        };
+        sql!("INSERT INTO ", table.reference, " (", names(columns), ") VALUES ", Sql::join(rows.iter().map(row), ", "))
+    }
+
+    /// What follows `insert`, to have it set `others` in a row that has the key already.
+    fn or_update(&self, key: &[&Column], others: &[&Column]) -> Sql {
+        let set = Sql::join(others.iter().map(|column| sql!(column.quoted, " = excluded.", column.quoted)), ", ");
+        sql!(
+            " ON CONFLICT (",
+            names(key),
+            ") DO ",
+            if others.is_empty() { sql!("NOTHING") } else { sql!("UPDATE SET ", set) }
+        )
+    }
+
+    /// Whether `or_update` may take a row that only shares another unique index for the one with the key.
+    fn may_update_another_row(&self) -> bool {
+        false
+    }
+}
+
+pub fn names(columns: &[&Column]) -> Sql {
+    Sql::join(columns.iter().map(|column| &column.quoted), ", ")
+}
+
+/// A column that the copy must have.
+#[derive(Debug, Clone)]
+pub struct Wanted {
+    pub name: Identifier,
+    pub class: Class,
+    /// The source's own type, if the copy is in the same kind of database.
+    same_type: Option<String>,
+}
+
+impl Wanted {
+    pub fn like(column: &Column, from: &Endpoint, to: &Endpoint) -> Self {
+        let is_alike = std::mem::discriminant(from) == std::mem::discriminant(to);
+        let class = match (Class::of(column), from) {
+            // They can be finer, or longer, than the times of the others.
+            (Class::Time | Class::Timestamp | Class::Instant, Endpoint::Bridged(_)) => Class::Text,
+            (Class::Time, Endpoint::Mysql(_)) if !is_alike => Class::Text,
+            // Its decimals are floats already.
+            (Class::Decimal(_), Endpoint::Sqlite(_)) if is_alike => Class::Decimal(Some((15, 0))),
+            (class, _) => class,
+        };
+        // Elsewhere a name's letter case does not count, and PostgreSQL's users would have to quote it.
+        let name = Identifier { text: column.name.clone(), quoted: matches!(from, Endpoint::Postgres(_)) };
+        Self { name, class, same_type: is_alike.then(|| column.declared.clone()) }
+    }
+
+    pub fn json(name: &str) -> Self {
+        Self { name: Identifier::bare(name), class: Class::Json, same_type: None }
+    }
+
+    pub fn find_in<'a>(&self, table: &'a Table) -> Option<&'a Column> {
+        let (columns, name) = (|| table.columns.iter(), &self.name.text);
+        columns()
+            .find(|column| column.name == *name)
+            .or_else(|| columns().find(|column| column.name.to_lowercase() == name.to_lowercase()))
+    }
+
+    fn quoted(&self, table: &Table) -> String {
+        table.dialect.quote(&table.dialect.fold(&self.name))
+    }
+
+    fn definition(&self, mirror: &dyn Mirror, table: &Table, key_width: Option<usize>) -> String {
+        let definition = format!("{} {}", self.quoted(table), mirror.type_for(self.class, key_width));
+        format!("{}{}", definition.trim_end(), if key_width.is_some() { " NOT NULL" } else { "" })
+    }
+
+    pub fn add_to(&self, mirror: &dyn Mirror, table: &Table) -> String {
+        format!("ALTER TABLE {} ADD COLUMN {}", table.reference, self.definition(mirror, table, None))
+    }
+}
+
+/// `key` has places among `columns`.
+pub fn create(mirror: &dyn Mirror, table: &Table, columns: &[Wanted], key: &[usize]) -> String {
+    let definition =
+        |(place, column): (usize, &Wanted)| column.definition(mirror, table, key.contains(&place).then_some(key.len()));
+    let definitions = Vec::from_iter(columns.iter().enumerate().map(definition)).join(",\n  ");
+    let key = Vec::from_iter(key.iter().map(|place| columns[*place].quoted(table))).join(", ");
+    format!("CREATE TABLE {} (\n  {definitions},\n  PRIMARY KEY ({key})\n){}", table.reference, mirror.table_options())
+}

@@ -1,0 +1,248 @@
+//! Writes changes into a copy, within one transaction. Doing so twice leaves the same rows.
+
+use std::collections::{HashMap, HashSet};
+
+use super::fit::Target;
+use super::{Mirror, Wanted};
+use crate::db::{Column, Select, Session, Sql, Table, sql};
+use crate::model::{Error, Fault, Key, Result, Row, Value, digest};
+
+const MAX_ROWS: usize = 2500;
+const MAX_VALUES: usize = 30_000;
+const MAX_BYTES: usize = 1 << 20;
+
+/// A change that waits to be written along with others.
+enum Waiting {
+    Put(Row),
+    Delete(Row),
+    /// A later change of its key stands for it.
+    Replaced,
+}
+
+/// Each row that it is given has the key's values first, and then those of the other wanted columns.
+pub struct Writer<'a> {
+    session: &'a mut Session,
+    mirror: &'static dyn Mirror,
+    table: &'a Table,
+    targets: Vec<Target>,
+    key: Vec<Column>,
+    largest_row: usize,
+    waiting: Vec<Waiting>,
+    /// The place in `waiting` of each key's last change.
+    places: HashMap<u128, usize>,
+    bytes: usize,
+    /// The columns that have been given a value which must be read back.
+    unsure: Vec<bool>,
+}
+
+impl<'a> Writer<'a> {
+    /// Begins the transaction. `columns` pairs what is wanted with what the table has, and the first `key_width` are the key.
+    pub async fn begin(
+        session: &'a mut Session,
+        mirror: &'static dyn Mirror,
+        table: &'a Table,
+        columns: &[(&Wanted, &Column)],
+        key_width: usize,
+    ) -> Result<Self> {
+        session.begin().await?;
+        for statement in mirror.preamble().into_iter().chain(table.dialect.as_application()) {
+            session.execute(sql!(statement)).await?;
+        }
+        let largest = match mirror.largest_statement() {
+            Some(query) => session.value(sql!(query)).await?.as_integer(),
+            None => None,
+        };
+        Ok(Self {
+            targets: columns.iter().map(|(wanted, column)| Target::new(column, wanted)).collect(),
+            key: columns[..key_width].iter().map(|(_, column)| (*column).clone()).collect(),
+            largest_row: largest.map_or(usize::MAX, |bytes| bytes as usize),
+            unsure: vec![false; columns.len()],
+            waiting: Vec::new(),
+            places: HashMap::new(),
+            bytes: 0,
+            session,
+            mirror,
+            table,
+        })
+    }
+
+    /// Inserts the row, or updates the one with its key, or else with its `former` key. An absent value is left alone.
+    pub async fn put(&mut self, row: Row, former: Option<Key>) -> Result<()> {
+        let is_keyed = self.table.primary_key.len() == self.key.len() && self.table.is_unique(&self.key);
+        if is_keyed && former.is_none() && !row.contains(&Value::Absent) {
+            return self.add(row, Waiting::Put).await;
+        }
+        self.flush().await?;
+        let (row, former) = (self.fitted(row)?, former.map(|former| self.fitted(former.0)).transpose()?);
+        let key = &row[..self.key.len()];
+        let mut present = self.present(&[key]).await?.pop();
+        if let Some(former) = former.filter(|former| self.identity(former) != self.identity(key)) {
+            match present {
+                Some(_) => self.delete_all(&[&former]).await?,
+                None => present = self.present(&[&former]).await?.pop(),
+            }
+        }
+        let known = self.targets.iter().zip(&row).filter(|(_, value)| **value != Value::Absent);
+        let (columns, values): (Vec<&Column>, Row) =
+            known.map(|(target, value)| (&target.column, value.clone())).unzip();
+        let statement = match present {
+            None => self.mirror.insert(self.table, &columns, &[values]),
+            Some(present) => {
+                // Setting the key to itself would be refused for an identity column.
+                let same = if self.identity(&present.0) == self.identity(key) { self.key.len() } else { 0 };
+                let set = columns
+                    .iter()
+                    .zip(&values)
+                    .skip(same)
+                    .map(|(column, value)| sql!(column.quoted, " = ", column.bind(value)));
+                if same == columns.len() {
+                    return Ok(());
+                }
+                sql!(
+                    "UPDATE ",
+                    self.table.reference,
+                    " SET ",
+                    Sql::join(set, ", "),
+                    " WHERE ",
+                    self.keys_in(&[present])
+                )
+            }
+        };
+        self.write(statement, &[row]).await
+    }
+
+    pub async fn delete(&mut self, key: Key) -> Result<()> {
+        self.add(key.0, Waiting::Delete).await
+    }
+
+    /// Writes what waits. The caller commits.
+    pub async fn flush(&mut self) -> Result<()> {
+        let (mut rows, mut keys) = (Vec::new(), Vec::new());
+        for waiting in self.waiting.drain(..) {
+            match waiting {
+                Waiting::Put(row) => rows.push(row),
+                Waiting::Delete(key) => keys.push(key),
+                Waiting::Replaced => {}
+            }
+        }
+        self.places.clear();
+        self.bytes = 0;
+        self.delete_all(&Vec::from_iter(keys.iter().map(Vec::as_slice))).await?;
+        if !rows.is_empty() {
+            let columns = Vec::from_iter(self.targets.iter().map(|target| &target.column));
+            let (key, others) = columns.split_at(self.key.len());
+            let statement = sql!(self.mirror.insert(self.table, &columns, &rows), self.mirror.or_update(key, others));
+            self.write(statement, &rows).await?;
+        }
+        Ok(())
+    }
+
+    /// PostgreSQL does not say which column refuses a value, so the error names those that might.
+    async fn write(&mut self, statement: Sql, rows: &[Row]) -> Result<()> {
+        let Err(error) = self.session.execute(statement).await else { return self.verify(rows).await };
+        let unsure = self.targets.iter().zip(&self.unsure).filter(|(_, is_unsure)| **is_unsure);
+        let unsure =
+            Vec::from_iter(unsure.map(|(target, _)| format!("{} ({})", target.column.name, target.column.declared)));
+        let is_plain = ["column", "constraint", "key"].iter().any(|word| error.to_string().contains(word));
+        Err(match error.fault == Fault::Rejected && !is_plain && !unsure.is_empty() {
+            true => error.advise(format!("look at {}", unsure.join(", "))),
+            false => error,
+        })
+    }
+
+    async fn add(&mut self, row: Row, waiting: fn(Row) -> Waiting) -> Result<()> {
+        let bytes: usize = row.iter().map(Value::size).sum();
+        if self.bytes + bytes > MAX_BYTES || self.waiting.len() >= MAX_ROWS.min(MAX_VALUES / self.targets.len()) {
+            self.flush().await?;
+        }
+        let row = self.fitted(row)?;
+        if let Some(earlier) = self.places.insert(self.identity(&row), self.waiting.len()) {
+            self.waiting[earlier] = Waiting::Replaced;
+        }
+        self.waiting.push(waiting(row));
+        self.bytes += bytes;
+        Ok(())
+    }
+
+    fn fitted(&mut self, row: Row) -> Result<Row> {
+        if row.iter().map(|value| value.as_bytes().map_or(0, <[u8]>::len) + 64).sum::<usize>() + 1024 > self.largest_row
+        {
+            return Err(Error::rejected(format!(
+                "it is larger than the {} bytes that the server takes at once",
+                self.largest_row
+            )));
+        }
+        let width = self.key.len();
+        let fit = |(place, (value, target)): (usize, (Value, &Target))| match value {
+            Value::Null | Value::Absent if place < width => Err(target.refusal("is part of the key, and has no value")),
+            Value::Absent => Ok(value),
+            value => {
+                // A collation may call two unlike keys equal.
+                self.unsure[place] |= !target.is_sure_of(&value) || place < width && value.as_text().is_some();
+                target.fitted(value)
+            }
+        };
+        row.into_iter().zip(&self.targets).enumerate().map(fit).collect()
+    }
+
+    /// Of a row, or of a key alone.
+    fn identity(&self, row: &[Value]) -> u128 {
+        digest(&Vec::from_iter(
+            self.targets[..self.key.len()].iter().zip(row).map(|(target, value)| target.canonical(value)),
+        ))
+    }
+
+    fn keys_in(&self, keys: &[Key]) -> Sql {
+        self.table.dialect.keys_in(&self.key, keys)
+    }
+
+    /// `columns` of the rows whose keys the database takes for those of `rows`.
+    async fn read(&mut self, columns: &[Column], rows: &[&[Value]]) -> Result<Vec<Row>> {
+        let (keys, mut found) = (Vec::from_iter(rows.iter().map(|row| Key(row[..self.key.len()].into()))), Vec::new());
+        for keys in keys.chunks(self.table.dialect.keys_per_statement(&self.key)) {
+            let select = Select::new(self.table, columns, self.keys_in(keys));
+            found.extend(self.session.select(&select).await?);
+        }
+        Ok(found)
+    }
+
+    /// Those of `keys` that the table has, exactly.
+    async fn present(&mut self, keys: &[&[Value]]) -> Result<Vec<Key>> {
+        let found = self.read(&self.key.clone(), keys).await?;
+        let found: HashSet<u128> = found.iter().map(|key| self.identity(key)).collect();
+        Ok(keys.iter().filter(|key| found.contains(&self.identity(key))).map(|key| Key(key.to_vec())).collect())
+    }
+
+    async fn delete_all(&mut self, keys: &[&[Value]]) -> Result<()> {
+        for keys in self.present(keys).await?.chunks(self.table.dialect.keys_per_statement(&self.key)) {
+            self.session.execute(sql!("DELETE FROM ", self.table.reference, " WHERE ", self.keys_in(keys))).await?;
+        }
+        Ok(())
+    }
+
+    /// Refuses rows that the table does not hold as they were given.
+    async fn verify(&mut self, rows: &[Row]) -> Result<()> {
+        if !self.unsure.contains(&true) && !self.mirror.may_update_another_row() {
+            return Ok(());
+        }
+        let places =
+            Vec::from_iter((0..self.targets.len()).filter(|place| *place < self.key.len() || self.unsure[*place]));
+        let columns = Vec::from_iter(places.iter().map(|place| self.targets[*place].column.clone()));
+        let stored = self.read(&columns, &Vec::from_iter(rows.iter().map(Vec::as_slice))).await?;
+        let stored: HashMap<u128, Row> = stored.into_iter().map(|row| (self.identity(&row), row)).collect();
+        for row in rows {
+            let stored = stored.get(&self.identity(row)).ok_or_else(|| {
+                Error::rejected(
+                    "the table would alter its key, or takes it for another row by a collation or a unique index",
+                )
+            })?;
+            for (place, stored) in places.iter().zip(stored) {
+                let (target, given) = (&self.targets[*place], &row[*place]);
+                if given != stored && *given != Value::Absent && target.canonical(given) != target.canonical(stored) {
+                    return Err(target.refusal("would cut, round or alter its value"));
+                }
+            }
+        }
+        Ok(())
+    }
+}

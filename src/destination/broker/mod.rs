@@ -1,0 +1,221 @@
+//! Publishes a message for each change, and waits until the broker has taken responsibility for it.
+
+mod amqp;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod nats;
+mod redis;
+mod topic;
+mod wave;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use rustls::ClientConfig;
+
+use super::payload::{Form, Size};
+use super::{Destination, Parcel, Sent, report};
+use crate::config::{BrokerSettings, Protocol, Secret, Tls, TlsMode, Trigger};
+use crate::db::tls;
+use crate::model::{Answer, Error, Finding, Outcome, Refused, Result};
+use wave::Wave;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+struct Message {
+    topic: String,
+    id: String,
+    key: String,
+    event: &'static str,
+    table: Arc<str>,
+    body: Bytes,
+}
+
+impl Message {
+    fn headers(&self) -> [(&'static str, &str); 4] {
+        [
+            ("rowcall-id", &self.id),
+            ("rowcall-key", &self.key),
+            ("rowcall-event", self.event),
+            ("rowcall-table", &self.table),
+        ]
+    }
+}
+
+/// What a broker says of one message.
+#[derive(Clone)]
+enum Verdict {
+    Taken,
+    Later(String),
+    /// The message itself is to blame.
+    Rejected(String),
+}
+
+/// One connection.
+#[async_trait]
+trait Client: Send {
+    async fn is_alive(&mut self) -> bool;
+
+    /// A verdict for each message, in their order. After an error any of them may have arrived.
+    async fn publish(&mut self, messages: &[Message]) -> Result<Vec<Verdict>>;
+
+    /// Publishes nothing. There is no `topic` if it depends on the rows.
+    async fn check(&mut self, topic: Option<&str>) -> Result<Vec<Finding>>;
+}
+
+/// What a connection is made from.
+struct Access<'a> {
+    settings: &'a BrokerSettings,
+    password: Option<Secret>,
+    tls: Option<ClientConfig>,
+    content_type: &'static str,
+    /// No client may give up on an answer sooner.
+    timeout: Duration,
+}
+
+pub struct Broker {
+    trigger: Arc<Trigger>,
+    settings: BrokerSettings,
+    /// One that has failed, or was cut short, is not put back.
+    idle: Mutex<Vec<Box<dyn Client>>>,
+}
+
+impl Broker {
+    pub fn new(trigger: &Arc<Trigger>, settings: &BrokerSettings) -> Self {
+        Self { trigger: trigger.clone(), settings: settings.clone(), idle: Mutex::default() }
+    }
+
+    fn idle(&self) -> std::sync::MutexGuard<'_, Vec<Box<dyn Client>>> {
+        self.idle.lock().expect("no panic under the lock")
+    }
+
+    fn named(&self, error: impl std::fmt::Display) -> String {
+        format!("{}: {error}", self.settings.address.origin)
+    }
+
+    async fn client(&self) -> Result<Box<dyn Client>> {
+        let idle = self.idle().pop();
+        if let Some(mut client) = idle
+            && tokio::time::timeout(CONNECT_TIMEOUT, client.is_alive()).await.unwrap_or(false)
+        {
+            return Ok(client);
+        }
+        self.connect().await.map_err(|error| Error::new(error.fault, self.named(error)))
+    }
+
+    async fn connect(&self) -> Result<Box<dyn Client>> {
+        let (settings, address) = (&self.settings, &self.settings.address);
+        let verified = Tls { mode: TlsMode::VerifyFull, authority: settings.ca_file.clone(), ..Tls::default() };
+        let access = Access {
+            settings,
+            password: address.password.as_ref().map(|password| password.read()).transpose().map_err(Error::setup)?,
+            tls: address.is_tls.then(|| tls::client_config(&verified)).transpose()?,
+            content_type: self.trigger.shaping.content_type(),
+            timeout: self.trigger.timeout.unwrap_or(CONNECT_TIMEOUT),
+        };
+        match &address.protocol {
+            Protocol::Amqp { virtual_host } => {
+                first_host(&access, |host, port| amqp::connect(&access, host, port, virtual_host)).await
+            }
+            Protocol::Nats => first_host(&access, |host, port| nats::connect(&access, host, port)).await,
+            Protocol::Redis { database } => {
+                first_host(&access, |host, port| redis::connect(&access, host, port, *database)).await
+            }
+            #[cfg(feature = "kafka")]
+            Protocol::Kafka { mechanism } => kafka::connect(&access, mechanism).await,
+            #[cfg(not(feature = "kafka"))]
+            Protocol::Kafka { .. } => unreachable!("the configuration refuses Kafka in such a build"),
+        }
+    }
+
+    /// Those of the wave's changes that the broker has not taken, or why none counts as sent.
+    async fn publish(&self, client: &mut dyn Client, wave: Wave, parcel: &Parcel<'_>) -> Result<Vec<Refused>, Answer> {
+        let unknown = |reason| Answer { may_have_arrived: true, ..Answer::new(Outcome::TryLater, self.named(reason)) };
+        let verdicts = match parcel.in_time(client.publish(&wave.messages)).await {
+            Ok(verdicts) => verdicts.map_err(|error| unknown(error.to_string()))?,
+            Err(answer) if answer.outcome == Outcome::TimedOut => return Err(unknown(answer.reason)),
+            Err(answer) => return Err(answer),
+        };
+        let is_later = |verdict: &Verdict| matches!(verdict, Verdict::Later(_));
+        match verdicts.first() {
+            Some(Verdict::Later(reason)) if wave.has_one_topic && verdicts.iter().all(is_later) => {
+                Err(Answer::new(Outcome::TryLater, self.named(reason)))
+            }
+            _ => Ok(wave.refused(verdicts)),
+        }
+    }
+}
+
+/// The first that takes a connection.
+async fn first_host<'a, C: Client + 'static, F: Future<Output = Result<C>>>(
+    access: &'a Access<'_>,
+    connect: impl Fn(&'a str, u16) -> F,
+) -> Result<Box<dyn Client>> {
+    let mut errors = Vec::new();
+    for (host, port) in &access.settings.address.hosts {
+        match tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(connect(host, *port))).await {
+            Ok(Ok(client)) => return Ok(Box::new(client)),
+            Ok(Err(error)) => errors.push(error.to_string()),
+            Err(_) => errors.push(format!("no answer within {} s", CONNECT_TIMEOUT.as_secs())),
+        }
+    }
+    Err(Error::outage(errors.join("; ")))
+}
+
+#[async_trait]
+impl Destination for Broker {
+    async fn check(&self, form: Option<&Form>) -> Result<Vec<Finding>> {
+        let route = form.map(|form| topic::route(&self.settings, form)).transpose()?;
+        let (mut client, topic) = (self.client().await?, route.and_then(|route| route.fixed()));
+        let findings = tokio::time::timeout(2 * CONNECT_TIMEOUT, client.check(topic.as_deref())).await;
+        let findings = findings.unwrap_or_else(|_| Err(Error::outage("no answer")));
+        findings.map_err(|error| Error::new(error.fault, self.named(error)))
+    }
+
+    /// Goes on wave after wave, until one leaves a change behind.
+    async fn send(&self, parcel: &Parcel<'_>) -> Result<Vec<Sent>> {
+        let route = topic::route(&self.settings, &parcel.contents.form)?;
+        let mut client = match parcel.abort.run_until_cancelled(self.client()).await {
+            Some(Ok(client)) => client,
+            failed => {
+                let reason =
+                    failed.and_then(Result::err).map_or("stopped by rowcall".into(), |error| error.to_string());
+                return Ok(Sent::of(
+                    Size { rows: parcel.places.len(), bytes: 0 },
+                    Answer::new(Outcome::TryLater, reason),
+                ));
+            }
+        };
+        let (mut left, mut taken, mut refused) = (parcel.places.clone(), Size::default(), Vec::new());
+        let mut failure = None;
+        while !left.is_empty() && refused.is_empty() && failure.is_none() {
+            let next = async {
+                let wave = Wave::take(&mut left, parcel.contents, &route, &self.settings.address.protocol)?;
+                parcel.confirm_lease().await.map(|()| wave)
+            };
+            let wave = match next.await {
+                Err(_) if taken.rows > 0 => break,
+                wave => wave?,
+            };
+            let size = wave.size;
+            match self.publish(&mut *client, wave, parcel).await {
+                Ok(own) => {
+                    refused.extend(own.into_iter().map(|own| Refused { row: taken.rows + own.row, ..own }));
+                    taken = Size { rows: taken.rows + size.rows, bytes: taken.bytes + size.bytes };
+                }
+                Err(answer) => failure = Some(Sent { answer, size }),
+            }
+        }
+        if failure.is_none() {
+            self.idle().push(client);
+        }
+        let success = (taken.rows > 0).then(|| Sent { answer: report::success_but(refused, taken.rows), size: taken });
+        Ok(success.into_iter().chain(failure).collect())
+    }
+
+    async fn close(&self) {
+        self.idle().clear();
+    }
+}

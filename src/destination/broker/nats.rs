@@ -1,0 +1,132 @@
+//! NATS JetStream. Core NATS keeps nothing, so only a stream's acknowledgement counts.
+
+use std::error::Error as _;
+
+use async_nats::ConnectOptions;
+use async_nats::connection::State;
+use async_nats::jetstream::context::{ContextBuilder, GetStreamByNameErrorKind, PublishError, PublishErrorKind};
+use async_nats::jetstream::message::PublishMessage;
+use async_nats::jetstream::stream::StorageType;
+use async_nats::jetstream::{self, ErrorCode};
+use async_trait::async_trait;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use super::{Access, CONNECT_TIMEOUT, Client, Message, Verdict};
+use crate::db::with_causes;
+use crate::model::{Error, Finding, Result};
+
+/// Its headers are lines of text.
+const IN_HEADER: &AsciiSet = &CONTROLS.add(b'%');
+
+pub struct Nats {
+    client: async_nats::Client,
+    streams: jetstream::Context,
+    /// A larger message would cost the connection.
+    max_bytes: usize,
+}
+
+pub async fn connect(access: &Access<'_>, host: &str, port: u16) -> Result<Nats> {
+    let password = access.password.as_ref().map(|password| password.expose().to_owned());
+    let options = ConnectOptions::new().name("rowcall").connection_timeout(CONNECT_TIMEOUT).max_reconnects(1);
+    let options = match (access.settings.address.user.clone(), password) {
+        (Some(user), Some(password)) => options.user_and_password(user, password),
+        (Some(token), None) | (None, Some(token)) => options.token(token),
+        (None, None) => options,
+    };
+    let options = match access.tls.clone() {
+        Some(tls) => options.tls_client_config(tls).require_tls(true),
+        None => options,
+    };
+    let client =
+        options.connect(format!("nats://{host}:{port}")).await.map_err(|error| Error::outage(error.to_string()))?;
+    let streams = ContextBuilder::new().timeout(access.timeout).ack_timeout(access.timeout).build(client.clone());
+    Ok(Nats { max_bytes: client.server_info().max_payload, client, streams })
+}
+
+fn verdict(error: PublishError) -> Result<Verdict> {
+    let refusal = error.source().and_then(|cause| cause.downcast_ref::<jetstream::Error>());
+    let too_large = [ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM, ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM];
+    match (error.kind(), refusal) {
+        (PublishErrorKind::StreamNotFound, _) => {
+            Ok(Verdict::Later("no JetStream stream takes the subject; add one".into()))
+        }
+        (_, Some(refusal)) if too_large.contains(&refusal.error_code()) => Ok(Verdict::Rejected(refusal.to_string())),
+        (_, Some(refusal)) => Ok(Verdict::Later(refusal.to_string())),
+        (_, None) => Err(Error::outage(with_causes(&error))),
+    }
+}
+
+impl Nats {
+    async fn publish_all(&self, messages: &[Message]) -> Result<Vec<Verdict>> {
+        let mut waiting = Vec::with_capacity(messages.len());
+        for message in messages {
+            let (mut publish, mut bytes) =
+                (PublishMessage::build().payload(message.body.clone()), message.body.len() + 12);
+            for (name, value) in message.headers() {
+                let value = utf8_percent_encode(value, IN_HEADER).to_string();
+                bytes += name.len() + value.len() + 4;
+                publish = publish.header(name, value);
+            }
+            waiting.push(match bytes <= self.max_bytes {
+                true => Ok(self.streams.send_publish(message.topic.clone(), publish).await),
+                false => {
+                    Err(format!("its message has {bytes} bytes, and the server's max_payload is {}", self.max_bytes))
+                }
+            });
+        }
+        let mut verdicts = Vec::with_capacity(messages.len());
+        for queued in waiting {
+            verdicts.push(match queued {
+                Ok(Ok(acknowledgement)) => acknowledgement.await.map_or_else(verdict, |_| Ok(Verdict::Taken))?,
+                Ok(Err(error)) => verdict(error)?,
+                Err(why) => Verdict::Rejected(why),
+            });
+        }
+        Ok(verdicts)
+    }
+
+    /// The client would connect again in silence, and leave the acknowledgements to time out.
+    async fn loss(&self) {
+        let connects = || self.client.statistics().connects.load(std::sync::atomic::Ordering::Relaxed);
+        let before = connects();
+        while self.client.connection_state() == State::Connected && connects() == before {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Client for Nats {
+    async fn is_alive(&mut self) -> bool {
+        self.client.connection_state() == State::Connected
+    }
+
+    async fn publish(&mut self, messages: &[Message]) -> Result<Vec<Verdict>> {
+        tokio::select! {
+            verdicts = self.publish_all(messages) => verdicts,
+            () = self.loss() => Err(Error::outage("the connection was lost")),
+        }
+    }
+
+    async fn check(&mut self, topic: Option<&str>) -> Result<Vec<Finding>> {
+        let no_jetstream = |error: &dyn std::error::Error| {
+            Error::setup(format!(
+                "JetStream does not answer ({error}); without it NATS keeps nothing, so start the server with -js"
+            ))
+        };
+        let Some(subject) = topic else {
+            return self.streams.query_account().await.map(|_| Vec::new()).map_err(|error| no_jetstream(&error));
+        };
+        let name = self.streams.stream_by_subject(subject).await.map_err(|error| match error.kind() {
+            GetStreamByNameErrorKind::NotFound => {
+                Error::setup(format!("no JetStream stream takes the subject `{subject}`; add one"))
+            }
+            _ => no_jetstream(&error),
+        })?;
+        let stream = self.streams.get_stream(&name).await.map_err(|error| no_jetstream(&error))?;
+        let is_in_memory = stream.cached_info().config.storage == StorageType::Memory;
+        let warning =
+            format!("the stream `{name}` keeps nothing on disk, so a restart loses its messages; give it file storage");
+        Ok(Vec::from_iter(is_in_memory.then(|| Finding::warning(warning))))
+    }
+}

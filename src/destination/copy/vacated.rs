@@ -1,0 +1,30 @@
+//! Keys that a change gives up. Under a deferrable key another row may have moved in first, as when two swap.
+
+use std::collections::HashSet;
+
+use crate::db::Select;
+use crate::destination::Parcel;
+use crate::model::{Change, Event, Key, Result};
+
+pub fn by(change: &Change) -> Option<&Key> {
+    if change.item.event == Event::Delete { Some(&change.item.key) } else { change.former_key.as_ref() }
+}
+
+/// Those that the source has a row for. The copy keeps them, as that row's own change has set them or will.
+pub async fn taken_again(parcel: &Parcel<'_>) -> Result<HashSet<Key>> {
+    let (form, mut keys, mut taken) = (&parcel.contents.form, Vec::new(), HashSet::new());
+    let key = &form.layout.key;
+    let Some(settings) = form.trigger.table().filter(|_| key.iter().any(|column| column.is_deferred)) else {
+        return Ok(taken);
+    };
+    parcel.contents.spool.replay(parcel.places, |_, change| {
+        keys.extend(by(change).cloned());
+        Ok(true)
+    })?;
+    let session = &mut parcel.contents.database.session().await?;
+    let table = session.table(&settings.name).await?;
+    for keys in keys.chunks(table.dialect.keys_per_statement(key)) {
+        taken.extend(session.keys(&Select::new(&table, key, table.dialect.keys_in(key, keys))).await?);
+    }
+    Ok(taken)
+}

@@ -1,0 +1,101 @@
+//! A trigger's `format`, `template`, `json.nested` and `related`, resolved in the catalog.
+
+use std::sync::Arc;
+
+use super::Encoder;
+use super::json::Json;
+use super::related::Relation;
+use super::template::Template;
+use super::xml::Xml;
+use crate::config::{Format, Trigger};
+use crate::db::{Column, Database, Session, Table};
+use crate::model::{Doing, Finding, Result};
+use crate::spool::Layout;
+
+pub(super) enum Writer {
+    Encoder(Box<dyn Encoder>),
+    Template(Box<Template>),
+}
+
+/// A column as a payload has it.
+#[derive(Debug, Clone)]
+pub(super) struct Field {
+    pub column: Column,
+    /// Whether its text is written as the JSON that it holds.
+    pub is_nested: bool,
+}
+
+pub struct Form {
+    pub trigger: Arc<Trigger>,
+    pub layout: Layout,
+    pub(super) fields: Vec<Field>,
+    pub(super) relations: Vec<Relation>,
+    pub(super) writer: Writer,
+}
+
+impl Field {
+    fn plain(column: &Column) -> Self {
+        Self { column: column.clone(), is_nested: false }
+    }
+
+    pub async fn all(
+        trigger: &Trigger,
+        session: &mut Session,
+        table: Option<&Table>,
+        columns: &[Column],
+    ) -> Result<Vec<Self>> {
+        let nests = trigger.shaping.nests_json;
+        let disguised = match table.filter(|_| nests) {
+            Some(table) => table.dialect.disguised_json(session, table).await?,
+            None => Vec::new(),
+        };
+        let is_nested = |column: &Column| nests && (column.is_json() || disguised.contains(&column.name));
+        Ok(columns.iter().map(|column| Self { is_nested: is_nested(column), ..Self::plain(column) }).collect())
+    }
+}
+
+impl Form {
+    pub async fn new(trigger: &Arc<Trigger>, database: &Database, layout: &Layout) -> Result<Self> {
+        let shaping = &trigger.shaping;
+        let (fields, relations) = match shaping.nests_json || !shaping.related.is_empty() {
+            true => Box::pin(look_up(trigger, database, layout)).await?,
+            false => (layout.columns.iter().map(Field::plain).collect(), Vec::new()),
+        };
+        let writer = match (&shaping.template, shaping.format) {
+            (Some(settings), _) => Writer::Template(Box::new(Template::new(settings, &fields, &relations)?)),
+            (None, Format::Json) => Writer::Encoder(Box::new(Json::new(&fields, &relations, trigger.sends_singly()))),
+            (None, format) => Writer::Encoder(Box::new(Xml::new(format, &shaping.xml_root, layout, &relations))),
+        };
+        Ok(Self { trigger: trigger.clone(), layout: layout.clone(), fields, relations, writer })
+    }
+
+    /// Tries the relations and the template, without reading a row.
+    pub async fn check(&self, database: &Database) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for relation in &self.relations {
+            let tried = relation.check(database).await.doing(|| format!("reading `related.{}`", relation.name));
+            findings.extend(tried.unwrap_or_else(|error| Some(error.into())));
+        }
+        let related = self.relations.iter().flat_map(|relation| &relation.fields);
+        if self.trigger.shaping.nests_json && !self.fields.iter().chain(related).any(|field| field.is_nested) {
+            findings.push(Finding::warning("`json.nested` is set, but no column that is sent has a JSON type"));
+        }
+        if let Writer::Template(template) = &self.writer {
+            findings.extend(template.check(self));
+        }
+        findings
+    }
+}
+
+async fn look_up(trigger: &Trigger, database: &Database, layout: &Layout) -> Result<(Vec<Field>, Vec<Relation>)> {
+    let (session, mut relations) = (&mut database.session().await?, Vec::new());
+    let table = match trigger.table() {
+        Some(settings) => session.find_table(&settings.name).await?,
+        None => None,
+    };
+    for settings in &trigger.shaping.related {
+        let relation = Relation::resolve(trigger, settings, session, table.as_ref(), layout).await;
+        relations.push(relation.doing(|| format!("`related.{}`", settings.name))?);
+    }
+    Ok((Field::all(trigger, session, table.as_ref(), &layout.columns).await?, relations))
+}

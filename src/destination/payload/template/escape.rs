@@ -1,0 +1,80 @@
+//! What `{{ value }}` prints, so that no value is ever read as syntax.
+
+use minijinja::value::ValueKind;
+use minijinja::{Error, ErrorKind, Value as Object};
+use serde_json::json;
+
+use super::values::{Exact, Record, digits_of};
+use crate::config::Syntax;
+use crate::destination::payload::json::{write_name, write_value};
+use crate::destination::payload::xml::is_forbidden;
+
+pub fn escaped(syntax: Syntax, value: &Object) -> Result<String, Error> {
+    let text = match value.kind() {
+        _ if value.is_safe() => return Ok(value.to_string()),
+        // As an `if` with no `else` gives.
+        ValueKind::Undefined => return Ok(String::new()),
+        _ if syntax == Syntax::Json => return to_json(value),
+        ValueKind::None => return Ok(String::new()),
+        ValueKind::Bool | ValueKind::Number | ValueKind::Plain => return to_json(value),
+        ValueKind::String => value.to_string(),
+        _ => to_json(value)?,
+    };
+    if syntax == Syntax::Csv {
+        return Ok(format!("\"{}\"", text.replace('"', "\"\"")));
+    } else if text.contains(is_forbidden) {
+        return Err(Error::new(ErrorKind::InvalidOperation, "a value has a control character, which XML cannot hold"));
+    }
+    // In an attribute, a parser would turn these into spaces.
+    Ok(quick_xml::escape::escape(text).replace('\n', "&#10;").replace('\t', "&#9;").replace('\r', "&#13;"))
+}
+
+pub fn to_json(value: &Object) -> Result<String, Error> {
+    let mut out = Vec::new();
+    write_json(&mut out, value)?;
+    Ok(String::from_utf8(out).expect("JSON is UTF-8"))
+}
+
+fn write_json(out: &mut Vec<u8>, value: &Object) -> Result<(), Error> {
+    if let Some(exact) = value.downcast_object_ref::<Exact>() {
+        out.extend(exact.text.bytes());
+        return Ok(());
+    }
+    match value.kind() {
+        ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
+        ValueKind::None => out.extend(b"null"),
+        ValueKind::Bool => out.extend(value.is_true().to_string().bytes()),
+        ValueKind::Number if value.is_integer() => out.extend(value.to_string().bytes()),
+        ValueKind::Number => match f64::try_from(value.clone())? {
+            number if number.is_finite() => out.extend(digits_of(number).bytes()),
+            number => out.extend(json!(digits_of(number)).to_string().bytes()),
+        },
+        ValueKind::Map => write_object(out, value)?,
+        ValueKind::Seq | ValueKind::Iterable => {
+            out.push(b'[');
+            for (place, item) in value.try_iter()?.enumerate() {
+                out.extend((place > 0).then_some(b','));
+                write_json(out, &item)?;
+            }
+            out.push(b']');
+        }
+        _ => out.extend(json!(value.to_string()).to_string().bytes()),
+    }
+    Ok(())
+}
+
+/// A row is written as the `json` format writes it.
+fn write_object(out: &mut Vec<u8>, value: &Object) -> Result<(), Error> {
+    out.push(b'{');
+    let record = value.downcast_object_ref::<Record>();
+    for (field, value) in record.into_iter().flat_map(Record::known) {
+        write_name(out, &json!(field.column.name).to_string());
+        write_value(out, value, field.is_nested).expect("writing to memory");
+    }
+    for name in value.try_iter()?.skip(record.map_or(0, |record| record.known().count())) {
+        write_name(out, &json!(name.to_string()).to_string());
+        write_json(out, &value.get_item(&name)?)?;
+    }
+    out.push(b'}');
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! Payloads that a MiniJinja file writes.
+
+mod escape;
+mod values;
+
+use std::io::Write;
+use std::sync::Arc;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior, Value as Object};
+use serde::de::IgnoredAny;
+
+use super::form::Field;
+use super::related::Relation;
+use super::{Contents, Form, Size};
+use crate::config::{Syntax, TemplateSettings, Trigger};
+use crate::db::Kind;
+use crate::model::{Change, Error, Event, Fault, Finding, Item, Key, Places, Result, Row, Value};
+use crate::spool::Spool;
+use values::Record;
+
+const NAME: &str = "template";
+
+pub struct Template {
+    settings: TemplateSettings,
+    environment: Environment<'static>,
+    fields: Arc<[Field]>,
+    /// Each relation's name, and whether it is a parent.
+    related: Vec<(Arc<str>, bool, Arc<[Field]>)>,
+}
+
+struct Mistake {
+    message: String,
+    /// Whether a made-up row would show it as well as a real one.
+    is_of_form: bool,
+}
+
+impl Template {
+    pub(super) fn new(settings: &TemplateSettings, fields: &[Field], relations: &[Relation]) -> Result<Self> {
+        let (mut environment, syntax) = (Environment::new(), settings.syntax);
+        environment
+            .set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().expect("the default is valid"));
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_auto_escape_callback(move |_| AutoEscape::Custom(syntax.name().into()));
+        environment.set_formatter(move |out, _, value| Ok(out.write_str(&escape::escaped(syntax, value)?)?));
+        environment.add_filter("tojson", |value: &Object| escape::to_json(value).map(Object::from));
+        environment.add_filter("times", values::times);
+        if syntax == Syntax::Json {
+            // Printing does it already.
+            environment.add_filter("tojson", |value: Object| value);
+        }
+        environment
+            .add_template_owned(NAME, settings.text.clone())
+            .map_err(|error| Error::setup(settings.describe(&error)))?;
+        let related =
+            relations.iter().map(|own| (own.name.as_str().into(), own.is_parent, own.fields.as_slice().into()));
+        Ok(Self { settings: settings.clone(), environment, fields: fields.into(), related: related.collect() })
+    }
+
+    /// What the template knows of one change.
+    fn given<'a>(&self, change: &Change, id: String, related: impl Iterator<Item = &'a [Row]>) -> Vec<(&str, Object)> {
+        let related = self.related.iter().zip(related).map(|((name, is_parent, fields), rows)| {
+            let mut rows = rows.iter().map(|row| Record::object(fields, row, Vec::new()));
+            (name.clone(), if *is_parent { rows.next().into() } else { rows.collect() })
+        });
+        vec![
+            ("row", Record::object(&self.fields, &change.values, related.collect())),
+            ("old", change.old.as_ref().map(|old| Record::object(&self.fields, old, Vec::new())).into()),
+            ("event", change.item.event.name().into()),
+            ("id", id.into()),
+            ("key", change.item.key.to_string().into()),
+            ("partial", change.partial.into()),
+        ]
+    }
+
+    fn render(&self, trigger: &Trigger, changes: &[Vec<(&str, Object)>]) -> Result<String, Mistake> {
+        let mut given = vec![("trigger", Object::from(&trigger.name)), ("table", trigger.table_name().into())];
+        given.extend(changes.iter().filter(|_| trigger.sends_singly()).flatten().cloned());
+        given.push(("rows", changes.iter().map(|change| Object::from_pairs(change.iter().cloned())).collect()));
+        let rendered = self.environment.get_template(NAME).and_then(|own| own.render(Object::from_pairs(given)));
+        values::forget_digits();
+        let text = rendered.map_err(|error| self.mistake(trigger, &error))?;
+        match (self.settings.syntax == Syntax::Json).then(|| serde_json::from_str::<IgnoredAny>(&text)) {
+            Some(Err(error)) => Err(Mistake {
+                message: format!(
+                    "the template {} writes what is not JSON ({error} of the result); look for a stray comma, and write `{{{{ row.name }}}}` without quotes, as it brings its own",
+                    self.settings.name
+                ),
+                is_of_form: true,
+            }),
+            _ => Ok(text),
+        }
+    }
+
+    fn mistake(&self, trigger: &Trigger, error: &minijinja::Error) -> Mistake {
+        use ErrorKind::{UndefinedError, UnknownFilter, UnknownFunction, UnknownMethod, UnknownTest};
+        let is_of_form =
+            matches!(error.kind(), UndefinedError | UnknownFilter | UnknownFunction | UnknownMethod | UnknownTest);
+        let mut message = self.settings.describe(error);
+        if error.kind() == UndefinedError {
+            let names =
+                self.fields.iter().map(|field| &*field.column.name).chain(self.related.iter().map(|own| &*own.0));
+            let owner = if trigger.sends_singly() { "it is given" } else { "it is given `rows`, each with" };
+            let names = Vec::from_iter(names.take(30)).join(", ");
+            message += &format!("; {owner} `row` ({names}), `old` (which may be none), `event` and `id`");
+        }
+        Mistake { message, is_of_form }
+    }
+
+    pub(super) fn write(
+        &self,
+        contents: &Contents,
+        places: &Places,
+        max_bytes: u64,
+        out: &mut dyn Write,
+    ) -> Result<Size> {
+        let (trigger, mut changes, mut bytes) = (&contents.form.trigger, Vec::new(), 0);
+        if trigger.sends_singly() && places.is_empty() {
+            return Ok(Size::default());
+        }
+        contents.spool.replay(places, |place, change| {
+            changes.push(self.given(change, contents.id_of(place, change), contents.related_to(change)));
+            bytes += Spool::size_of(change);
+            Ok(bytes <= max_bytes)
+        })?;
+        loop {
+            let text = self.render(trigger, &changes).map_err(|Mistake { message, is_of_form }| {
+                // No row is to blame for what fails with any row.
+                let fails_all = is_of_form && self.samples(&contents.form).all(|(_, tried)| tried.is_err());
+                Error::new(if fails_all { Fault::Setup } else { Fault::Rejected }, message)
+            })?;
+            let size = Size { rows: changes.len(), bytes: text.len() as u64 };
+            if size.bytes <= max_bytes || size.rows <= 1 {
+                return Ok(out.write_all(text.as_bytes()).map(|()| size)?);
+            }
+            changes.truncate(((size.rows as u64 * max_bytes / size.bytes) as usize).max(1));
+        }
+    }
+
+    /// What it makes of made-up rows, for each event that is watched.
+    fn samples(&self, form: &Form) -> impl Iterator<Item = (Event, Result<String, Mistake>)> {
+        let related = Vec::from_iter(self.related.iter().map(|(.., fields)| [sample(fields), sample(fields)]));
+        form.trigger.events.iter().map(move |event| {
+            let old = (form.layout.has_old && *event != Event::Insert).then(|| sample(&self.fields));
+            let item = Item::new(Key(vec![Value::Integer(1)]), *event, 0);
+            let change = Change { old, ..Change::new(item, sample(&self.fields)) };
+            let given = self.given(&change, uuid::Uuid::nil().to_string(), related.iter().map(|rows| &rows[..]));
+            (*event, self.render(&form.trigger, &vec![given; if form.trigger.sends_singly() { 1 } else { 2 }]))
+        })
+    }
+
+    pub(super) fn check(&self, form: &Form) -> Option<Finding> {
+        let (event, mistake) = self.samples(form).find_map(|(event, tried)| Some((event, tried.err()?)))?;
+        let message = format!("with a made-up {event}, {}", mistake.message);
+        Some(if mistake.is_of_form { Finding::error(message) } else { Finding::warning(message) })
+    }
+}
+
+fn sample(fields: &[Field]) -> Row {
+    let value = |Field { column, is_nested }: &Field| match column.kind {
+        _ if *is_nested => values::ANY_DOCUMENT,
+        _ if column.is_numeric() => Value::Integer(1),
+        Kind::Boolean => Value::Bool(true),
+        Kind::Binary => Value::Bytes([1].into()),
+        Kind::Temporal => Value::text("2024-03-01T09:30:00"),
+        Kind::Utc | Kind::Epoch => Value::text("2024-03-01T09:30:00Z"),
+        _ => Value::text("1"),
+    };
+    fields.iter().map(value).collect()
+}

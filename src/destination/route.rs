@@ -1,0 +1,76 @@
+//! Fills a topic or a URL with a change's values.
+
+use super::payload::Form;
+use crate::config::{Pattern, Piece};
+use crate::model::{Change, Error, Result};
+
+enum Part<'a> {
+    Text(String),
+    Column { place: usize, name: &'a str },
+    Event,
+}
+
+impl Part<'_> {
+    fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
+/// Makes a value one segment, or says why it cannot be one.
+pub type Escape = fn(&str) -> Result<String, &'static str>;
+
+pub struct Route<'a> {
+    parts: Vec<Part<'a>>,
+    setting: &'static str,
+    escape: Escape,
+}
+
+impl<'a> Route<'a> {
+    pub fn new(pattern: &Pattern, setting: &'static str, form: &'a Form, escape: Escape) -> Result<Self> {
+        let part = |piece: &Piece| {
+            Ok(match piece {
+                Piece::Text(text) => Part::Text(text.expose().into()),
+                Piece::Event => Part::Event,
+                Piece::Table => Part::Text(
+                    segment(&form.trigger.table_name(), escape)
+                        .map_err(|why| Error::setup(format!("`{setting}` holds the table's name, which {why}")))?,
+                ),
+                Piece::Column(name) => {
+                    let place = form.layout.place_of(name, setting)?;
+                    Part::Column { place, name: &form.layout.columns[place].name }
+                }
+            })
+        };
+        Ok(Self { parts: pattern.0.iter().map(part).collect::<Result<_>>()?, setting, escape })
+    }
+
+    /// The text, if it is the same for every change.
+    pub fn fixed(&self) -> Option<String> {
+        self.parts.iter().map(Part::text).collect()
+    }
+
+    /// With a harmless value in each place.
+    pub fn sample(&self) -> String {
+        self.parts.iter().map(|part| part.text().unwrap_or("x")).collect()
+    }
+
+    /// Gives `Fault::Rejected` for a value that cannot stand there.
+    pub fn of(&self, change: &Change) -> Result<String> {
+        let mut filled = String::new();
+        for part in &self.parts {
+            match part {
+                Part::Text(text) => filled += text,
+                Part::Event => filled += change.item.event.name(),
+                Part::Column { place, name } => {
+                    filled += &segment(&change.values[*place].to_text(), self.escape)
+                        .map_err(|why| Error::rejected(format!("`{}` holds its `{name}`, which {why}", self.setting)))?
+                }
+            }
+        }
+        Ok(filled)
+    }
+}
+
+fn segment(value: &str, escape: Escape) -> Result<String, &'static str> {
+    if value.is_empty() { Err("is empty or NULL") } else { escape(value) }
+}

@@ -1,0 +1,108 @@
+//! What every destination does alike.
+
+use std::collections::BTreeMap;
+
+use super::{ALL, Watched, on_each};
+use crate::rig::{App, Broker, Partner, Rig};
+
+broker_cases!([http, copy]: every_source_reaches_it_through_an_outage_and_past_a_row_that_is_too_large);
+
+enum Sink<'a> {
+    Broker(&'a Broker),
+    Http(Partner<'a>),
+    /// With the URL of its database.
+    Copy(String),
+}
+
+impl Sink<'_> {
+    fn settings(&self, watched: &Watched) -> String {
+        match self {
+            Self::Broker(broker) => {
+                broker.declare(watched.source);
+                format!("broker.url = {}\nbroker.topic = {}\nformat = json", broker.url, watched.source)
+            }
+            Self::Http(partner) => {
+                watched.write("requests", "");
+                format!("http.url = {}\neach-row = true\nformat = json", partner.url)
+            }
+            Self::Copy(url) => {
+                App::connect(url).sql(
+                    "CREATE TABLE orders (id int PRIMARY KEY, item varchar(9), customer int, stamp int, status int)",
+                );
+                format!("/connection.far.url = {url}\ncopy.connection = far\ncopy.table = orders")
+            }
+        }
+    }
+
+    /// Runs `act` while it takes nothing.
+    fn while_down(&self, watched: &Watched, act: impl Fn()) {
+        match self {
+            Self::Broker(broker) => {
+                broker.crash();
+                act();
+                broker.start();
+            }
+            Self::Http(_) => {
+                watched.write("down", "");
+                act();
+                watched.remove("down");
+            }
+            Self::Copy(url) => {
+                let mut holder = App::connect(url);
+                holder.sql("BEGIN; LOCK TABLE orders");
+                act();
+                holder.sql("COMMIT");
+            }
+        }
+    }
+
+    /// The last item that it got for each ID.
+    fn state(&self, watched: &Watched) -> Vec<String> {
+        let changes = match self {
+            Self::Broker(broker) => broker.changes(watched.source),
+            Self::Http(partner) => partner.documents(),
+            Self::Copy(url) => {
+                return App::connect(url)
+                    .sql("SELECT id || ' ' || item FROM orders ORDER BY id")
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .collect();
+            }
+        };
+        let last =
+            BTreeMap::from_iter(changes.iter().map(|change| (change["row"]["id"].as_i64(), &change["row"]["item"])));
+        last.iter().map(|(id, item)| format!("{} {}", id.unwrap(), item.as_str().unwrap())).collect()
+    }
+}
+
+fn every_source_reaches_it_through_an_outage_and_past_a_row_that_is_too_large(rig: Rig, kind: &'static str) {
+    let broker = (!["http", "copy"].contains(&kind)).then(|| Broker::new(kind));
+    on_each(rig, &ALL, |watched| {
+        let sink = match (&broker, kind) {
+            (Some(broker), _) => Sink::Broker(broker),
+            (None, "http") => Sink::Http(Partner::start(watched)),
+            (None, _) => Sink::Copy(watched.new_database()),
+        };
+        watched.set(&format!("script\npark = true\nmax-attempts = 1\n{}", sink.settings(watched)));
+        watched.put(1..=3, "tea");
+        // A broker takes seconds to start, and what the engine does of an outage is the same for every source.
+        if broker.is_none() || watched.source == "shadow" {
+            sink.while_down(watched, || drop(watched.once().exits(1).says("try-later").never_says("secret")));
+            assert_eq!(watched.parked(), 0);
+        }
+        watched.rowcall(&["check"]).exits(0);
+        watched.once().exits(0);
+        assert_eq!(sink.state(watched), ["1 tea", "2 tea", "3 tea"]);
+
+        // Kafka's stand-in has no limit. The brokers' own tests make it refuse.
+        if kind != "kafka" {
+            watched.put([1], "jam");
+            watched.put([2], &"x".repeat(1_100_000));
+            watched.put([3, 4], "jam");
+            watched.once().exits(1).never_says("xxxx");
+            assert_eq!(watched.parked(), 1);
+            assert_eq!(sink.state(watched), ["1 jam", "2 tea", "3 jam", "4 jam"]);
+        }
+    });
+}
