@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import destinations
 import drains
 import failing
 import keys
@@ -29,6 +30,9 @@ CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     sources.sources10: POSTGRES,
     sources.cursor: POSTGRES,
     sources.writes: POSTGRES,
+    destinations.brokers: POSTGRES,
+    destinations.requests: POSTGRES,
+    destinations.copy: POSTGRES,
     failing.parked: POSTGRES,
     failing.requeue: POSTGRES,
     failing.behind: ("postgres", "mysql"),
