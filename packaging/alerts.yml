@@ -24,6 +24,11 @@ groups:
         expr: rowcall_backlog_age_seconds > 900 unless rowcall_trigger_paused == 1
         annotations:
           summary: Rows of {{ $labels.trigger }} have waited for over 15 minutes.
+      - alert: RowcallLogLags
+        expr: rowcall_log_lag_bytes > 1e9
+        for: 15m
+        annotations:
+          summary: "{{ $labels.trigger }} is far behind its server's log, which may fill a disk or be purged."
       - alert: RowcallRowsParked
         expr: rowcall_parked_rows > 0
         annotations:

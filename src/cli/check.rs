@@ -120,17 +120,20 @@ async fn check_trigger(
     if !trigger.enabled {
         return vec![Line { subject, finding: Finding::note("disabled, and so not tried") }];
     }
-    let (mut findings, mut form) = (Vec::new(), None);
+    let (mut findings, mut forms) = (Vec::new(), Vec::new());
     if reachable {
         let source = source::of(trigger, config, databases, ledger);
         findings.extend(diagnose(&*source).await.unwrap_or_else(|error| vec![error.into()]));
         findings.extend(source.check().await.unwrap_or_else(|error| vec![error.into()]));
         findings.extend(source.context().check_notifier().await.unwrap_or_else(|error| Some(error.into())));
         // What keeps the source from being read is among its own findings.
-        if let Ok(layout) = source::layout(&*source).await {
+        for layout in source::layouts(&*source).await.unwrap_or_default() {
             let database = &source.context().database;
             match Form::new(trigger, database, &layout).await {
-                Ok(found) => findings.extend(form.insert(found).check(database).await),
+                Ok(form) => {
+                    findings.extend(form.check(database).await);
+                    forms.push(form);
+                }
                 Err(error) => findings.push(error.into()),
             }
         }
@@ -138,8 +141,10 @@ async fn check_trigger(
         findings
             .push(Finding::new(Severity::Error, format!("not tried, as the connection {} failed", trigger.connection)));
     }
-    let tried = destination::of(trigger, config, copies).check(form.as_ref()).await;
-    findings.splice(..0, tried.unwrap_or_else(|error| vec![error.into()]));
+    let destination = destination::of(trigger, config, copies);
+    for form in forms.iter().rev().map(Some).chain(forms.is_empty().then_some(None)) {
+        findings.splice(..0, destination.check(form).await.unwrap_or_else(|error| vec![error.into()]));
+    }
     let mut told = HashSet::new();
     findings.retain(|finding| told.insert(finding.message.clone()));
     about(subject, Ok(findings), "ready")

@@ -4,7 +4,7 @@ use super::{Done, output, usage};
 use crate::config::{Config, SourceSettings, Start};
 use crate::engine::{self, Process, Runner, Stay};
 
-/// Show or move the position of a cursor or a ring
+/// Show or move the position of a cursor, a ring or a log
 #[derive(clap::Args)]
 pub struct Args {
     /// The trigger's name, as `list-triggers` shows it
@@ -19,7 +19,7 @@ pub struct Args {
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let trigger = super::trigger(config, &args.trigger)?;
-    if !matches!(trigger.source, SourceSettings::Cursor(_) | SourceSettings::Ring(_)) {
+    if !matches!(trigger.source, SourceSettings::Cursor(_) | SourceSettings::Ring(_) | SourceSettings::Log(_)) {
         return Err(usage(format!("{} has no position, as its source is {}", trigger.name, trigger.source.name())));
     }
     if let Some(value) = &args.set {

@@ -75,7 +75,11 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
         return output::json(&firings.iter().map(as_json).collect::<Vec<_>>());
     }
     if firings.is_empty() {
-        let key = if args.key.is_some() { " A key is its values alone, as in 4711 or 7,EU." } else { "" };
+        let key = if args.key.is_some() {
+            " A key is its values alone, as in 4711 or 7,EU, or public.orders,7 if the trigger has several tables."
+        } else {
+            ""
+        };
         let failed = if args.outcome.contains(&vec![Outcome::Failed]) {
             " `--outcome error` finds every kind of failure."
         } else {

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use super::{Done, output};
-use crate::config::{Config, SourceSettings};
+use crate::config::Config;
 use crate::db::Database;
 use crate::destination::TableCopy;
 use crate::destination::payload::Form;
 use crate::engine::{self, Process, Runner, Stay};
-use crate::model::{Result, Severity};
+use crate::model::{Error, Result, Severity};
 use crate::operate::ShownGap;
 use crate::source::{self, Context, Plan, Source, diagnosis};
 
@@ -43,17 +43,23 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
         copy.install(statements).await?;
         plan.notes.push(format!("the copy has none of the values from before now; {}.", trigger.how_to_resend()));
     }
-    let diagnosed = if plan.is_empty() { None } else { Some(diagnosis::install(&*source, &mut plan).await?) };
-    // A ring's writers start now, and so must its reader.
-    if matches!(trigger.source, SourceSettings::Ring(_)) {
-        engine::reposition(&runner, trigger, None).await?;
+    let is_log = trigger.log().is_some();
+    let mut diagnosed =
+        if plan.is_empty() && !is_log { None } else { Some(diagnosis::install(&*source, &mut plan).await?) };
+    if engine::place_installed(&runner, &*source).await? && is_log {
+        diagnosed = Some(diagnosis::keep(&*source, None).await.map(|(diagnosis, _)| diagnosis));
+        plan.notes.push(format!(
+            "the log is read from {} on.",
+            source.position().await?.filter(|at| !at.is_empty()).unwrap_or("its start".into())
+        ));
     }
     let done = format!("Installed what {} needs.", trigger.name);
-    report(
-        &plan,
-        &done,
-        &if copy.is_some() { done.clone() } else { format!("{} needs nothing in the database.", trigger.name) },
-    )?;
+    let nothing = if copy.is_some() || is_log {
+        done.clone()
+    } else {
+        format!("{} needs nothing in the database.", trigger.name)
+    };
+    report(&plan, &done, &nothing)?;
     match diagnosed {
         Some(Ok(diagnosis)) => {
             let problems =
@@ -74,7 +80,18 @@ async fn plan_copy(config: &Arc<Config>, source: &dyn Source) -> Result<Option<(
     let Context { trigger, database, .. } = source.context();
     let Some(settings) = trigger.destination.copy() else { return Ok(None) };
     let copy = TableCopy::new(trigger, settings, &Database::all(config));
-    let statements = copy.plan(&Form::new(trigger, database, &source::layout(source).await?).await?).await?;
+    let (mut statements, mut names) = (Vec::new(), Vec::new());
+    for layout in source::layouts(source).await? {
+        let form = Form::new(trigger, database, &layout).await?;
+        let name = copy.name_of(&form).plain().to_lowercase();
+        if names.contains(&name) {
+            return Err(Error::setup(format!(
+                "two of the tables would share the copy {name}; give one a trigger of its own, with `copy.table`"
+            )));
+        }
+        names.push(name);
+        statements.extend(copy.plan(&form).await?);
+    }
     Ok((!statements.is_empty()).then_some((copy, statements)))
 }
 

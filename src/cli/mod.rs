@@ -21,6 +21,7 @@ mod requeue;
 mod run;
 mod status;
 mod uninstall;
+mod verify;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -71,6 +72,7 @@ enum Command {
     Install(install::Args),
     Uninstall(uninstall::Args),
     Backfill(backfill::Args),
+    Verify(verify::Args),
     Status(status::Args),
     History(history::Args),
     /// Keep a trigger from firing, for all runners and across restarts
@@ -134,6 +136,7 @@ async fn dispatch(path: &Path, command: Command) -> Done {
         Command::Cursor(args) => cursor::execute(&load(path)?, &args).await,
         Command::Init(args) => init::execute(path, &args).await,
         Command::Backfill(args) => backfill::execute(&load(path)?, &args).await,
+        Command::Verify(args) => verify::execute(&load(path)?, &args).await,
         Command::Status(args) => status::execute(&load(path)?, &args).await,
         Command::History(args) => history::execute(&load(path)?, &args).await,
         Command::Pause(args) => pause::execute(&*load(path)?, &args, true).await,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::{Done, output};
 use crate::config::{Config, Trigger};
 use crate::destination::payload::{Contents, Form, Payload, schema};
-use crate::model::{ChangeIds, Past, Places, Result};
+use crate::model::{ChangeIds, Error, Past, Places, Result};
 use crate::source::{self, Want};
 
 /// Print the next payload; change nothing
@@ -14,13 +14,27 @@ pub struct Args {
     /// Print an XSD or a JSON Schema of the payload instead
     #[arg(long)]
     schema: bool,
+    /// Whose schema, if the trigger has several
+    #[arg(long, requires = "schema")]
+    table: Option<String>,
 }
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let trigger = super::trigger(config, &args.trigger)?;
     if args.schema {
         let (source, _) = super::open_to_read(config, trigger);
-        let form = Form::new(trigger, &source.context().database, &source.open().await?.keyed_layout()).await?;
+        let mut layouts =
+            Vec::from_iter(source::layouts(&*source).await?.into_iter().map(|layout| (layout.member.clone(), layout)));
+        let (_, layout) = match &args.table {
+            Some(wanted) => source::choose(layouts, wanted)?,
+            None if layouts.len() > 1 => {
+                return Err(super::usage(
+                    "each of the trigger's tables has a schema of its own; choose one with --table",
+                ));
+            }
+            None => layouts.swap_remove(0),
+        };
+        let form = Form::new(trigger, &source.context().database, &layout).await?;
         if trigger.shaping.template.is_some() {
             output::tell("The template decides the payload. This describes the changes that it is given.");
         }
@@ -37,7 +51,8 @@ pub async fn next_payload(config: &Arc<Config>, trigger: &Arc<Trigger>) -> Resul
         has_set_aside: ledger.trigger_state(&trigger.name).await?.0.has_set_aside,
         ..Want::default()
     };
-    let spool = source::fill(&*source, &mut *source.open().await?, None, want).await?.spool;
+    let spool = source::peek(&*source, want).await?;
+    let spool = spool.ok_or_else(|| Error::setup("a runner is reading the log, which takes one reader at a time"))?;
     if spool.is_empty() {
         output::tell("No rows are waiting.");
     }

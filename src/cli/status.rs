@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use bytesize::ByteSize;
 use clap::builder::styling::AnsiColor;
 use futures_util::StreamExt;
 use serde::Serialize;
@@ -106,7 +107,13 @@ fn print(config: &Config, overview: &Overview, entries: &[Entry]) -> Done {
     for entry in entries.iter().filter(|entry| entry.report.is_troubled() || entries.len() == 1) {
         explain(entry, now)?;
     }
-    for Report { name, warnings, gaps, .. } in entries.iter().map(|entry| &entry.report) {
+    for report @ Report { name, warnings, gaps, .. } in entries.iter().map(|entry| &entry.report) {
+        if let (Some(lag), Some(retained)) = (report.lag_bytes.map(ByteSize), report.retained_bytes.map(ByteSize)) {
+            output::print(format!("\n{name}: {lag} behind the end of the log, of which the server keeps {retained}."))?;
+        }
+        if let Some(rows) = report.backfilled_rows {
+            output::print(format!("\n{name}: a backfill is under way, and has passed {rows} rows."))?;
+        }
         for warning in warnings {
             output::print(format!("\n{name}: warning: {}.", output::flat(warning)))?;
         }

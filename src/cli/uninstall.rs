@@ -3,6 +3,8 @@ use std::sync::Arc;
 use super::{Done, install};
 use crate::config::{Config, SourceSettings};
 use crate::ledger::Ledger;
+use crate::model::{Error, Fault, Result};
+use crate::source::{self, Plan, Source, Want};
 
 /// Remove what `install` made for a trigger, and nothing else
 #[derive(clap::Args)]
@@ -29,7 +31,10 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     }
     if args.force {
         plan.undelivered = None;
+    } else if trigger.log().is_some() {
+        refuse_to_drop_changes(&*source).await?;
     }
+    let had_position = trigger.log().is_some() && source.position().await?.is_some();
     plan.apply(&source.context().database).await?;
     if Ledger::exists(config).await? {
         let ledger = Ledger::new(config);
@@ -38,13 +43,29 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
             ledger.forget_capture(name).await?;
         }
         // Slots and sequence numbers begin anew with the next install.
-        if matches!(trigger.source, SourceSettings::Ring(_) | SourceSettings::Shadow(_)) && !plan.is_empty() {
+        if matches!(trigger.source, SourceSettings::Ring(_) | SourceSettings::Shadow(_)) && !plan.is_empty()
+            || had_position
+        {
             ledger.forget(&trigger.name).await?;
         }
     }
+    let done = format!("Removed what was installed for {}.", trigger.name);
     install::report(
         &plan,
-        &format!("Removed what was installed for {}.", trigger.name),
-        &format!("Nothing is installed for {}.", trigger.name),
+        &done,
+        &if had_position { done.clone() } else { format!("Nothing is installed for {}.", trigger.name) },
     )
+}
+
+/// A log that can no longer be read has nothing left to lose.
+async fn refuse_to_drop_changes(source: &dyn Source) -> Result<()> {
+    let context = source.context();
+    let has_set_aside = context.ledger.trigger_state(&context.trigger.name).await?.0.has_set_aside;
+    let waits = match source::peek(source, Want { limit: Some(1), ..Want::default() }).await {
+        Ok(None) => return Err(Error::setup("a runner is reading the log; stop it, or disable the trigger, first")),
+        Ok(Some(spool)) => !spool.is_empty(),
+        Err(error) if error.fault == Fault::Setup => false,
+        Err(error) => return Err(error.advise("--force goes on without looking for undelivered changes")),
+    };
+    if waits || has_set_aside { Err(Plan::undelivered_changes()) } else { Ok(()) }
 }

@@ -53,14 +53,21 @@ pub struct CaptureSettings {
 
 impl CaptureSettings {
     pub(super) fn read(section: &mut Section, source: Option<&SourceSettings>) -> Self {
-        if source.is_some_and(|source| !source.has_database_triggers()) {
+        if source.is_some_and(|source| !source.has_database_triggers() && !matches!(source, SourceSettings::Log(_))) {
             return Self::default();
         }
-        Self {
+        let shared = Self {
             watch_columns: section.names("watch-columns"),
             on_drift: section.word("on-drift").unwrap_or_default(),
+            ..Self::default()
+        };
+        if let Some(SourceSettings::Log(_)) = source {
+            return shared;
+        }
+        Self {
             definer: section.value("install.definer"),
             replicated: section.flag("install.replicated").unwrap_or(false),
+            ..shared
         }
     }
 

@@ -19,7 +19,7 @@ impl Trigger {
             "name": self.name,
             "source": self.source.name(),
             "connection": self.connection,
-            "table": table.map(|table| table.name.to_string()),
+            "table": table.map(|table| table.name.to_string()).or_else(|| Some(Vec::from_iter(self.log()?.tables.iter().map(ToString::to_string)).join(","))),
             "status_column": self.status().map(|status| status.column.to_string()),
             "events": self.events,
             "interval": seconds(self.interval),
@@ -36,7 +36,7 @@ impl Trigger {
             "columns": table.and_then(|table| table.columns.as_deref()).map(names),
             "key_columns": table.and_then(|table| table.key_columns.as_deref()).map(names),
             "watch_columns": self.capture.watch_columns.as_deref().map(names),
-            "on_drift": self.source.has_database_triggers().then_some(self.capture.on_drift).or(copy.map(|copy| copy.on_drift)),
+            "on_drift": (self.source.has_database_triggers() || self.log().is_some()).then_some(self.capture.on_drift).or(copy.map(|copy| copy.on_drift)),
             "install_definer": self.capture.definer.as_ref().map(ToString::to_string),
             "install_replicated": self.capture.replicated.then_some(true),
             "where": table.and_then(|table| table.filter.as_ref()),
@@ -64,7 +64,7 @@ impl Trigger {
                 "url": broker.address.origin, "topic": broker.topic.shown(),
                 "exchange": Some(&broker.exchange).filter(|exchange| !exchange.is_empty()),
             })),
-            "copy": copy.map(|copy| json!({ "connection": copy.connection, "table": copy.table.to_string() })),
+            "copy": copy.map(|copy| json!({ "connection": copy.connection, "table": copy.table.as_ref().map(ToString::to_string) })),
             "each_row": self.each_row,
             "order_key": Some(names(&self.order_key)).filter(|names| !names.is_empty()),
             "max_rate": self.max_rate,
@@ -113,6 +113,9 @@ impl Trigger {
                 "head_table": ring.head.to_string(), "buffer_table": ring.buffer.to_string(), "task": ring.table.is_none(),
                 "connection": ring.connection, "start": ring.start.shown(), "on_overrun": ring.on_overrun,
             }}),
+            SourceSettings::Log(log) => {
+                json!({ "log": { "slot": log.slot, "publication": log.publication, "server_id": log.server_id } })
+            }
             SourceSettings::Status(status) => {
                 let (values, [insert, update, delete]) = (status.values, status.values.waiting);
                 json!({
@@ -130,15 +133,12 @@ impl Trigger {
     pub fn how_to_resend(&self) -> String {
         let name = &self.name;
         match self.source {
-            SourceSettings::Status(_) => format!("`rowcall backfill {name}` sends every row again"),
-            SourceSettings::Cursor(_) => format!("`rowcall cursor {name} --set beginning` sends every row again"),
             SourceSettings::Queue(_) => "every row in a queue is sent, so insert the rows that you want".into(),
             SourceSettings::Query(_) => {
                 "undo what `query.after` did, so that `query.sql` returns the rows again".into()
             }
-            SourceSettings::Shadow(_) | SourceSettings::Ring(_) => format!(
-                "a second trigger on the table, with `source = cursor`, `cursor.start = beginning` and the same script, run once while {name} is paused, sends every row again"
-            ),
+            _ if self.table_name().is_empty() => "a task has no rows, so fill its slot again".into(),
+            _ => format!("`rowcall backfill {name}` sends every row again"),
         }
     }
 

@@ -8,6 +8,7 @@ mod endpoint;
 mod files;
 mod interpolate;
 mod listing;
+mod log;
 mod problem;
 mod secret;
 mod section;
@@ -34,6 +35,7 @@ pub use destination::{
     ScriptSettings,
 };
 pub use endpoint::{ChannelBinding, Endpoint, Host, Role, Server, Tls, TlsMode};
+pub use log::LogSettings;
 pub use problem::Problems;
 pub use secret::{Password, Secret};
 pub use shaping::{Format, RelatedSettings, Syntax, TemplateSettings};

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::StatusSettings;
 use super::section::Section;
 use super::trigger::TableSettings;
+use super::{LogSettings, StatusSettings};
 use crate::model::{IdPool, Identifier, Isolation, TableName, did_you_mean};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -18,6 +18,7 @@ pub enum SourceKind {
     Query,
     Shadow,
     Ring,
+    Log,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -28,6 +29,7 @@ pub enum SourceSettings {
     Query(QuerySettings),
     Shadow(ShadowSettings),
     Ring(RingSettings),
+    Log(LogSettings),
 }
 
 impl SourceSettings {
@@ -45,6 +47,7 @@ impl SourceSettings {
             SourceKind::Query => QuerySettings::read(section).map(Self::Query),
             SourceKind::Shadow => ShadowSettings::read(trigger, section).map(Self::Shadow),
             SourceKind::Ring => RingSettings::read(section, connections).map(Self::Ring),
+            SourceKind::Log => LogSettings::read(section).map(Self::Log),
         }
     }
 
@@ -56,6 +59,7 @@ impl SourceSettings {
             Self::Query(_) => "query",
             Self::Shadow(_) => "shadow",
             Self::Ring(_) => "ring",
+            Self::Log(_) => "log",
         }
     }
 
@@ -66,6 +70,7 @@ impl SourceSettings {
             | Self::Cursor(CursorSettings { table, .. })
             | Self::Shadow(ShadowSettings { table, .. }) => Some(table),
             Self::Ring(ring) => ring.table.as_ref(),
+            Self::Log(log) => log.table.as_ref(),
             Self::Query(_) => None,
         }
     }
@@ -76,14 +81,14 @@ impl SourceSettings {
             Self::Status(_) => true,
             Self::Shadow(shadow) => shadow.managed,
             Self::Ring(ring) => ring.table.is_some() && ring.connection.is_none(),
-            Self::Queue(_) | Self::Cursor(_) | Self::Query(_) => false,
+            Self::Queue(_) | Self::Cursor(_) | Self::Query(_) | Self::Log(_) => false,
         }
     }
 
     /// Whether each row says what happened to it. If not, `events` names the one event of all.
     pub fn tells_events(&self) -> bool {
         match self {
-            Self::Status(_) | Self::Ring(_) => true,
+            Self::Status(_) | Self::Ring(_) | Self::Log(_) => true,
             Self::Queue(queue) => queue.event_column.is_some(),
             Self::Shadow(shadow) => shadow.event_column.is_some(),
             Self::Cursor(_) | Self::Query(_) => false,

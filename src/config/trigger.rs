@@ -6,7 +6,8 @@ use super::section::{Section, Uses};
 use super::shaping::Shaping;
 use super::sources::{self, SourceKind};
 use super::{
-    CaptureSettings, ClaimMode, Config, DestinationSettings, Endpoint, LogLevel, SourceSettings, StatusSettings,
+    CaptureSettings, ClaimMode, Config, DestinationSettings, Endpoint, LogLevel, LogSettings, SourceSettings,
+    StatusSettings,
 };
 use crate::model::{Event, Identifier, TableName};
 
@@ -19,9 +20,10 @@ pub const KEYS: &Uses = &[
     ("a source other than `status`", &["park"]),
     ("a trigger that parks rows, by `status.failed` or `park = true`", &["max-attempts"]),
     ("a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &[
-        "watch-columns", "install.definer", "install.replicated",
+        "install.definer", "install.replicated",
     ]),
-    ("a `copy`, or a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &["on-drift"]),
+    ("the `log`, or a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &["watch-columns"]),
+    ("a `copy`, the `log`, or a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &["on-drift"]),
     ("a payload, which a `copy` has not", &["template"]),
     ("a payload that no `template` writes", &["format", "inline-limit"]),
     ("`format = field`", &["xml.root"]),
@@ -48,6 +50,7 @@ pub const KEYS: &Uses = &[
     ("`source = shadow`", &["shadow.table", "shadow.managed", "shadow.sequence-column", "shadow.event-column", "shadow.table-column", "shadow.old-prefix"]),
     ("`source = shadow` with `shadow.managed = true`", &["shadow.when"]),
     ("`source = shadow` with `shadow.managed = false`", &["shadow.polled-column"]),
+    ("`source = log`", &["log.slot", "log.publication", "log.server-id"]),
     ("`source = ring`", &["ring.head-table", "ring.buffer-table", "ring.connection", "ring.task", "ring.start", "ring.on-overrun", "ring.size"]),
 ];
 
@@ -236,7 +239,9 @@ impl Trigger {
                 "these rows go to several scripts at once only by `order-key`, the columns in which rows that must stay in order agree; set that, or set this to 1",
             );
         }
-        if self.events.len() > 1 && !self.source.tells_events() {
+        if self.events.contains(&Event::Truncate) && self.log().is_none() {
+            section.reject("events", "only `source = log` can send a `truncate`; leave it out");
+        } else if self.events.len() > 1 && !self.source.tells_events() {
             section.reject(
                 "events",
                 "nothing in these rows tells their event, so this names the one event of all; give one",
@@ -244,6 +249,7 @@ impl Trigger {
         }
         let endpoint = config.connections.get(&self.connection).map(|connection| &connection.endpoint);
         self.capture.check(section, &self.events, endpoint);
+        self.log().into_iter().for_each(|log| log.check(section, self, endpoint));
         if let SourceSettings::Query(query) = &self.source {
             if self.park && !query.independent {
                 section.reject("park", "`query.after` would run past a parked row; set `query.independent = true` if rows may pass each other");
@@ -265,15 +271,19 @@ impl Trigger {
 
     fn check_destination(&self, section: &Section, config: &Config) {
         match &self.destination {
-            DestinationSettings::Http(http) if http.url.varies() && !self.each_row => {
+            DestinationSettings::Http(http)
+                if !self.each_row
+                    && (http.url.varies()
+                        || self.has_several_tables() && http.url.0.contains(&super::Piece::Table)) =>
+            {
                 section.reject(
                     "http.url",
-                    "a URL with a row's value or event takes one row a request; add `each-row = true`",
+                    "a URL with a row's value, event or table takes one row a request; add `each-row = true`",
                 );
             }
             DestinationSettings::Copy(copy) => {
                 let endpoint = |name| config.connections.get(name).map(|connection| &connection.endpoint);
-                let is_own_table = self.table().is_some_and(|table| table.name == copy.table);
+                let is_own_table = self.table().is_some_and(|table| Some(&table.name) == copy.table.as_ref());
                 if matches!(endpoint(&copy.connection), Some(Endpoint::Bridged(_))) {
                     section
                         .reject("copy.connection", "a copy goes to SQLite, PostgreSQL or MySQL, without ODBC or JDBC");
@@ -295,13 +305,31 @@ impl Trigger {
         if let SourceSettings::Status(status) = &self.source { Some(status) } else { None }
     }
 
+    pub fn log(&self) -> Option<&LogSettings> {
+        if let SourceSettings::Log(log) = &self.source { Some(log) } else { None }
+    }
+
+    pub fn has_several_tables(&self) -> bool {
+        self.log().is_some_and(|log| log.table.is_none())
+    }
+
+    /// Whether its holder sends a table's rows when `backfill` asks.
+    pub fn takes_backfill_requests(&self) -> bool {
+        self.log().is_some()
+            || self.table().is_some() && !matches!(self.source, SourceSettings::Status(_) | SourceSettings::Queue(_))
+    }
+
+    /// None if it has no table, or several.
     pub fn table(&self) -> Option<&TableSettings> {
         self.source.table()
     }
 
     /// The table's name as a receiver is told it. Empty for a query.
     pub fn table_name(&self) -> String {
-        self.table().map(|table| table.name.plain()).unwrap_or_default()
+        self.table()
+            .map(|table| table.name.plain())
+            .or_else(|| self.log().map(LogSettings::table_list))
+            .unwrap_or_default()
     }
 
     /// Whether each payload is one change.

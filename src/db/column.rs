@@ -114,12 +114,21 @@ impl Column {
         Self { read: NULL.into(), ..Self::new(dialect, "", name, "", Kind::Text) }
     }
 
+    /// As one that the table no longer has.
+    pub fn gone(self) -> Self {
+        Self { read: NULL.into(), ..self }
+    }
+
     pub fn is_null(&self) -> bool {
         self.read == NULL
     }
 
     pub fn is_generated(&self) -> bool {
         matches!(self.automatic, Automatic::Stored | Automatic::Virtual)
+    }
+
+    pub fn with_type(&self) -> String {
+        format!("{} {}", self.name, self.declared)
     }
 
     /// What it can hold as a status column. Oracle's plain NUMBER is no integer, but holds any.

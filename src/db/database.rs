@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::described::Described;
 use super::gather::{self, Gathered};
+use super::log::{Reading, Stream};
 use super::pool::{Connect, Pool};
 use super::{Driver, Hosts, Origin, Session, SignIn, bridge, mysql, postgres, sqlite};
 use crate::config::{Config, Connection, Endpoint};
@@ -152,6 +153,18 @@ impl Database {
             session.dialect().origin(&mut session, Origin { endpoint, names: vec![name], ..Origin::default() });
         let origin = origin.await.doing(|| "asking which database this is".into())?;
         Ok(self.known.origin.lock().expect("no panic under the lock").insert(origin).clone())
+    }
+
+    /// Reads on a connection of its own. `Fault::Busy` says that another reader is at it.
+    pub async fn read_log(self: &Arc<Self>, reading: Reading) -> Result<Box<dyn Stream>> {
+        // A password that is refused has been met here already, and is not tried again.
+        drop(self.session().await?);
+        let (hosts, limits) = (&self.access.hosts, self.limits);
+        Ok(match &self.settings.endpoint {
+            Endpoint::Postgres(server) => Box::new(postgres::Slot::open(self, server, hosts, limits, reading).await?),
+            Endpoint::Mysql(server) => Box::new(mysql::Dump::open(self, server, hosts, limits, reading).await?),
+            _ => unreachable!("the configuration allows no other database"),
+        })
     }
 
     /// Listens on a connection of its own. Only PostgreSQL can.

@@ -5,6 +5,7 @@ use async_trait::async_trait;
 use super::ddl::Ddl;
 use super::keys::one_of;
 use super::lexer::Lexis;
+use super::log::Log;
 use super::mirror::Mirror;
 use super::sample::Sample;
 use super::{Change, Column, Copies, Origin, Rows, Select, Session, Sql, Table, sql};
@@ -75,6 +76,11 @@ pub trait Dialect: Debug + Send + Sync {
 
     /// For a database that can hold a copy.
     fn mirror(&self) -> Option<&'static dyn Mirror> {
+        None
+    }
+
+    /// For a database whose log of changes can be read.
+    fn log(&self) -> Option<&'static dyn Log> {
         None
     }
 
@@ -253,6 +259,11 @@ pub trait Dialect: Debug + Send + Sync {
     /// A query for the foreign keys of `table` that refer to `parent`, in order: one row a column, with
     /// something that names its key, its own name, and its name in `parent`.
     fn foreign_keys(&self, _table: &Table, _parent: &Table) -> Option<Sql> {
+        None
+    }
+
+    /// A query for the schema and the name of each table that a foreign key of `table` refers to.
+    fn parents(&self, _table: &Table) -> Option<Sql> {
         None
     }
 

@@ -18,6 +18,7 @@ mod hosts;
 mod jdbc_type;
 mod keys;
 pub mod lexer;
+pub mod log;
 pub mod mirror;
 pub mod mysql;
 mod origin;

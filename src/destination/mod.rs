@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use copy::TableCopy;
+pub use copy::{Print, TableCopy, Twin};
 pub use search::{Search, Tactics};
 
 use crate::config::{Config, DestinationSettings, Trigger};
@@ -100,7 +100,7 @@ impl Parcel<'_> {
 
     /// Also confirms the lease.
     async fn payload(&self) -> Result<Payload> {
-        self.payload_within(self.contents.form.trigger.max_bytes).await
+        self.payload_within(self.contents.trigger().max_bytes).await
     }
 
     async fn payload_within(&self, max_bytes: Option<u64>) -> Result<Payload> {
@@ -108,15 +108,30 @@ impl Parcel<'_> {
         self.confirm_lease().await.map(|()| payload)
     }
 
+    /// That of all its changes. None if they may be from several tables.
+    fn form(&self) -> Option<&Form> {
+        let (trigger, mut table) = (self.contents.trigger(), 0);
+        if trigger.has_several_tables() && trigger.each_row {
+            self.contents
+                .spool
+                .replay(self.places, |_, change| {
+                    table = change.table;
+                    Ok(false)
+                })
+                .ok()?;
+        }
+        (!trigger.has_several_tables() || trigger.each_row).then(|| &self.contents.forms[table])
+    }
+
     /// What a receiver is told beside a payload, by names such as `row_count`.
     fn facts(&self, size: Size) -> [(&'static str, Value); 10] {
-        let Form { trigger, layout, .. } = &self.contents.form;
+        let (trigger, form) = (self.contents.trigger(), self.form());
         [
             ("trigger", json!(trigger.name)),
-            ("table", json!(trigger.table_name())),
+            ("table", json!(form.map_or_else(|| trigger.table_name(), Form::table_name))),
             ("firing_id", json!(self.firing)),
             ("execution_ids", json!(self.lease.triple.to_string())),
-            ("columns", layout.names().collect()),
+            ("columns", form.iter().flat_map(|form| form.layout.names()).collect()),
             ("row_count", json!(size.rows)),
             ("payload_bytes", json!(size.bytes)),
             ("format", json!(trigger.shaping.format_name())),
@@ -127,7 +142,7 @@ impl Parcel<'_> {
 
     /// What `work` gives, unless the firing is ended or `timeout` passes first.
     async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, Answer> {
-        let timeout = self.contents.form.trigger.timeout;
+        let timeout = self.contents.trigger().timeout;
         tokio::select! {
             done = work => Ok(done),
             () = self.abort.cancelled() => Err(Answer::new(Outcome::Interrupted, "stopped by rowcall")),

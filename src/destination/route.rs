@@ -32,7 +32,7 @@ impl<'a> Route<'a> {
                 Piece::Text(text) => Part::Text(text.expose().into()),
                 Piece::Event => Part::Event,
                 Piece::Table => Part::Text(
-                    segment(&form.trigger.table_name(), escape)
+                    segment(&form.table_name(), escape)
                         .map_err(|why| Error::setup(format!("`{setting}` holds the table's name, which {why}")))?,
                 ),
                 Piece::Column(name) => {

@@ -1,6 +1,6 @@
 //! One batch under its lease: taking it, and recording what became of it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::Instant;
@@ -14,9 +14,11 @@ use super::{log, past};
 use crate::failpoint;
 use crate::ledger::{Advance, Backoff, Due, Lease, Record, Refusal, Slots, TriggerState, millis};
 use crate::model::{
-    Error, Fault, Item, Items, Past, Places, Portion, Receipts, Remaining, Result, SetAside, Settlement, Settling,
-    Stop, Unfit, Verdict, Wait,
+    Error, Fault, Identity, Item, Items, Past, Places, Portion, Receipts, Remaining, Result, SetAside, Settlement,
+    Settling, Stop, Unfit, Verdict, Wait,
 };
+use crate::source::backfill::Chunk;
+use crate::source::kept::{self, Kept};
 use crate::source::subject::Subject;
 use crate::source::{self, Filled, Reader, State, Want};
 use crate::spool::Spool;
@@ -34,6 +36,8 @@ pub enum Ask<'a> {
     /// Those behind a batch that is being sent, and behind the one before it that is being settled.
     Ahead(&'a Batch<'a>, &'a Items),
     Due(Due),
+    /// The next chunk of a backfill.
+    Backfill,
 }
 
 pub struct Batch<'a> {
@@ -71,10 +75,28 @@ pub struct Report {
     pub backoff: Option<Backoff>,
 }
 
+/// A batch of retries has changes that the ledger keeps, or others, as the first that is due.
+async fn open<'a>(watch: &'a Watch, ask: Ask<'_>) -> Result<Box<dyn Reader + 'a>> {
+    let (source, own) = (&*watch.source, watch.source.open().await?);
+    let rules = own.rules();
+    Ok(match ask {
+        Ask::Backfill => Box::new(Chunk::new(source, own)),
+        Ask::Due(due) if rules.identity == Identity::Sequence => {
+            let first = watch.ledger().due(watch.name(), due, 1).await?.pop();
+            if rules.keeps_rows || first.is_some_and(|first| kept::is_kept(&first.item, rules.identity)) {
+                Box::new(Kept::new(source, own))
+            } else {
+                own
+            }
+        }
+        _ => own,
+    })
+}
+
 impl<'a> Batch<'a> {
     pub async fn take(watch: &'a Watch, ask: Ask<'_>) -> Result<Result<Self, Refusal>> {
         let (trigger, began) = (&watch.trigger, Instant::now());
-        let reader = watch.source.open().await?;
+        let reader = open(watch, ask).await?;
         let state = State::new(trigger, watch.database(), reader.terms(), reader.rules().identity).await?;
         let slots =
             if let Ask::Ahead(before, _) = ask { Slots::After(&before.lease) } else { Slots::Among(trigger.slots()) };
@@ -119,12 +141,15 @@ impl<'a> Batch<'a> {
         want = Want { limit, has_set_aside: self.standing.has_set_aside, ..Want::default() };
         match ask {
             Ask::Fresh { resume } => want.resume = resume,
+            Ask::Backfill => {}
             Ask::Ahead(sent, settled) => {
                 in_flight = [settled, &sent.spool.items];
                 (want.resume, want.in_flight) = (true, &in_flight);
             }
             Ask::Due(due) => {
-                let due = watch.ledger().due(watch.name(), due, limit.unwrap_or(usize::MAX).min(Items::PART)).await?;
+                let mut due =
+                    watch.ledger().due(watch.name(), due, limit.unwrap_or(usize::MAX).min(Items::PART)).await?;
+                due.retain(|record| kept::is_kept(&record.item, rules.identity) == rules.keeps_rows);
                 only = due.iter().map(|record| record.item.clone()).collect();
                 (want.only, want.limit, self.due) = (Some(&only[..]), None, Some(due));
                 if only.is_empty() {
@@ -198,7 +223,12 @@ impl<'a> Batch<'a> {
 
     /// For at-most-once: from here on the destination may have had them, whatever happens to this runner.
     pub async fn record_as_parked(&mut self) -> Result<bool> {
-        let parked = Settlement::of(Verdict::Park, self.spool.items.clone(), self.spool.len());
+        let mut items = self.spool.items.clone();
+        if self.reader.rules().keeps_rows {
+            items = Items::default();
+            items.extend_part(kept::items(&self.spool, &Places::all(self.spool.len()))?);
+        }
+        let parked = Settlement::of(Verdict::Park, items, self.spool.len());
         let record =
             Record { advance: self.reader.advance(), subject: self.record.subject.clone(), ..Record::default() };
         self.lease.record(&parked, &record).await.map(|()| record.advance.is_some())
@@ -262,6 +292,13 @@ impl<'a> Batch<'a> {
             ending.is_crowded = counts.get(watch.name()).is_some_and(|counts| counts.queued >= CROWD);
         }
         let mut decision = self.policy().decide(labels, ending);
+        if self.reader.rules().keeps_rows {
+            let places: HashMap<u128, usize> =
+                labels.iter().zip(0..).map(|(label, place)| (label.item.version, place)).collect();
+            let places = decision.set_aside.iter().map(|record| places[&record.item.version]).collect();
+            let items = kept::items(&self.spool, &places)?;
+            decision.set_aside.iter_mut().zip(items).for_each(|(record, item)| record.item = item);
+        }
         // A row that could not be claimed is not parked by settling.
         for label in labels.iter().filter(|label| matches!(label.unfit, Some(Unfit::Unclaimable(_)))) {
             if let Some(record) =
@@ -307,6 +344,7 @@ impl<'a> Batch<'a> {
         match (self.reader.advance(), decision.first_left.filter(|_| !failpoint::broken("position"))) {
             (None, _) | (_, Some(0)) => Ok(None),
             (whole, None) => Ok(whole),
+            (_, Some(left)) if let Some(advance) = self.reader.advance_over(left) => Ok(Some(advance)),
             // If the database has gone meanwhile, those that were delivered come again.
             (_, Some(left)) => {
                 Ok(source::advance_over(&*self.watch.source, &self.spool.labels()?[..left]).await.unwrap_or(None))

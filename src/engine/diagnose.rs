@@ -109,7 +109,10 @@ fn period(runner: &Runner) -> Duration {
 
 async fn repair(watch: &Watch) -> Result<Diagnosis> {
     let mut plan = watch.source.install().await?;
-    let repaired = diagnosis::install(&*watch.source, &mut plan).await??;
+    let mut repaired = diagnosis::install(&*watch.source, &mut plan).await??;
+    if super::place_installed(&watch.runner, &*watch.source).await? {
+        repaired = diagnosis::keep(&*watch.source, None).await?.0;
+    }
     tracing::warn!(trigger = watch.name(), "ran `install`, as `on-drift = repair` asks");
     watch.call.notify_one();
     Ok(repaired)

@@ -35,7 +35,7 @@ use tokio_util::sync::CancellationToken;
 pub use adopt::adopt;
 pub use daemon::run;
 pub use once::{poll_once, run_once};
-pub use position::reposition;
+pub use position::{alone, place_installed, reposition};
 pub use tally::Tallies;
 
 use crate::config::Config;

@@ -57,6 +57,7 @@ pub async fn poll_once(runner: &Arc<Runner>, trigger: &Arc<Trigger>) -> Result<b
 async fn drain_all(watch: &Arc<Watch>) -> Result<bool> {
     let (runner, is_own) = (&watch.runner, |row: &LeaseRow| row.trigger_name == watch.name());
     outwait(runner, is_own, usize::MAX).await?;
+    watch.source.stop_at_present();
     watch.ledger().hurry(watch.name(), false).await?;
     watch.clone().run(Instant::now(), Instant::now()).await?;
     if !outwait(runner, |row| is_own(row) && row.handed_over, LAST_LOOKS).await? {

@@ -1,4 +1,4 @@
-//! Sets a cursor's or a ring's position, under a lease like any batch.
+//! Moves a source's position, under a lease like any batch.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,36 +7,68 @@ use super::Runner;
 use super::once::outwait;
 use super::settle::record_alone;
 use crate::config::{Start, Trigger};
-use crate::ledger::Record;
+use crate::ledger::{Advance, Record};
 use crate::model::Result;
 use crate::source::subject::Subject;
 use crate::source::{self, Source};
 
 /// Moves to `start`, or with none takes the first position if there is none yet.
 pub async fn reposition(runner: &Runner, trigger: &Arc<Trigger>, start: Option<&Start>) -> Result<()> {
-    let source = source::of(trigger, &runner.config, &runner.databases, runner.ledger());
-    let mut told = false;
-    while !try_placing(runner, &*source, start).await? {
-        if !std::mem::replace(&mut told, true) {
-            tracing::info!(trigger = trigger.name, "waiting for the firing under way to end");
-        }
-        outwait(runner, |row| row.trigger_name == trigger.name, usize::MAX).await?;
-        tokio::time::sleep(Duration::from_millis(20)).await;
+    let source = &*source::of(trigger, &runner.config, &runner.databases, runner.ledger());
+    when_free(runner, source, || try_placing(runner, source, start)).await
+}
+
+/// Gives a source the position that goes with what `install` has just made. False if it needs none.
+pub async fn place_installed(runner: &Runner, source: &dyn Source) -> Result<bool> {
+    let is_needed = source.installed_position().await?.is_some();
+    if is_needed {
+        alone(runner, source, || source.installed_position()).await?;
     }
-    runner.ledger().call(&trigger.name).await
+    Ok(is_needed)
+}
+
+/// Does `work` while no batch of the trigger is taken, and records the advance that it gives.
+pub async fn alone<F: Future<Output = Result<Option<Advance>>>>(
+    runner: &Runner,
+    source: &dyn Source,
+    work: impl Fn() -> F,
+) -> Result<()> {
+    when_free(runner, source, || try_alone(runner, source, true, work())).await
 }
 
 /// False if another runner holds the trigger.
 pub async fn try_placing(runner: &Runner, source: &dyn Source, start: Option<&Start>) -> Result<bool> {
-    if source.first_position(start).await?.is_none() {
-        return Ok(true);
-    }
-    let place = async {
+    // Asked again under the lease, as another runner may have been first.
+    Ok(source.first_position(start).await?.is_none()
+        || try_alone(runner, source, start.is_none(), source.first_position(start)).await?)
+}
+
+async fn try_alone(
+    runner: &Runner,
+    source: &dyn Source,
+    keeps_position: bool,
+    work: impl Future<Output = Result<Option<Advance>>>,
+) -> Result<bool> {
+    let record = async {
         let subject = Subject::of(source, &*source.open().await?).await?;
-        subject.verify(source, start.is_none()).await?;
-        // Asked again, as another runner may have been first.
-        let advance = source.first_position(start).await?;
-        Ok(Record { advance, subject: Some(subject.row(&source.context().trigger)), ..Record::default() })
+        subject.verify(source, keeps_position).await?;
+        Ok(Record { advance: work.await?, subject: Some(subject.row(&source.context().trigger)), ..Record::default() })
     };
-    record_alone(runner, source, place).await
+    record_alone(runner, source, record).await
+}
+
+async fn when_free<F: Future<Output = Result<bool>>>(
+    runner: &Runner,
+    source: &dyn Source,
+    attempt: impl Fn() -> F,
+) -> Result<()> {
+    let (name, mut told) = (&source.context().trigger.name, false);
+    while !attempt().await? {
+        if !std::mem::replace(&mut told, true) {
+            tracing::info!(trigger = name, "waiting for the firing under way to end");
+        }
+        outwait(runner, |row| row.trigger_name == *name, 1).await?;
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(1..20))).await;
+    }
+    runner.ledger().call(name).await
 }

@@ -1,4 +1,4 @@
-//! One turn of a trigger: the changes that are set aside and due, then the fresh ones.
+//! One turn of a trigger: the changes that are set aside and due, then the fresh ones, then a chunk of a backfill.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -65,17 +65,43 @@ async fn try_turn(watch: &Watch, resume: bool) -> Result<Next> {
         Box::pin(survey::survey(watch)).await?;
     }
     let may_have_fresh = resume || watch.source.poll().await?;
-    if !may_have_fresh && !watch.has_set_aside.load(Relaxed) {
+    let has_backfill = watch.trigger.takes_backfill_requests()
+        && watch.may_have_backfill.load(Relaxed)
+        && Box::pin(has_backfill(watch)).await?;
+    if !may_have_fresh && !watch.has_set_aside.load(Relaxed) && !has_backfill {
         tracing::trace!(trigger = watch.name(), "polled, and nothing waits");
         return Ok(Next::Idle);
     }
     // Boxed, so that an idle poll does not pay for the room that the rest needs.
     let (standing, now) = Box::pin(watch.ledger().trigger_state(watch.name())).await?;
     watch.has_set_aside.store(standing.has_set_aside, Relaxed);
-    if !may_have_fresh && !standing.has_set_aside {
+    if !may_have_fresh && !standing.has_set_aside && !has_backfill {
         return Ok(Next::Idle);
     }
     Box::pin(work(watch, standing, now, may_have_fresh, resume)).await
+}
+
+async fn has_backfill(watch: &Watch) -> Result<bool> {
+    // Cleared first, so that a call meanwhile is not lost.
+    watch.may_have_backfill.store(false, Relaxed);
+    let requests = watch.ledger().backfills(watch.name()).await;
+    watch.may_have_backfill.fetch_or(!requests.as_ref().is_ok_and(Vec::is_empty), Relaxed);
+    Ok(!requests?.is_empty())
+}
+
+/// Only once the fresh changes are through, so that they never wait behind more than one chunk.
+async fn backfill(watch: &Watch) -> Result<Next> {
+    let batch = match Batch::take(watch, Ask::Backfill).await? {
+        Ok(batch) => batch,
+        Err(refusal) => return Ok(Next::Refused(refusal)),
+    };
+    watch.memory().fresh_batches += usize::from(!batch.spool.is_empty());
+    Ok(match after(watch, &drain::single(batch).await?) {
+        Next::Now { .. } => Next::Now { resume: false },
+        // It was put off for changes that have come meanwhile.
+        Next::Idle if watch.source.poll().await? && !watch.has_set_aside.load(Relaxed) => Next::Now { resume: false },
+        next => next,
+    })
 }
 
 async fn work(watch: &Watch, standing: TriggerState, now: i64, mut has_fresh: bool, resume: bool) -> Result<Next> {
@@ -95,10 +121,17 @@ async fn work(watch: &Watch, standing: TriggerState, now: i64, mut has_fresh: bo
             next => return Ok(next),
         }
     }
-    let next = match has_fresh {
+    let mut next = match has_fresh {
         true => drain::drain(watch, resume).await?.map_or_else(Next::Refused, |report| after(watch, &report)),
         false => Next::Idle,
     };
+    if matches!(next, Next::Idle | Next::CaughtUp)
+        && watch.trigger.takes_backfill_requests()
+        && watch.may_have_backfill.load(Relaxed)
+    {
+        let served = Box::pin(backfill(watch)).await?;
+        next = if served == Next::Idle { next } else { served };
+    }
     Ok(if has_more_due && matches!(next, Next::Idle | Next::CaughtUp) { Next::Now { resume: false } } else { next })
 }
 

@@ -32,6 +32,8 @@ pub struct Watch {
     pub call: Notify,
     /// As last read, so that an idle trigger need not ask the ledger.
     pub has_set_aside: AtomicBool,
+    /// Set by a call, and cleared when the ledger is seen to have no request.
+    pub may_have_backfill: AtomicBool,
     /// Whether a change has failed, and has not gone through in its batch after all.
     pub has_failed: AtomicBool,
     pub memory: Mutex<Memory>,
@@ -68,6 +70,7 @@ impl Watch {
         Arc::new(Self {
             runner: runner.clone(),
             trigger: source.context().trigger.clone(),
+            may_have_backfill: AtomicBool::new(true),
             source,
             destination,
             wake: Notify::new(),
@@ -106,6 +109,8 @@ impl Watch {
         let (interval, mut health) = (self.trigger.interval, Health::of_trigger(self.name()));
         let (mut due, mut phase, mut resume, mut halted) = (first, Some(phase), false, false);
         let (mut turns, mut ender, mut ended) = (JoinSet::new(), Ender::default(), Ok(()));
+        // After an error the source waits out the delay.
+        let mut is_troubled = false;
         loop {
             let free = turns.len() < self.trigger.slots().into() && !halted;
             tokio::select! {
@@ -123,6 +128,7 @@ impl Watch {
                         }
                     }
                     halted |= result.as_ref().is_err_and(|error| error.fault == Fault::Halt);
+                    is_troubled = result.is_err();
                     resume = matches!(result, Ok(Next::Now { resume: true }));
                     if result.is_ok() && !halted {
                         Box::pin(health.mended(self.ledger())).await;
@@ -137,9 +143,11 @@ impl Watch {
                 }
                 () = self.call.notified() => {
                     self.has_set_aside.store(true, Relaxed);
+                    self.may_have_backfill.store(true, Relaxed);
                     (due, halted) = (Instant::now(), false);
                 }
                 () = self.wake.notified(), if free => due = Instant::now(),
+                () = self.source.woken(), if free && !is_troubled => due = Instant::now(),
                 () = reached(due), if free => {
                     let now = Instant::now();
                     // From when it was due, so that a trigger keeps its moment.
@@ -158,6 +166,7 @@ impl Watch {
                 _ => {}
             }
         }
+        self.source.close().await;
         self.destination.close().await;
         ended
     }

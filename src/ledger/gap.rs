@@ -26,6 +26,8 @@ pub struct Gap {
 }
 
 impl Gap {
+    pub const TRUNCATED: &str = "truncated";
+
     pub fn open(trigger: &str, began_at: Option<i64>, cause: &str) -> Self {
         Self { trigger_name: trigger.into(), id: OPEN.into(), began_at, ended_at: None, cause: storable(cause) }
     }
@@ -62,9 +64,18 @@ impl Ledger {
     /// Removes the gaps that had ended by `time`, and returns how many.
     pub async fn dismiss_gaps(&self, trigger: &str, time: i64) -> Result<usize> {
         let Some(mut link) = self.link_from_format(FORMAT).await? else { return Ok(0) };
-        let ended = gaps::rowcall_gap.filter(gaps::trigger_name.eq(trigger)).filter(gaps::ended_at.le(time));
-        run!(link, |c| diesel::delete(ended).execute(c))
+        dismiss(&mut link, trigger, time, &[]).await
     }
+}
+
+/// A backfill cannot send the rows that a TRUNCATE took.
+pub(super) async fn dismiss_backfilled(link: &mut Link, trigger: &str, time: i64) -> Result<usize> {
+    dismiss(link, trigger, time, &[Gap::TRUNCATED]).await
+}
+
+async fn dismiss(link: &mut Link, trigger: &str, time: i64, kept: &[&str]) -> Result<usize> {
+    let ended = gaps::rowcall_gap.filter(gaps::trigger_name.eq(trigger)).filter(gaps::ended_at.le(time));
+    run!(link, |c| diesel::delete(ended.filter(gaps::id.ne_all(kept))).execute(c))
 }
 
 pub(super) async fn add(link: &mut Link, gap: &Gap) -> Result<()> {

@@ -20,6 +20,8 @@ pub(super) const FORMAT: usize = 3;
 /// Rows that one statement writes or looks up.
 pub(super) const AT_ONCE: usize = 1000;
 
+const STATEMENT_BYTES: usize = 2 << 20;
+
 /// How many of a trigger's changes are set aside.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SetAsideCounts {
@@ -266,7 +268,9 @@ async fn insert(link: &mut Link, trigger: &str, put: &[SetAside]) -> Result<()> 
     let new = put.iter().filter(|record| record.serial == 0).count();
     let mut serials = if new > 0 { counter::serials(link, trigger, new).await? } else { 0 }..;
     let name = Value::text(trigger);
-    for put in put.chunks(AT_ONCE) {
+    // A record may hold its row.
+    let largest = put.iter().flat_map(|record| &record.item.values).map(Value::size).max().unwrap_or(1);
+    for put in put.chunks((STATEMENT_BYTES / largest).clamp(1, AT_ONCE)) {
         let (mut rows, mut lanes) = (Vec::new(), Vec::new());
         for record in put {
             let serial = if record.serial > 0 { record.serial } else { serials.next().unwrap_or_default() };

@@ -16,11 +16,13 @@ pub struct Change {
     pub unfit: Option<Unfit>,
     /// Where the source can tell: a digest that is the same at each reading, and that no other change has.
     pub entry: Option<u128>,
+    /// The place of its layout among those of its batch.
+    pub table: usize,
 }
 
 impl Change {
     pub fn new(item: Item, values: Row) -> Self {
-        Self { item, values, old: None, partial: false, former_key: None, unfit: None, entry: None }
+        Self { item, values, old: None, partial: false, former_key: None, unfit: None, entry: None, table: 0 }
     }
 
     /// The key at `places` in `old`, if it is all there and is not the one that `item` has.
@@ -154,4 +156,6 @@ pub struct Rules {
     pub has_floor: bool,
     /// Whether a batch can be read while those before it are yet to be settled.
     pub reads_ahead: bool,
+    /// Whether a change that is set aside takes its values along, as it cannot be read again.
+    pub keeps_rows: bool,
 }

@@ -9,9 +9,12 @@ pub enum Event {
     Insert,
     Update,
     Delete,
+    /// All the rows of a table went at once. Only a log tells of it.
+    Truncate,
 }
 
 impl Event {
+    /// Those of one row.
     pub const ALL: [Self; 3] = [Self::Insert, Self::Update, Self::Delete];
 
     pub fn index(self) -> usize {
@@ -34,7 +37,7 @@ impl Event {
     }
 
     pub fn name(self) -> &'static str {
-        ["insert", "update", "delete"][self.index()]
+        ["insert", "update", "delete", "truncate"][self.index()]
     }
 }
 
@@ -44,13 +47,13 @@ impl fmt::Display for Event {
     }
 }
 
-/// Rows by event.
+/// Rows by event. A truncation counts as one delete.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counts([u64; 3]);
 
 impl Counts {
     pub fn add(&mut self, event: Event) {
-        self.0[event.index()] += 1;
+        self.0[event.min(Event::Delete).index()] += 1;
     }
 
     pub fn of(self, event: Event) -> u64 {

@@ -89,6 +89,26 @@ pub struct TableName {
 }
 
 impl TableName {
+    /// Reads names between commas.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, String> {
+        let (mut names, mut start) = (Vec::new(), 0);
+        // A comma within quotes leaves what is before it unreadable.
+        for (end, _) in text.match_indices(',') {
+            if let Ok(name) = text[start..end].parse() {
+                names.push(name);
+                start = end + 1;
+            } else if text[start..end].trim().is_empty() {
+                return Err("a name is missing; look for a stray `,`".into());
+            }
+        }
+        names.push(text[start..].parse().map_err(|error: String| error.replace("`.`", "`.` or `,`"))?);
+        Ok(names)
+    }
+
+    pub fn is_wildcard(&self) -> bool {
+        self.name == Identifier::bare("*")
+    }
+
     /// Without quotes.
     pub fn plain(&self) -> String {
         self.schema.iter().chain([&self.name]).map(|part| part.text.as_str()).collect::<Vec<_>>().join(".")
@@ -127,6 +147,14 @@ mod tests {
         assert_eq!(table.name, Identifier::exact("a.b\"c"));
         let list = Identifier::parse_list("`a,b`, [c d]", ',').unwrap();
         assert_eq!(list, [Identifier::exact("a,b"), Identifier::exact("c d")]);
+    }
+
+    #[test]
+    fn a_list_of_tables_is_split_outside_quotes() {
+        let names = TableName::parse_list(r#" shop.* ,"a,b", "*""#).unwrap();
+        let told = Vec::from_iter(names.iter().map(|name| (name.plain(), name.is_wildcard())));
+        assert_eq!(told, [("shop.*".into(), true), ("a,b".into(), false), ("*".into(), false)]);
+        assert!(TableName::parse_list("a,,b").is_err() && TableName::parse_list("a,").is_err());
     }
 
     #[test]

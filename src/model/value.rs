@@ -135,6 +135,19 @@ impl Key {
     pub fn pick(row: &[Value], places: &[usize]) -> Self {
         Self(places.iter().map(|place| row[*place].clone()).collect())
     }
+
+    /// The parts of a key of several, as it is displayed.
+    pub fn split(text: &str) -> Vec<String> {
+        let (mut parts, mut is_quoted, mut characters) = (vec![String::new()], false, text.chars().peekable());
+        while let Some(character) = characters.next() {
+            match character {
+                '"' if !is_quoted || characters.next_if_eq(&'"').is_none() => is_quoted = !is_quoted,
+                ',' if !is_quoted => parts.push(String::new()),
+                other => parts.last_mut().expect("there is a first").push(other),
+            }
+        }
+        parts
+    }
 }
 
 // By digest rather than by value, so that a NaN equals itself.
@@ -194,6 +207,12 @@ mod tests {
             assert_eq!(Value::Real(double).to_text().parse(), Ok(double));
             assert_eq!(Value::from_f32(single).to_text().parse(), Ok(single));
         }
+    }
+
+    #[test]
+    fn a_key_is_split_as_it_is_displayed() {
+        let parts = ["7", "a,\"b\"", ""];
+        assert_eq!(Key::split(&Key(parts.map(Value::text).into()).to_string()), parts);
     }
 
     #[test]

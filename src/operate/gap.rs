@@ -21,10 +21,13 @@ pub struct ShownGap {
 impl ShownGap {
     pub fn new(gap: &Gap, trigger: &Trigger) -> Self {
         let (name, resend) = (&trigger.name, trigger.how_to_resend());
-        let close = match (gap.id.as_str(), trigger.status()) {
-            ("truncated", _) => format!("remove those rows at the receiver, and run `rowcall dismiss {name}`"),
-            (_, Some(_)) => format!("{resend} and closes it; `rowcall dismiss {name}` closes it as it is"),
-            (_, None) => {
+        let close = match (gap.id.as_str(), trigger.status().is_some() || trigger.takes_backfill_requests()) {
+            _ if trigger.destination.copy().is_some() && trigger.takes_backfill_requests() => {
+                format!("`rowcall verify {name} --repair` mends the copy, and `rowcall dismiss {name}` then closes it")
+            }
+            (Gap::TRUNCATED, _) => format!("remove those rows at the receiver, and run `rowcall dismiss {name}`"),
+            (_, true) => format!("{resend} and closes it; `rowcall dismiss {name}` closes it as it is"),
+            (_, false) => {
                 format!("{resend}, though not those that were deleted; `rowcall dismiss {name}` then closes it")
             }
         };

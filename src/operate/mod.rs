@@ -5,6 +5,7 @@ mod overview;
 mod probe;
 mod requeue;
 pub mod time;
+pub mod verify;
 
 pub use gap::ShownGap;
 pub use overview::{Overview, Report, State, count};

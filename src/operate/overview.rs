@@ -10,6 +10,7 @@ use crate::config::{Config, Trigger};
 use crate::db::Databases;
 use crate::ledger::{Diagnosed, Gap, LeaseRow, Ledger, STOPPED, SetAsideCounts, TriggerState};
 use crate::model::Result;
+use crate::source::backfill::Request;
 use crate::source::{self, Backlog, Diagnosis};
 
 /// The most urgent first.
@@ -36,7 +37,7 @@ pub struct Report {
     pub name: String,
     pub state: State,
     pub paused: bool,
-    /// None if the rows could not be counted.
+    /// None if the rows could not be counted, as those of a log never can.
     pub waiting: Option<u64>,
     pub claimed: Option<u64>,
     /// Rows that failed alone and are tried again. They are among the waiting.
@@ -45,6 +46,11 @@ pub struct Report {
     pub held: u64,
     pub parked: u64,
     pub backlog_seconds: Option<i64>,
+    /// For a log: how much of it lies past the trigger's position, and how much the server keeps.
+    pub lag_bytes: Option<u64>,
+    pub retained_bytes: Option<u64>,
+    /// While a backfill is under way: the rows that it has passed.
+    pub backfilled_rows: Option<u64>,
     pub failures_in_a_row: i32,
     #[serde(serialize_with = "time::serialize")]
     pub retry_at: Option<i64>,
@@ -92,7 +98,13 @@ pub async fn count(
     databases: &Databases,
     ledger: &Ledger,
 ) -> Option<Result<Backlog>> {
-    if trigger.enabled { Some(source::of(trigger, config, databases, ledger).backlog().await) } else { None }
+    let counting = async {
+        let backlog = source::of(trigger, config, databases, ledger).backlog().await?;
+        let requests =
+            if trigger.takes_backfill_requests() { Request::all(ledger, &trigger.name).await? } else { Vec::new() };
+        Ok(Backlog { backfilled: requests.first().map(|request| request.rows), ..backlog })
+    };
+    if trigger.enabled { Some(counting.await) } else { None }
 }
 
 impl Overview {
@@ -153,7 +165,8 @@ impl Overview {
         };
         let SetAsideCounts { queued, retrying, held, parked } = self.set_aside.get(name).copied().unwrap_or_default();
         let backlog = counted.and_then(|counted| counted.as_ref().ok());
-        let waiting = backlog.map(|backlog| match backlog.parked {
+        let lag = backlog.and_then(|backlog| backlog.lag);
+        let waiting = backlog.filter(|_| lag.is_none()).map(|backlog| match backlog.parked {
             Some(_) => backlog.waiting,
             None if backlog.holds_set_aside => backlog.waiting.saturating_sub(parked),
             None => backlog.waiting + queued + retrying + held,
@@ -167,6 +180,9 @@ impl Overview {
             claimed: backlog.map(|backlog| backlog.claimed),
             parked: backlog.and_then(|backlog| backlog.parked).unwrap_or(parked),
             backlog_seconds: state.waiting_since.filter(|_| stands).map(|since| (self.now - since).max(0) / 1000),
+            lag_bytes: lag.map(|lag| lag.behind),
+            retained_bytes: lag.map(|lag| lag.retained),
+            backfilled_rows: backlog.and_then(|backlog| backlog.backfilled),
             failures_in_a_row: state.failures,
             retry_at: Some(state.retry_at).filter(|at| *at > self.now && state.failures > 0),
             last_firing_at: state.last_firing_at,

@@ -67,6 +67,14 @@ pub async fn fill(
     Ok(Filled { more: sink.more, spool: sink.finish(), floor })
 }
 
+/// What waits now, without taking it. None if only the runner that reads the log can tell.
+pub async fn peek(source: &dyn Source, want: Want<'_>) -> Result<Option<Spool>> {
+    source.stop_at_present();
+    let filled = async { fill(source, &mut *source.open().await?, None, want).await }.await;
+    source.close().await;
+    Ok(Some(filled?.spool).filter(|_| source.as_log().is_none_or(|log| !log.stands_by())))
+}
+
 pub(super) async fn skip_set_aside(
     source: &dyn Source,
     remaining: Remaining,
@@ -101,6 +109,10 @@ async fn skip_unsettled(source: &dyn Source, reader: &dyn Reader, skip: &mut Ski
 pub async fn gone(source: &dyn Source, records: &[&SetAside]) -> Result<Vec<i64>> {
     let mut reader = source.open().await?;
     let (identity, skip) = (reader.rules().identity, Skip::default());
+    let records = Vec::from_iter(records.iter().filter(|record| !super::kept::is_kept(&record.item, identity)));
+    if records.is_empty() {
+        return Ok(Vec::new());
+    }
     let items: Vec<Item> = records.iter().map(|record| record.item.clone()).collect();
     let pick = Pick { only: Some(&items), ..Pick::next(None, &skip) };
     let mut sink = Sink::new(&source.context().trigger, &*reader, &pick)?.without_values();

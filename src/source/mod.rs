@@ -3,11 +3,15 @@
 //! A source only reads and claims. Settling is done from the [`State`] that the lease keeps, so
 //! that recovery runs the very code that a firing does.
 
+pub mod backfill;
+mod complete;
 mod cursor;
 pub mod diagnosis;
 mod fill;
 mod floor;
 mod install;
+pub mod kept;
+mod log;
 mod pick;
 mod poll;
 mod query;
@@ -26,22 +30,25 @@ mod sweep;
 mod unmarked;
 mod write;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 pub use diagnosis::Diagnosis;
-pub use fill::{Filled, Want, advance_over, fill, gone};
+pub use fill::{Filled, Want, advance_over, fill, gone, peek};
 pub use install::Plan;
 pub use pick::{Pick, Skip};
+pub use selection::Selection;
 pub use sink::Sink;
 pub use state::{State, Terms};
 
 use crate::config::{Config, SourceSettings, Start, Trigger};
+use crate::db::log::Lag;
 use crate::db::{Column, Database, Databases, Shape, Table};
 use crate::ledger::{Advance, Diagnosed, Lease, Ledger};
-use crate::model::{Error, Fault, Finding, Identity, Item, Remaining, Result, Rules, Settling};
-use crate::spool::Layout;
+use crate::model::{Error, Fault, Finding, Identity, Item, Key, Remaining, Result, Rules, Settling, did_you_mean};
+use crate::spool::{Layout, Member};
 
 /// What every source works with.
 pub struct Context {
@@ -61,6 +68,10 @@ pub struct Backlog {
     pub parked: Option<u64>,
     /// Whether rows that the ledger has set aside are among those counted as waiting.
     pub holds_set_aside: bool,
+    /// For a log, whose changes cannot be counted without reading them.
+    pub lag: Option<Lag>,
+    /// The rows that the backfills under way have sent.
+    pub backfilled: Option<u64>,
 }
 
 #[async_trait]
@@ -69,6 +80,32 @@ pub trait Source: Send + Sync {
 
     /// Whether anything may be waiting. It is cheap, and writes nothing anywhere.
     async fn poll(&self) -> Result<bool>;
+
+    /// Returns when it wants a poll, whatever the interval.
+    async fn woken(&self) {
+        std::future::pending().await
+    }
+
+    /// Has it wait for all that has changed so far, and take no more.
+    fn stop_at_present(&self) {}
+
+    /// Ends whatever it keeps between firings.
+    async fn close(&self) {}
+
+    /// Its tables as they are now, parents first.
+    async fn selections(&self) -> Result<Vec<(Option<Member>, Selection)>> {
+        Ok(vec![(None, self.context().selection(None).await?)])
+    }
+
+    /// Whether a query now sees all that has been delivered, so that a backfill may read a chunk.
+    async fn is_ready_for_chunk(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// The keys whose changes wait with the values that they had then. None while they cannot all be told.
+    async fn pending_keys(&self) -> Result<Option<HashSet<Key>>> {
+        Ok(Some(HashSet::new()))
+    }
 
     /// Reads the catalog for one batch, so that each sees the table as it is now.
     async fn open(&self) -> Result<Box<dyn Reader + '_>>;
@@ -111,6 +148,15 @@ pub trait Source: Send + Sync {
     /// What puts it at `start`. With none given, what gives it its first position, if it needs one.
     async fn first_position(&self, _start: Option<&Start>) -> Result<Option<Advance>> {
         Ok(None)
+    }
+
+    /// What has it start where the things that `install` has just made do.
+    async fn installed_position(&self) -> Result<Option<Advance>> {
+        Ok(None)
+    }
+
+    fn as_log(&self) -> Option<&log::Log> {
+        None
     }
 
     /// For what only a status column has: orphans and backfilling.
@@ -168,6 +214,11 @@ pub trait Reader: Send + Sync {
     fn advance(&mut self) -> Option<Advance> {
         None
     }
+
+    /// The same for the first `count` of them, if it can tell without reading them again.
+    fn advance_over(&mut self, _count: usize) -> Option<Advance> {
+        None
+    }
 }
 
 pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>, databases: &Databases, ledger: &Ledger) -> Box<dyn Source> {
@@ -191,6 +242,7 @@ pub fn renamed(
         SourceSettings::Cursor(settings) => Box::new(cursor::Cursor::new(context, settings)),
         SourceSettings::Query(settings) => Box::new(query::Query::new(context, settings)),
         SourceSettings::Shadow(settings) => Box::new(shadow::Shadow::new(context, settings)),
+        SourceSettings::Log(settings) => Box::new(log::Log::new(context, settings)),
         SourceSettings::Ring(settings) => {
             let database = databases[settings.connection.as_ref().unwrap_or(&trigger.connection)].clone();
             Box::new(ring::Ring::new(context, settings, database))
@@ -198,19 +250,55 @@ pub fn renamed(
     }
 }
 
-/// What its rows look like, or will once `install` has run.
-pub async fn layout(source: &dyn Source) -> Result<Layout> {
-    let Context { trigger, database, .. } = source.context();
-    let (opened, settings) = (source.open().await.map(|reader| reader.keyed_layout()), trigger.table());
-    let Some(settings) = settings.filter(|_| opened.is_err() && trigger.source.has_database_triggers()) else {
-        return opened;
+/// What the rows of each of its tables look like, or will once `install` has run.
+pub async fn layouts(source: &dyn Source) -> Result<Vec<Layout>> {
+    let (trigger, opened) = (&source.context().trigger, source.open().await.map(|reader| reader.keyed_layout()));
+    let is_uninstalled = opened.is_err() && trigger.source.has_database_triggers();
+    if !is_uninstalled && trigger.log().is_none() {
+        return Ok(vec![opened?]);
+    }
+    let has_old = matches!(trigger.source, SourceSettings::Shadow(_) | SourceSettings::Log(_));
+    let layout = |(member, own): (_, Selection)| Layout {
+        member,
+        has_old,
+        may_lack_values: has_old,
+        key: own.key.clone(),
+        ..own.layout()
     };
-    let selection = selection::Selection::resolve(&mut database.session().await?, settings).await?;
-    let has_old = matches!(trigger.source, SourceSettings::Shadow(_));
-    Ok(Layout { key: selection.key.clone(), has_old, ..selection.layout() })
+    Ok(source.selections().await?.into_iter().map(layout).collect())
+}
+
+/// The one of a trigger's tables that a person means by `wanted`.
+pub fn choose<T>(mut tables: Vec<(Option<Member>, T)>, wanted: &str) -> Result<(Option<Member>, T)> {
+    let members = || tables.iter().filter_map(|(member, _)| member.as_ref());
+    let is_meant = |member: &Member| {
+        [&member.shown, &member.name.name.text].iter().any(|name| name.eq_ignore_ascii_case(wanted.trim()))
+    };
+    match members().position(|member| member.shown == wanted).or_else(|| members().position(is_meant)) {
+        Some(place) => Ok(tables.swap_remove(place)),
+        None if members().next().is_none() => Err(Error::setup("--table is for a trigger with several tables")),
+        None => Err(Error::setup(format!(
+            "the trigger has no table `{wanted}`{}",
+            did_you_mean(wanted, members().map(|member| &member.shown))
+        ))),
+    }
 }
 
 impl Context {
+    /// Of the trigger's one table, or of `member`.
+    async fn selection(&self, member: Option<&Member>) -> Result<Selection> {
+        let session = &mut self.database.session().await?;
+        match (member, self.trigger.table()) {
+            (Some(member), _) => {
+                session.table(&member.name).await.map(|table| Selection::whole(table.clone(), table.primary_key))
+            }
+            (None, Some(settings)) => Selection::resolve(session, settings).await,
+            (None, None) => Err(Error::setup(
+                "the trigger no longer has the one table that was to be sent; run `rowcall backfill` with --cancel",
+            )),
+        }
+    }
+
     /// Fails if a migration has come between `open` and the read, whose rows may then lack a column.
     async fn confirm_unaltered(&self, reader: &dyn Reader) -> Result<()> {
         let session = &mut self.database.session().await?;
@@ -242,6 +330,7 @@ impl Context {
             may_pass: has_key && (trigger.park || trigger.status().is_some() || !trigger.order_key.is_empty()),
             has_floor: false,
             reads_ahead: false,
+            keeps_rows: false,
         })
     }
 

@@ -69,6 +69,11 @@ impl Selection {
         self.order_by.is_none() && !self.key.is_empty()
     }
 
+    /// What a walk through the whole table goes by.
+    pub fn walked_by(&self) -> &[Column] {
+        if self.table.primary_key.is_empty() { &self.key } else { &self.table.primary_key }
+    }
+
     pub fn has_unique_key(&self) -> bool {
         self.table.is_unique(&self.key)
     }

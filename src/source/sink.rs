@@ -7,7 +7,7 @@ use super::pick::take_one;
 use super::{Pick, Reader, Skip};
 use crate::config::Trigger;
 use crate::model::{Change, Identity, Item, Label, Result, Unfit, Value};
-use crate::spool::Spool;
+use crate::spool::{Layout, Spool};
 
 pub struct Sink<'a> {
     spool: Spool,
@@ -21,6 +21,8 @@ pub struct Sink<'a> {
     /// What must come, in this order, for the read to go on.
     expected: Option<&'a [Label]>,
     keeps_values: bool,
+    /// Whether the changes have brought layouts of their own.
+    has_own_layouts: bool,
     pub lead: Lead,
     /// Whether rows wait behind those taken.
     pub more: bool,
@@ -57,6 +59,7 @@ impl<'a> Sink<'a> {
             only: pick.only.map(counted),
             expected: None,
             keeps_values: true,
+            has_own_layouts: false,
             lead: Lead::default(),
             more: false,
         })
@@ -70,6 +73,14 @@ impl<'a> Sink<'a> {
     /// It is full at the first row that is not the next of `expected`.
     pub fn expecting(self, expected: &'a [Label]) -> Self {
         Self { expected: Some(expected), ..self.without_values() }
+    }
+
+    /// For changes that are not laid out as the reader says. Returns the place that they name it by.
+    pub fn add_layout(&mut self, layout: Layout) -> Result<usize> {
+        if !std::mem::replace(&mut self.has_own_layouts, true) {
+            self.spool.clear_layouts();
+        }
+        self.spool.add_layout(layout)
     }
 
     /// Takes the change if it is picked and there is room. `Break` says that the read should be
@@ -95,7 +106,7 @@ impl<'a> Sink<'a> {
             return Ok(ControlFlow::Break(()));
         }
         if !self.keeps_values {
-            change = Change::new(change.item, Vec::new());
+            change = Change { table: change.table, ..Change::new(change.item, Vec::new()) };
         }
         self.spool.push(change).map(ControlFlow::Continue)
     }

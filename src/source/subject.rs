@@ -44,7 +44,7 @@ impl Holdings {
 }
 
 fn table_of(trigger: &Trigger) -> String {
-    trigger.table().map(|table| table.name.plain().to_lowercase()).unwrap_or_default()
+    trigger.table_name().to_lowercase()
 }
 
 fn table_digest(trigger: &Trigger) -> String {
@@ -56,7 +56,8 @@ impl Subject {
         let trigger = &source.context().trigger;
         Ok(Self {
             source: trigger.source.name().into(),
-            table: table_of(trigger),
+            // A position in the log is about all its tables.
+            table: if trigger.log().is_some() { String::new() } else { table_of(trigger) },
             key: reader.key().into_iter().map(|column| (column.name, column.number)).collect(),
             origin: source.context().database.origin().await?,
         })

@@ -1,7 +1,10 @@
 //! What a source's rows look like.
 
+use serde::{Deserialize, Serialize};
+
+use crate::config::Trigger;
 use crate::db::{Column, Kind};
-use crate::model::{Error, Identifier, Result, did_you_mean};
+use crate::model::{Error, Identifier, Key, Result, TableName, Value, did_you_mean};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Holds {
@@ -28,8 +31,17 @@ impl Holds {
     }
 }
 
-#[derive(Debug, Clone, Default)]
+/// One table of a trigger that has several.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    /// As a receiver is told it.
+    pub shown: String,
+    pub name: TableName,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Layout {
+    pub member: Option<Member>,
     /// Those that are sent.
     pub columns: Vec<Column>,
     /// Those of an item's key, which need not be sent.
@@ -49,6 +61,21 @@ impl Layout {
 
     pub fn with_status(self, status: &Column) -> Self {
         Self { status: self.columns.iter().position(|column| column == status), ..self }
+    }
+
+    /// The table that its rows are from.
+    pub fn table<'a>(&'a self, trigger: &'a Trigger) -> Option<&'a TableName> {
+        self.member.as_ref().map(|member| &member.name).or(trigger.table().map(|table| &table.name))
+    }
+
+    /// A row's key as its item has it, which among several tables begins with its table's name.
+    pub fn labelled(&self, mut key: Key) -> Key {
+        self.member.iter().for_each(|member| key.0.insert(0, Value::text(&member.shown)));
+        key
+    }
+
+    pub fn own_key(&self, labelled: &Key) -> Key {
+        Key(labelled.0[usize::from(self.member.is_some())..].into())
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> + Clone {

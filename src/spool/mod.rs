@@ -7,10 +7,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-pub use layout::{Holds, Layout};
+pub use layout::{Holds, Layout, Member};
 
 use crate::config::Trigger;
-use crate::model::{Change, Counts, Doing, Error, Items, Label, Lane, Places, Result, Value};
+use crate::model::{Change, Counts, Doing, Error, Identifier, Items, Label, Lane, Places, Result, Value};
 
 /// A page is written out once it is this large, where the batch is kept in memory and where it is not.
 const LARGE_PAGE: u64 = 64 << 20;
@@ -26,7 +26,8 @@ struct Page {
 
 #[derive(Default)]
 pub struct Spool {
-    pub layout: Layout,
+    /// One for each of its tables.
+    pub layouts: Vec<Layout>,
     pub items: Items,
     pub counts: Counts,
     /// About what it takes in a payload.
@@ -34,7 +35,9 @@ pub struct Spool {
     pub has_unfit: bool,
     in_memory: bool,
     has_key: bool,
-    order_key: Vec<usize>,
+    order_key: Vec<Identifier>,
+    /// Where each layout has those.
+    order_places: Vec<Vec<usize>>,
     file: Option<File>,
     pages: Vec<Page>,
     /// The page that was last read back, with its offset.
@@ -47,26 +50,25 @@ pub struct Spool {
 
 impl Spool {
     pub fn new(trigger: &Trigger, layout: Layout, has_key: bool) -> Result<Self> {
-        Ok(Self {
-            order_key: trigger
-                .order_key
-                .iter()
-                .map(|name| layout.place_of(name, "order-key"))
-                .collect::<Result<_>>()?,
-            layout,
-            items: Items::default(),
-            counts: Counts::default(),
-            bytes: 0,
-            has_unfit: false,
+        let mut spool = Self {
+            order_key: trigger.order_key.clone(),
             in_memory: trigger.store_in_memory,
             has_key,
-            file: None,
-            pages: Vec::new(),
-            last_read: Mutex::default(),
-            rest: Vec::new(),
-            rest_bytes: 0,
-            labels: OnceLock::new(),
-        })
+            ..Self::default()
+        };
+        spool.add_layout(layout).map(|_| spool)
+    }
+
+    /// Returns its place.
+    pub fn add_layout(&mut self, layout: Layout) -> Result<usize> {
+        self.order_places
+            .push(self.order_key.iter().map(|name| layout.place_of(name, "order-key")).collect::<Result<_>>()?);
+        self.layouts.push(layout);
+        Ok(self.layouts.len() - 1)
+    }
+
+    pub fn clear_layouts(&mut self) {
+        (self.layouts, self.order_places) = Default::default();
     }
 
     pub fn len(&self) -> usize {
@@ -145,7 +147,7 @@ impl Spool {
     }
 
     pub fn lanes_of(&self, change: &Change) -> Vec<Lane> {
-        change.lanes(self.has_key, &self.order_key)
+        change.lanes(self.has_key, &self.order_places[change.table])
     }
 
     /// Made when first asked for, as a batch that simply succeeds needs none.

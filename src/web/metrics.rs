@@ -14,13 +14,19 @@ use crate::operate::{self, Report};
 
 type Reading = fn(&Report) -> Option<f64>;
 
-const OF_TRIGGERS: [(&str, &str, Reading); 11] = [
+const OF_TRIGGERS: [(&str, &str, Reading); 13] = [
     ("rowcall_waiting_rows", "Rows that wait.", |report| report.waiting.map(|rows| rows as f64)),
     ("rowcall_claimed_rows", "Rows that carry an execution ID.", |report| report.claimed.map(|rows| rows as f64)),
     ("rowcall_retrying_rows", "Rows that failed alone and are tried again.", |report| Some(report.retrying as f64)),
     ("rowcall_parked_rows", "Rows that are parked.", |report| Some(report.parked as f64)),
     ("rowcall_backlog_age_seconds", "How long the backlog has stood.", |report| {
         Some(report.backlog_seconds.unwrap_or(0) as f64)
+    }),
+    ("rowcall_log_lag_bytes", "How much of the server's log lies past the trigger's position.", |report| {
+        report.lag_bytes.map(|bytes| bytes as f64)
+    }),
+    ("rowcall_log_retained_bytes", "How much of its log the server keeps for the trigger.", |report| {
+        report.retained_bytes.map(|bytes| bytes as f64)
     }),
     ("rowcall_failures_in_a_row", "Failed firings since the last success.", |report| {
         Some(report.failures_in_a_row.into())

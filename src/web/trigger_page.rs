@@ -55,8 +55,14 @@ pub async fn show(
         @for gap in &report.gaps { p.notice.bad { strong { "Gap: " } (gap) "." } }
         @for warning in &report.warnings { p.notice { strong { "Warning: " } (warning) "." } }
         dl.tiles {
-            (tile("Waiting", &count(report.waiting), false))
-            (tile("Claimed", &count(report.claimed), false))
+            @if let (Some(lag), Some(retained)) = (report.lag_bytes, report.retained_bytes) {
+                (tile("Behind the log", &html! { (bytesize::ByteSize(lag)) }, false))
+                (tile("Log retained", &html! { (bytesize::ByteSize(retained)) }, false))
+            } @else {
+                (tile("Waiting", &count(report.waiting), false))
+                (tile("Claimed", &count(report.claimed), false))
+            }
+            @if report.backfilled_rows.is_some() { (tile("Backfilled so far", &count(report.backfilled_rows), false)) }
             (tile("Retrying", &count(Some(report.retrying)), false))
             (tile("Parked", &count(Some(report.parked)), report.parked > 0))
             (tile("Backlog", &parts::backlog(report), false))

@@ -16,6 +16,7 @@ use crate::runners::own_ledger;
 
 cases!(everywhere_both_claims: a_status_column_loses_no_change);
 cases!(native: a_queue_loses_no_row, a_cursor_loses_no_newest_state, a_query_loses_no_row, a_shadow_loses_no_change_and_keeps_each_keys_order, a_ring_loses_no_key);
+cases!(servers: the_log_loses_no_change_and_keeps_each_keys_order);
 cases!(native_with_tools: lanes_of_workers_that_read_ahead_keep_each_keys_order);
 cases!(native_both_claims: without_faults_nothing_arrives_twice);
 cases!(postgres: nothing_is_lost_through_a_pooler, nothing_is_lost_across_a_failover);
@@ -96,8 +97,8 @@ impl Chaos {
     }
 
     fn runner(&self, rig: &Rig, rng: &mut fastrand::Rng) -> Running {
-        // A cursor and a ring change no row.
-        let writes = !["cursor", "ring"].iter().any(|source| self.settings.contains(source));
+        // These change no row.
+        let writes = !["cursor", "ring", "= log"].iter().any(|source| self.settings.contains(source));
         let steps: Vec<_> = STEPS
             .into_iter()
             .filter(|step| !step.contains(':') && (writes || !["changed", "fenced"].contains(step)))
@@ -157,7 +158,10 @@ impl Chaos {
     fn run(&self, mut rig: Rig) -> Findings {
         let restarts = self.faults > 0
             && self.broken.is_empty()
-            && (self.settings == STATUS || self.faults > 20 || self.route == Route::Failover)
+            && (self.settings == STATUS
+                || self.settings.contains("= log")
+                || self.faults > 20
+                || self.route == Route::Failover)
             && rig.is_native();
         let server = restarts.then(|| rig.on_private_server()).flatten();
         rig.sql("CREATE TABLE orders (id INTEGER NOT NULL PRIMARY KEY, stamp INTEGER, status INTEGER)");
@@ -284,6 +288,14 @@ fn a_query_loses_no_row(rig: Rig) {
 fn a_shadow_loses_no_change_and_keeps_each_keys_order(rig: Rig) {
     let chaos = Chaos { every_change: true, ..Chaos::of(&format!("{SHADOW}park = true\nmax-attempts = 1000")) };
     assert_eq!(chaos.loses_nothing(rig).out_of_order, 0);
+}
+
+fn the_log_loses_no_change_and_keeps_each_keys_order(rig: Rig) {
+    let lanes = format!("{}order-key = id\nconcurrency = 3", as_worker());
+    for settings in ["", "park = true\nmax-attempts = 1000", &lanes] {
+        let chaos = Chaos { every_change: true, ..Chaos::of(&format!("source = log\n{settings}")) };
+        assert_eq!(chaos.loses_nothing(Rig::new(rig.engine, rig.way, false)).out_of_order, 0);
+    }
 }
 
 fn a_ring_loses_no_key(rig: Rig) {

@@ -23,6 +23,7 @@ mod formats;
 mod http;
 mod keys;
 mod locks;
+mod log;
 mod operation;
 mod outages;
 mod probe;

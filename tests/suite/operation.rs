@@ -127,8 +127,8 @@ fn backfill_marks_only_unmodified_rows(rig: Rig) {
     rig.rowcall(&["backfill", "t", "--dry-run"]).exits(0).says("2500 rows would be marked");
     rig.rowcall(&["backfill", "t", "--where", "id < 2500 OR id = 1"]).exits(0).says("Marked 2494 rows");
     assert_eq!(rig.statuses(), [[2, 3, 4, 1001, 9].as_slice(), &[1; 2494], &[0; 6]].concat());
-    rig.configure("source = cursor\ntable = orders");
-    rig.rowcall(&["backfill", "t"]).exits(2).says("rowcall cursor t --set beginning");
+    rig.configure("source = queue\ntable = orders");
+    rig.rowcall(&["backfill", "t"]).exits(2).says("queue");
 }
 
 fn init_writes_a_trigger_that_works_and_overwrites_nothing(rig: Rig) {

@@ -20,12 +20,15 @@ pub struct Args {
     /// The database, such as postgres://app:password@localhost/shop or sqlite:shop.db
     #[arg(long)]
     url: String,
-    /// The table, as in the database's own SQL
+    /// The table, as in the database's own SQL; for the log also several between commas, or `schema.*`
     #[arg(long)]
-    table: TableName,
-    /// An integer column that is rowcall's to write; `install` adds it if it is missing
-    #[arg(long, default_value = "rowcall_status", value_name = "COLUMN")]
-    status_column: Identifier,
+    table: String,
+    /// How changes are found: by a status column, or in the server's own log
+    #[arg(long, default_value = "status", ignore_case = true)]
+    source: Technique,
+    /// An integer column that is rowcall's to write; `install` adds it if it is missing [default: rowcall_status]
+    #[arg(long, value_name = "COLUMN")]
+    status_column: Option<Identifier>,
     /// The trigger's name [default: the table's]
     #[arg(long)]
     name: Option<String>,
@@ -34,11 +37,26 @@ pub struct Args {
     to: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Technique {
+    Status,
+    Log,
+}
+
 pub async fn execute(path: &Path, args: &Args) -> Done {
-    let name = args
-        .name
-        .clone()
-        .unwrap_or_else(|| args.table.name.text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_"));
+    let is_log = args.source == Technique::Log;
+    let tables = if is_log { TableName::parse_list(&args.table) } else { args.table.parse().map(|name| vec![name]) };
+    let tables = tables.map_err(|error| usage(format!("--table: {error}")))?;
+    if is_log && args.status_column.is_some() {
+        return Err(usage("the log needs no --status-column"));
+    }
+    let status_column = args.status_column.clone().unwrap_or(Identifier::bare("rowcall_status"));
+    let first = if tables[0].is_wildcard() {
+        tables[0].schema.as_ref().map_or("tables", |schema| &schema.text)
+    } else {
+        &tables[0].name.text
+    };
+    let name = args.name.clone().unwrap_or_else(|| first.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_"));
     if name.is_empty() || name.len() > 100 || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
         return Err(usage("a trigger's name is made of letters, digits, `-` and `_`"));
     }
@@ -70,27 +88,49 @@ pub async fn execute(path: &Path, args: &Args) -> Done {
         Connection { name: name.clone(), endpoint: endpoint.clone(), pool_size: 1, timeout: Duration::from_secs(30) };
     let (url, password) = without_password(&args.url, &connection.endpoint)?;
     let mut session = Database::new(&connection.into(), Duration::from_secs(30)).session().await?;
-    let table = session.table(&args.table).await?;
-    let warning = takeover(&mut session, &table, &args.status_column).await?;
-
-    let receiver = match &args.to {
+    if is_log && session.dialect().log().is_none() {
+        return Err(usage("rowcall reads the log of PostgreSQL, MySQL and MariaDB; leave out --source"));
+    }
+    let (mut warning, mut script) = (None, include_str!("starter-log.py.in").to_owned());
+    for name in tables.iter().filter(|name| !is_log || !name.is_wildcard()) {
+        let table = session.table(name).await?;
+        if !is_log {
+            (warning, script) =
+                (takeover(&mut session, &table, &status_column).await?, starter(&table, &status_column));
+        }
+    }
+    let mut receiver = match &args.to {
         Some(url) => Receiver::at(url.trim(), &name, existing.as_ref(), &endpoint)?,
-        None => Receiver::script(&name, starter(&table, &args.status_column)),
+        None => Receiver::script(&name, script),
     };
+    receiver.lines.extend((is_log && args.to.is_none()).then(|| format!("trigger.{name}.format = json")));
     let mut lines = Vec::new();
     if shared.is_none() {
         lines.push(format!("connection.{name}.url = {}", escaped(&url)));
         lines.extend(password.as_ref().map(|_| format!("connection.{name}.password-file = {name}.password")));
     }
-    let text = format!(
-        include_str!("starter.properties.in"),
-        name = name,
-        connecting = lines.iter().map(|line| format!("{line}\n")).collect::<String>(),
-        connection = shared.map_or(&name, |connection| &connection.name),
-        table = escaped(&args.table.to_string()),
-        column = escaped(&args.status_column.to_string()),
-        receiver = receiver.lines.join("\n"),
-    );
+    let connecting: String = lines.iter().map(|line| format!("{line}\n")).collect();
+    let (connection, lines) = (shared.map_or(&name, |connection| &connection.name), receiver.lines.join("\n"));
+    let table = escaped(&Vec::from_iter(tables.iter().map(ToString::to_string)).join(", "));
+    let text = match is_log {
+        true => format!(
+            include_str!("starter-log.properties.in"),
+            name = name,
+            connecting = connecting,
+            connection = connection,
+            table = table,
+            receiver = lines
+        ),
+        false => format!(
+            include_str!("starter.properties.in"),
+            name = name,
+            connecting = connecting,
+            connection = connection,
+            table = table,
+            column = escaped(&status_column.to_string()),
+            receiver = lines,
+        ),
+    };
     std::fs::create_dir_all(folder).doing(|| format!("creating {}", folder.display()))?;
     // A folder that hands its group down, as the package's does, is read by the service through it.
     let private =
@@ -108,8 +148,11 @@ pub async fn execute(path: &Path, args: &Args) -> Done {
     } else {
         format!(" --config {}", shell_words::quote(&path.to_string_lossy()))
     };
-    let column = if warning.is_some() { String::new() } else { format!("the column {}, ", args.status_column) };
-    let adds = format!("adds {column}an index and marking triggers; --print shows the SQL");
+    let column = if warning.is_some() { String::new() } else { format!("the column {status_column}, ") };
+    let adds = match is_log {
+        true => "names any setting that the server lacks, and fixes where the log is read from".into(),
+        false => format!("adds {column}an index and marking triggers; --print shows the SQL"),
+    };
     let steps = [
         (format!("install {name}"), adds.as_str()),
         ("check".into(), "tries the connection, table, rights and destination"),

@@ -59,7 +59,8 @@ impl DestinationSettings {
 #[derive(Debug, Clone, PartialEq)]
 pub struct CopySettings {
     pub connection: String,
-    pub table: TableName,
+    /// None where the trigger has several, each of which keeps its name.
+    pub table: Option<TableName>,
     pub on_drift: OnDrift,
 }
 
@@ -67,10 +68,10 @@ impl CopySettings {
     fn read(section: &mut Section, source: Option<&SourceSettings>, connections: &[String]) -> Option<Self> {
         let connection = section.shown("copy.connection", |wanted| sources::connection(wanted, connections));
         let own = source.and_then(SourceSettings::table).map(|table| TableName { schema: None, ..table.name.clone() });
-        if source.is_some() && own.is_none() {
+        if source.is_some_and(|source| !matches!(source, SourceSettings::Log(_))) && own.is_none() {
             section.require("copy.table", "orders");
         }
         let (table, on_drift) = (section.value("copy.table").or(own), section.word("on-drift").unwrap_or_default());
-        Some(Self { connection: connection?, table: table?, on_drift })
+        Some(Self { connection: connection?, table, on_drift })
     }
 }

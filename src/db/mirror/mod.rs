@@ -5,7 +5,8 @@ mod fit;
 mod write;
 
 pub use class::Class;
-pub use write::Writer;
+pub use fit::Target;
+pub use write::{Writer, begin};
 
 use super::{Column, Sql, Table, sql};
 use crate::config::Endpoint;
@@ -71,6 +72,8 @@ pub struct Wanted {
     pub class: Class,
     /// The source's own type, if the copy is in the same kind of database.
     same_type: Option<String>,
+    /// The source no longer has it, so a copy need not.
+    pub is_gone: bool,
 }
 
 impl Wanted {
@@ -86,11 +89,11 @@ impl Wanted {
         };
         // Elsewhere a name's letter case does not count, and PostgreSQL's users would have to quote it.
         let name = Identifier { text: column.name.clone(), quoted: matches!(from, Endpoint::Postgres(_)) };
-        Self { name, class, same_type: is_alike.then(|| column.declared.clone()) }
+        Self { name, class, same_type: is_alike.then(|| column.declared.clone()), is_gone: column.is_null() }
     }
 
     pub fn json(name: &str) -> Self {
-        Self { name: Identifier::bare(name), class: Class::Json, same_type: None }
+        Self { name: Identifier::bare(name), class: Class::Json, same_type: None, is_gone: false }
     }
 
     pub fn find_in<'a>(&self, table: &'a Table) -> Option<&'a Column> {

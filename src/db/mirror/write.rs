@@ -21,7 +21,6 @@ enum Waiting {
 
 /// Each row that it is given has the key's values first, and then those of the other wanted columns.
 pub struct Writer<'a> {
-    session: &'a mut Session,
     mirror: &'static dyn Mirror,
     table: &'a Table,
     targets: Vec<Target>,
@@ -35,51 +34,52 @@ pub struct Writer<'a> {
     unsure: Vec<bool>,
 }
 
+/// Begins a transaction for writers. Returns the most bytes that a row may have.
+pub async fn begin(session: &mut Session, mirror: &dyn Mirror) -> Result<usize> {
+    session.begin().await?;
+    for statement in mirror.preamble().into_iter().chain(session.dialect().as_application()) {
+        session.execute(sql!(statement)).await?;
+    }
+    let Some(query) = mirror.largest_statement() else { return Ok(usize::MAX) };
+    Ok(session.value(sql!(query)).await?.as_integer().map_or(usize::MAX, |bytes| bytes as usize))
+}
+
 impl<'a> Writer<'a> {
-    /// Begins the transaction. `columns` pairs what is wanted with what the table has, and the first `key_width` are the key.
-    pub async fn begin(
-        session: &'a mut Session,
+    /// `columns` pairs what is wanted with what the table has, and the first `key_width` are the key.
+    pub fn new(
         mirror: &'static dyn Mirror,
         table: &'a Table,
         columns: &[(&Wanted, &Column)],
         key_width: usize,
-    ) -> Result<Self> {
-        session.begin().await?;
-        for statement in mirror.preamble().into_iter().chain(table.dialect.as_application()) {
-            session.execute(sql!(statement)).await?;
-        }
-        let largest = match mirror.largest_statement() {
-            Some(query) => session.value(sql!(query)).await?.as_integer(),
-            None => None,
-        };
-        Ok(Self {
+        largest_row: usize,
+    ) -> Self {
+        Self {
             targets: columns.iter().map(|(wanted, column)| Target::new(column, wanted)).collect(),
             key: columns[..key_width].iter().map(|(_, column)| (*column).clone()).collect(),
-            largest_row: largest.map_or(usize::MAX, |bytes| bytes as usize),
             unsure: vec![false; columns.len()],
             waiting: Vec::new(),
             places: HashMap::new(),
             bytes: 0,
-            session,
+            largest_row,
             mirror,
             table,
-        })
+        }
     }
 
     /// Inserts the row, or updates the one with its key, or else with its `former` key. An absent value is left alone.
-    pub async fn put(&mut self, row: Row, former: Option<Key>) -> Result<()> {
+    pub async fn put(&mut self, session: &mut Session, row: Row, former: Option<Key>) -> Result<()> {
         let is_keyed = self.table.primary_key.len() == self.key.len() && self.table.is_unique(&self.key);
         if is_keyed && former.is_none() && !row.contains(&Value::Absent) {
-            return self.add(row, Waiting::Put).await;
+            return self.add(session, row, Waiting::Put).await;
         }
-        self.flush().await?;
+        self.flush(session).await?;
         let (row, former) = (self.fitted(row)?, former.map(|former| self.fitted(former.0)).transpose()?);
         let key = &row[..self.key.len()];
-        let mut present = self.present(&[key]).await?.pop();
+        let mut present = self.present(session, &[key]).await?.pop();
         if let Some(former) = former.filter(|former| self.identity(former) != self.identity(key)) {
             match present {
-                Some(_) => self.delete_all(&[&former]).await?,
-                None => present = self.present(&[&former]).await?.pop(),
+                Some(_) => self.delete_all(session, &[&former]).await?,
+                None => present = self.present(session, &[&former]).await?.pop(),
             }
         }
         let known = self.targets.iter().zip(&row).filter(|(_, value)| **value != Value::Absent);
@@ -108,15 +108,21 @@ impl<'a> Writer<'a> {
                 )
             }
         };
-        self.write(statement, &[row]).await
+        self.write(session, statement, &[row]).await
     }
 
-    pub async fn delete(&mut self, key: Key) -> Result<()> {
-        self.add(key.0, Waiting::Delete).await
+    pub async fn delete(&mut self, session: &mut Session, key: Key) -> Result<()> {
+        self.add(session, key.0, Waiting::Delete).await
+    }
+
+    /// Unlike TRUNCATE, this can be rolled back everywhere.
+    pub async fn truncate(&mut self, session: &mut Session) -> Result<()> {
+        self.flush(session).await?;
+        session.execute(sql!("DELETE FROM ", self.table.reference)).await.map(drop)
     }
 
     /// Writes what waits. The caller commits.
-    pub async fn flush(&mut self) -> Result<()> {
+    pub async fn flush(&mut self, session: &mut Session) -> Result<()> {
         let (mut rows, mut keys) = (Vec::new(), Vec::new());
         for waiting in self.waiting.drain(..) {
             match waiting {
@@ -127,19 +133,19 @@ impl<'a> Writer<'a> {
         }
         self.places.clear();
         self.bytes = 0;
-        self.delete_all(&Vec::from_iter(keys.iter().map(Vec::as_slice))).await?;
+        self.delete_all(session, &Vec::from_iter(keys.iter().map(Vec::as_slice))).await?;
         if !rows.is_empty() {
             let columns = Vec::from_iter(self.targets.iter().map(|target| &target.column));
             let (key, others) = columns.split_at(self.key.len());
             let statement = sql!(self.mirror.insert(self.table, &columns, &rows), self.mirror.or_update(key, others));
-            self.write(statement, &rows).await?;
+            self.write(session, statement, &rows).await?;
         }
         Ok(())
     }
 
     /// PostgreSQL does not say which column refuses a value, so the error names those that might.
-    async fn write(&mut self, statement: Sql, rows: &[Row]) -> Result<()> {
-        let Err(error) = self.session.execute(statement).await else { return self.verify(rows).await };
+    async fn write(&mut self, session: &mut Session, statement: Sql, rows: &[Row]) -> Result<()> {
+        let Err(error) = session.execute(statement).await else { return self.verify(session, rows).await };
         let unsure = self.targets.iter().zip(&self.unsure).filter(|(_, is_unsure)| **is_unsure);
         let unsure =
             Vec::from_iter(unsure.map(|(target, _)| format!("{} ({})", target.column.name, target.column.declared)));
@@ -150,10 +156,10 @@ impl<'a> Writer<'a> {
         })
     }
 
-    async fn add(&mut self, row: Row, waiting: fn(Row) -> Waiting) -> Result<()> {
+    async fn add(&mut self, session: &mut Session, row: Row, waiting: fn(Row) -> Waiting) -> Result<()> {
         let bytes: usize = row.iter().map(Value::size).sum();
         if self.bytes + bytes > MAX_BYTES || self.waiting.len() >= MAX_ROWS.min(MAX_VALUES / self.targets.len()) {
-            self.flush().await?;
+            self.flush(session).await?;
         }
         let row = self.fitted(row)?;
         if let Some(earlier) = self.places.insert(self.identity(&row), self.waiting.len()) {
@@ -197,38 +203,38 @@ impl<'a> Writer<'a> {
     }
 
     /// `columns` of the rows whose keys the database takes for those of `rows`.
-    async fn read(&mut self, columns: &[Column], rows: &[&[Value]]) -> Result<Vec<Row>> {
+    async fn read(&mut self, session: &mut Session, columns: &[Column], rows: &[&[Value]]) -> Result<Vec<Row>> {
         let (keys, mut found) = (Vec::from_iter(rows.iter().map(|row| Key(row[..self.key.len()].into()))), Vec::new());
         for keys in keys.chunks(self.table.dialect.keys_per_statement(&self.key)) {
             let select = Select::new(self.table, columns, self.keys_in(keys));
-            found.extend(self.session.select(&select).await?);
+            found.extend(session.select(&select).await?);
         }
         Ok(found)
     }
 
     /// Those of `keys` that the table has, exactly.
-    async fn present(&mut self, keys: &[&[Value]]) -> Result<Vec<Key>> {
-        let found = self.read(&self.key.clone(), keys).await?;
+    async fn present(&mut self, session: &mut Session, keys: &[&[Value]]) -> Result<Vec<Key>> {
+        let found = self.read(session, &self.key.clone(), keys).await?;
         let found: HashSet<u128> = found.iter().map(|key| self.identity(key)).collect();
         Ok(keys.iter().filter(|key| found.contains(&self.identity(key))).map(|key| Key(key.to_vec())).collect())
     }
 
-    async fn delete_all(&mut self, keys: &[&[Value]]) -> Result<()> {
-        for keys in self.present(keys).await?.chunks(self.table.dialect.keys_per_statement(&self.key)) {
-            self.session.execute(sql!("DELETE FROM ", self.table.reference, " WHERE ", self.keys_in(keys))).await?;
+    async fn delete_all(&mut self, session: &mut Session, keys: &[&[Value]]) -> Result<()> {
+        for keys in self.present(session, keys).await?.chunks(self.table.dialect.keys_per_statement(&self.key)) {
+            session.execute(sql!("DELETE FROM ", self.table.reference, " WHERE ", self.keys_in(keys))).await?;
         }
         Ok(())
     }
 
     /// Refuses rows that the table does not hold as they were given.
-    async fn verify(&mut self, rows: &[Row]) -> Result<()> {
+    async fn verify(&mut self, session: &mut Session, rows: &[Row]) -> Result<()> {
         if !self.unsure.contains(&true) && !self.mirror.may_update_another_row() {
             return Ok(());
         }
         let places =
             Vec::from_iter((0..self.targets.len()).filter(|place| *place < self.key.len() || self.unsure[*place]));
         let columns = Vec::from_iter(places.iter().map(|place| self.targets[*place].column.clone()));
-        let stored = self.read(&columns, &Vec::from_iter(rows.iter().map(Vec::as_slice))).await?;
+        let stored = self.read(session, &columns, &Vec::from_iter(rows.iter().map(Vec::as_slice))).await?;
         let stored: HashMap<u128, Row> = stored.into_iter().map(|row| (self.identity(&row), row)).collect();
         for row in rows {
             let stored = stored.get(&self.identity(row)).ok_or_else(|| {

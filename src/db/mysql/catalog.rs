@@ -124,7 +124,7 @@ pub fn column(table: &str, name: &str, declared: &str, charset: &str) -> Column 
 }
 
 /// Reads `value` as `Kind::Recoded`.
-fn recoded(value: &str, charset: &str) -> String {
+pub fn recoded(value: &str, charset: &str) -> String {
     let text = format!("CONVERT({value} USING utf8mb4)");
     let returns = format!("CAST(CONVERT({text} USING {charset}) AS BINARY) = CAST({value} AS BINARY)");
     format!("IF({returns}, CONCAT('t', {text}), CONCAT('b', HEX(CAST({value} AS BINARY)), ':', {text}))")

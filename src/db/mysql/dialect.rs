@@ -7,6 +7,7 @@ use crate::db::ddl::Ddl;
 use crate::db::dialect::{RESULT, equals};
 use crate::db::keys::{HANDFUL, alternatives, groups_of, list_of, ranges_of};
 use crate::db::lexer::{Lexis, Token};
+use crate::db::log::Log;
 use crate::db::mirror::Mirror;
 use crate::db::sample::Sample;
 use crate::db::{Action, Automatic, Change, Column, Dialect, Kind, Origin, Rows, Select, Session, Sql, Table, sql};
@@ -38,6 +39,10 @@ impl Dialect for Mysql {
     }
 
     fn mirror(&self) -> Option<&'static dyn Mirror> {
+        Some(&Self)
+    }
+
+    fn log(&self) -> Option<&'static dyn Log> {
         Some(&Self)
     }
 
@@ -244,6 +249,13 @@ impl Dialect for Mysql {
             " AND REFERENCED_TABLE_NAME = ",
             Value::text(&parent.name),
             " ORDER BY 1, ORDINAL_POSITION"
+        ))
+    }
+
+    fn parents(&self, table: &Table) -> Option<Sql> {
+        Some(sql!(
+            "SELECT CAST(UNIQUE_CONSTRAINT_SCHEMA AS CHAR), CAST(REFERENCED_TABLE_NAME AS CHAR) FROM information_schema.REFERENTIAL_CONSTRAINTS",
+            catalog::of(table, "CONSTRAINT_SCHEMA", "TABLE_NAME")
         ))
     }
 

@@ -5,6 +5,7 @@ mod connect;
 mod ddl;
 mod dialect;
 mod grants;
+mod log;
 mod members;
 mod mirror;
 mod relay;
@@ -21,6 +22,7 @@ use futures_util::StreamExt;
 pub use connect::connect;
 pub(super) use connect::settings;
 pub(super) use dialect::Mysql as MysqlDialect;
+pub(super) use log::Dump;
 
 use super::session::RowStream;
 use super::statement::{AnyRow, Decode, Preparer};

@@ -93,7 +93,7 @@ impl Ddl for Db2 {
             let rows = match trigger.event {
                 Event::Insert => "NEW AS NEW_ROW",
                 Event::Update => "OLD AS OLD_ROW NEW AS NEW_ROW",
-                Event::Delete => "OLD AS OLD_ROW",
+                Event::Delete | Event::Truncate => "OLD AS OLD_ROW",
             };
             let work = trigger.resolved(&trigger.conditional(work), |row| format!("{}_ROW", row.to_uppercase()));
             let (name, table, operation) =

@@ -28,6 +28,15 @@ CROSS JOIN LATERAL (
     SELECT oid FROM chain WHERE typbasetype = 0) b
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.oid = to_regclass(";
 
+/// A list of types and their modifiers follows. Each is given as declared and as its base, or as text if it is gone.
+pub const TYPES: &str = "
+SELECT format_type(a.number, a.modifier), COALESCE((
+    WITH RECURSIVE chain AS (
+        SELECT oid, typbasetype FROM pg_type WHERE oid = a.number
+        UNION ALL SELECT t.oid, t.typbasetype FROM chain JOIN pg_type t ON t.oid = chain.typbasetype)
+    SELECT format_type(oid, -1) FROM chain WHERE typbasetype = 0), 'text')
+FROM (VALUES ";
+
 pub const TABLES: &str = "
 SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN n.nspname::text END, c.relname::text
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace

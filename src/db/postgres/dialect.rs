@@ -4,6 +4,7 @@ use super::catalog;
 use crate::db::ddl::Ddl;
 use crate::db::keys::{HANDFUL, alternatives, groups_of, ranges_of, row_after};
 use crate::db::lexer::Lexis;
+use crate::db::log::Log;
 use crate::db::mirror::Mirror;
 use crate::db::sample::Sample;
 use crate::db::table::Shape;
@@ -39,6 +40,10 @@ impl Dialect for Postgres {
     }
 
     fn mirror(&self) -> Option<&'static dyn Mirror> {
+        Some(&Self)
+    }
+
+    fn log(&self) -> Option<&'static dyn Log> {
         Some(&Self)
     }
 
@@ -226,6 +231,14 @@ impl Dialect for Postgres {
 
     fn foreign_keys(&self, table: &Table, parent: &Table) -> Option<Sql> {
         Some(sql!(catalog::FOREIGN_KEYS, table.number?, " AND k.confrelid = ", parent.number?, " ORDER BY 1, c.place"))
+    }
+
+    fn parents(&self, table: &Table) -> Option<Sql> {
+        Some(sql!(
+            "SELECT nspname::text, relname::text FROM pg_constraint JOIN pg_class c ON c.oid = confrelid",
+            " JOIN pg_namespace n ON n.oid = relnamespace WHERE conrelid = ",
+            table.number?
+        ))
     }
 
     fn daylight_saving(&self) -> Option<&'static str> {

@@ -8,6 +8,7 @@ mod dialect;
 mod encoding;
 mod functions;
 mod listen;
+mod log;
 mod mirror;
 mod plpgsql;
 mod policies;
@@ -25,6 +26,7 @@ use tokio_postgres::types::Type;
 pub use client::Client;
 pub(super) use dialect::Postgres;
 pub use listen::Listener;
+pub(super) use log::Slot;
 
 use super::session::RowStream;
 use super::statement::{AnyRow, Decode, Preparer};

@@ -43,7 +43,7 @@ pub async fn hidden_rows(session: &mut Session, table: &Table, commands: &[&str]
         Finding::error(format!("row-level security on {} hides all its rows from this user; {mend}", table.name))
     } else {
         Finding::warning(format!(
-            "row-level security on {} may hide rows from this user, and those are never sent; {mend}",
+            "row-level security on {} may hide rows from this user, and those are never read; {mend}",
             table.name
         ))
     }))

@@ -68,7 +68,7 @@ fn kind_of(number: u32, like: Option<&Column>) -> Kind {
 }
 
 /// What does not read as `kind` stays the text that it is.
-fn parsed(kind: Kind, text: &str) -> Value {
+pub fn parsed(kind: Kind, text: &str) -> Value {
     let value = match (kind, text) {
         (Kind::Boolean, "t" | "f") => Some(Value::Bool(text == "t")),
         (Kind::Integer, _) => text.parse().ok().map(Value::Integer),

@@ -204,6 +204,10 @@ impl Dialect for Sqlite {
         Ok(last.as_integer().unwrap_or(0).checked_add(1))
     }
 
+    fn parents(&self, table: &Table) -> Option<Sql> {
+        Some(sql!(r#"SELECT NULL, "table" FROM pragma_foreign_key_list("#, Value::text(&table.name), ")"))
+    }
+
     fn foreign_keys(&self, table: &Table, parent: &Table) -> Option<Sql> {
         Some(sql!(
             r#"SELECT id, "from", coalesce("to", (SELECT name FROM pragma_table_info(k."table") WHERE pk = k.seq + 1))"#,

@@ -176,7 +176,8 @@ impl Destination for Broker {
 
     /// Goes on wave after wave, until one leaves a change behind.
     async fn send(&self, parcel: &Parcel<'_>) -> Result<Vec<Sent>> {
-        let route = topic::route(&self.settings, &parcel.contents.form)?;
+        let routes: Vec<_> =
+            parcel.contents.forms.iter().map(|form| topic::route(&self.settings, form)).collect::<Result<_>>()?;
         let mut client = match parcel.abort.run_until_cancelled(self.client()).await {
             Some(Ok(client)) => client,
             failed => {
@@ -192,7 +193,7 @@ impl Destination for Broker {
         let mut failure = None;
         while !left.is_empty() && refused.is_empty() && failure.is_none() {
             let next = async {
-                let wave = Wave::take(&mut left, parcel.contents, &route, &self.settings.address.protocol)?;
+                let wave = Wave::take(&mut left, parcel.contents, &routes, &self.settings.address.protocol)?;
                 parcel.confirm_lease().await.map(|()| wave)
             };
             let wave = match next.await {

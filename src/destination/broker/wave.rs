@@ -23,17 +23,27 @@ pub struct Wave {
 }
 
 impl Wave {
-    /// Of the first of `places`, which it takes out.
-    pub fn take(places: &mut Places, contents: &Contents, route: &Route, protocol: &Protocol) -> Result<Self> {
-        let table: Arc<str> = contents.form.trigger.table_name().into();
+    /// Of the first of `places`, which it takes out. Each of the forms has its route.
+    pub fn take(places: &mut Places, contents: &Contents, routes: &[Route], protocol: &Protocol) -> Result<Self> {
+        let tables = Vec::from_iter(contents.forms.iter().map(|form| Arc::<str>::from(form.table_name())));
         let message = |place: usize, change: &Change| {
-            let (topic, key) = (route.of(change)?, change.item.key.to_string());
+            let (topic, key) = (
+                routes[change.table].of(change)?,
+                contents.form_of(change).layout.own_key(&change.item.key).to_string(),
+            );
             topic::check(protocol, &topic).map_err(|why| Error::rejected(format!("its topic {why}")))?;
             if key.len() > MAX_KEY_BYTES {
                 return Err(Error::rejected(format!("its key is longer than {} KiB", MAX_KEY_BYTES >> 10)));
             }
             let (id, event) = (contents.id_of(place, change), change.item.event.name());
-            Ok(Message { topic, id, key, event, table: table.clone(), body: contents.body(place)?.into() })
+            Ok(Message {
+                topic,
+                id,
+                key,
+                event,
+                table: tables[change.table].clone(),
+                body: contents.body(place)?.into(),
+            })
         };
         let (mut messages, mut mistakes, mut bytes, mut lanes) = (Vec::new(), Vec::new(), 0, HashSet::new());
         contents.spool.replay(places, |place, change| {
@@ -52,7 +62,12 @@ impl Wave {
             Ok(mistakes.len() < MAX_MESSAGES && bytes < MAX_BYTES)
         })?;
         let size = Size { rows: places.take(mistakes.len()).len(), bytes };
-        Ok(Self { messages, size, has_one_topic: route.fixed().is_some(), mistakes })
+        Ok(Self {
+            messages,
+            size,
+            has_one_topic: routes.iter().all(|route| route.fixed().is_some() && route.fixed() == routes[0].fixed()),
+            mistakes,
+        })
     }
 
     /// `verdicts` are those of its messages.

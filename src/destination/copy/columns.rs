@@ -24,7 +24,9 @@ impl Columns {
     pub fn of(form: &Form, from: &Endpoint, to: &Endpoint) -> Result<Self> {
         let layout = &form.layout;
         if layout.key.is_empty() {
-            return Err(Error::setup("a copy finds its rows by their key, and these have none; set `key-columns`"));
+            return Err(Error::setup(
+                "a copy finds its rows by their key, and these have none; give the table a primary key, or set `key-columns`",
+            ));
         }
         let key_place = |name: &str| layout.key.iter().position(|column| column.name == name);
         let unsent =
@@ -45,8 +47,9 @@ impl Columns {
 }
 
 pub fn row(origins: &[Origin], contents: &Contents, change: &Change) -> Result<Row> {
+    let key = &change.item.key.0;
     let value = |origin: &Origin| match *origin {
-        Origin::Key(place) => Ok(change.item.key.0[place].clone()),
+        Origin::Key(place) => Ok(key[key.len() - contents.form_of(change).layout.key.len() + place].clone()),
         Origin::Value(place) => Ok(change.values.get(place).cloned().unwrap_or(Value::Absent)),
         Origin::Relation(place) => contents.related_as_json(place, change),
     };

@@ -1,26 +1,25 @@
 //! Keeps a table in another database equal to the source's.
 
+mod batch;
 mod columns;
+mod twin;
 mod vacated;
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use twin::{Print, Twin};
+
 use super::payload::{Form, Size};
 use super::{Destination, Parcel, Sent};
 use crate::config::{CopySettings, Endpoint, OnDrift, Trigger};
-use crate::db::mirror::{self, Mirror, Writer};
-use crate::db::{Column, Database, Databases, Session, Table, sql, sqlite};
-use crate::model::{Answer, Doing, Error, Event, Fault, Finding, Key, Outcome, Result};
-use crate::spool::Spool;
+use crate::db::mirror::{self, Mirror, Wanted};
+use crate::db::{Column, Database, Databases, Table, sql, sqlite};
+use crate::model::{Answer, Doing, Error, Event, Fault, Finding, Identifier, Outcome, Result, TableName};
 use columns::Columns;
-
-/// So many changes are taken from the spool at a time, or so many bytes.
-const PART: (usize, u64) = (1000, 1 << 20);
 
 pub struct TableCopy {
     trigger: Arc<Trigger>,
@@ -39,8 +38,8 @@ struct Found {
 }
 
 impl Found {
-    fn lacking(&self) -> impl Iterator<Item = &mirror::Wanted> {
-        self.columns.wanted.iter().filter(|wanted| wanted.find_in(&self.table).is_none())
+    fn lacking(&self) -> impl Iterator<Item = &Wanted> {
+        self.columns.wanted.iter().filter(|wanted| !wanted.is_gone && wanted.find_in(&self.table).is_none())
     }
 
     /// The statements that give it all that it lacks.
@@ -58,6 +57,10 @@ impl Found {
         let found = places.filter_map(|place| Some((place, wanted[place].find_in(&self.table)?)));
         found.filter(|(place, column)| key.contains(place) || !column.is_generated()).collect()
     }
+
+    fn pairs(&self) -> Vec<(&Wanted, &Column)> {
+        self.writable().into_iter().map(|(place, column)| (&self.columns.wanted[place], column)).collect()
+    }
 }
 
 impl TableCopy {
@@ -67,8 +70,23 @@ impl TableCopy {
         Self { trigger: trigger.clone(), settings: settings.clone(), database, watched }
     }
 
-    fn doing(&self) -> String {
-        format!("copying to {} on {}", self.settings.table, self.settings.connection)
+    /// One of several keeps its name, without its schema.
+    pub fn name_of(&self, form: &Form) -> TableName {
+        let own = |member: &crate::spool::Member| {
+            // As for a column's name.
+            let quoted = matches!(self.watched.settings.endpoint, Endpoint::Postgres(_));
+            TableName { schema: None, name: Identifier { text: member.name.name.text.clone(), quoted } }
+        };
+        form.layout
+            .member
+            .as_ref()
+            .map(own)
+            .or(self.settings.table.clone())
+            .expect("the configuration names the copy of one table")
+    }
+
+    fn doing(&self, form: &Form) -> String {
+        format!("copying to {} on {}", self.name_of(form).plain(), self.settings.connection)
     }
 
     /// The SQLite file that the copy is to be in, if that is yet to be created.
@@ -77,8 +95,7 @@ impl TableCopy {
         Some(path.as_path()).filter(|path| !path.exists())
     }
 
-    async fn table(&self) -> Result<Table> {
-        let name = &self.settings.table;
+    async fn table(&self, name: &TableName) -> Result<Table> {
         if self.missing_file().is_some() {
             return Ok(sqlite::planned_table(name));
         }
@@ -90,24 +107,26 @@ impl TableCopy {
     }
 
     /// Two URLs may lead to one database.
-    async fn is_the_source(&self, table: &Table) -> Result<bool> {
-        let Some(settings) = self.trigger.table().filter(|_| !table.columns.is_empty()) else { return Ok(false) };
+    async fn is_the_source(&self, form: &Form, table: &Table) -> Result<bool> {
+        let Some(name) = form.layout.table(&self.trigger).filter(|_| !table.columns.is_empty()) else {
+            return Ok(false);
+        };
         if !self.database.origin().await?.is_same_as(&self.watched.origin().await?) {
             return Ok(false);
         }
-        let watched = self.watched.session().await?.find_table(&settings.name).await?;
+        let watched = self.watched.session().await?.find_table(name).await?;
         Ok(watched.is_some_and(|watched| watched.reference == table.reference))
     }
 
     async fn find(&self, form: &Form) -> Result<Found> {
-        let (table, from) = (self.table().await?, &self.watched.settings.endpoint);
+        let (table, from) = (self.table(&self.name_of(form)).await?, &self.watched.settings.endpoint);
         let mirror = table.dialect.mirror().expect("the configuration allows no other database");
         let columns = Columns::of(form, from, &self.database.settings.endpoint)?;
         let found = Found { mirror, columns, table };
         let lacks_key = |place: &usize| found.columns.wanted[*place].find_in(&found.table).is_none();
         if let Some(why) = &found.table.unwritable {
             return Err(Error::setup(why));
-        } else if self.is_the_source(&found.table).await? {
+        } else if self.is_the_source(form, &found.table).await? {
             return Err(Error::setup("the table would be copied onto itself; name another in `copy.table`"));
         } else if let Some(long) =
             found.lacking().find(|wanted| wanted.name.text.len() > found.table.dialect.longest_name())
@@ -129,7 +148,7 @@ impl TableCopy {
 
     /// The statements that `install` would run.
     pub async fn plan(&self, form: &Form) -> Result<Vec<String>> {
-        Ok(self.find(form).await.doing(|| self.doing())?.mend())
+        Ok(self.find(form).await.doing(|| self.doing(form))?.mend())
     }
 
     pub async fn install(&self, plan: &[String]) -> Result<()> {
@@ -137,7 +156,12 @@ impl TableCopy {
             File::options().append(true).create(true).open(path).doing(|| format!("creating {}", path.display()))?;
         }
         for statement in plan {
-            self.database.session().await?.run(statement).await.doing(|| self.doing())?;
+            self.database
+                .session()
+                .await?
+                .run(statement)
+                .await
+                .doing(|| format!("changing the schema on {}", self.settings.connection))?;
         }
         Ok(())
     }
@@ -167,7 +191,10 @@ impl TableCopy {
             return match self.settings.on_drift {
                 OnDrift::Repair => Ok([
                     findings,
-                    vec![Finding::note(format!("{}: the first firing will alter or create the table", self.doing()))],
+                    vec![Finding::note(format!(
+                        "{}: the first firing will alter or create the table",
+                        self.doing(form)
+                    ))],
                 ]
                 .concat()),
                 _ => Err(Error::setup(drift)),
@@ -186,89 +213,44 @@ impl TableCopy {
         }
         if table.primary_key.len() != key.len() || !table.is_unique(key) {
             findings.push(Finding::warning(format!(
-                "the primary key of {} is not the rows' key, so they are written one by one",
+                "the primary key of {} is not the rows' key, so they are written one by one, and some may be refused; if the source's key has changed, alter this one too",
                 table.name
             )));
         }
         Ok(findings)
     }
 
-    /// All but the commit.
-    async fn write(&self, parcel: &Parcel<'_>) -> Result<(Session, u64)> {
-        let form = &parcel.contents.form;
+    /// With all that it needs, or else an error.
+    async fn ready(&self, form: &Form) -> Result<Found> {
         let mut found = self.find(form).await?;
         if self.drift(&found).is_some() && self.settings.on_drift == OnDrift::Repair {
             self.install(&found.mend()).await?;
-            tracing::warn!(
-                "{}: altered or created the table, as `on-drift = repair` asks; {}",
-                self.doing(),
-                self.trigger.how_to_resend()
-            );
+            let (doing, resend) = (self.doing(form), self.trigger.how_to_resend());
+            tracing::warn!("{doing}: altered or created the table, as `on-drift = repair` asks; {resend}");
             found = self.find(form).await?;
         }
-        self.drift(&found).map_or(Ok(()), |drift| Err(Error::setup(drift)))?;
-
-        let taken = vacated::taken_again(parcel).await?;
-        let (writable, mut session) = (found.writable(), self.database.session().await?);
-        let origins = Vec::from_iter(writable.iter().map(|(place, _)| found.columns.origins[*place]));
-        let pairs = Vec::from_iter(writable.iter().map(|(place, column)| (&found.columns.wanted[*place], *column)));
-        let mut writer =
-            Writer::begin(&mut session, found.mirror, &found.table, &pairs, found.columns.key.len()).await?;
-        let written = write_all(&mut writer, &origins, &taken, parcel).await;
-        if written.is_err() {
-            // Keeps the connection, as the search for the bad row goes on.
-            session.rollback().await.ok();
-        }
-        written.map(|bytes| (session, bytes))
+        self.drift(&found).map_or(Ok(found), |drift| Err(Error::setup(drift)))
     }
-}
-
-/// Returns about how many bytes that was.
-async fn write_all(
-    writer: &mut Writer<'_>,
-    origins: &[columns::Origin],
-    taken: &HashSet<Key>,
-    parcel: &Parcel<'_>,
-) -> Result<u64> {
-    let (mut left, mut bytes) = (parcel.places.clone(), 0);
-    while !left.is_empty() {
-        let (mut part, before) = (Vec::new(), bytes);
-        parcel.contents.spool.replay(&left, |_, change| {
-            let row = (change.item.event != Event::Delete).then(|| columns::row(origins, parcel.contents, change));
-            part.push((row.transpose()?, vacated::by(change).filter(|key| !taken.contains(key)).cloned()));
-            bytes += Spool::size_of(change);
-            Ok(part.len() < PART.0 && bytes - before < PART.1)
-        })?;
-        left.take(part.len());
-        for (row, gone) in part {
-            match (row, gone) {
-                (Some(row), former) => writer.put(row, former).await?,
-                (None, Some(key)) => writer.delete(key).await?,
-                (None, None) => {}
-            }
-        }
-    }
-    writer.flush().await.map(|()| bytes)
 }
 
 #[async_trait]
 impl Destination for TableCopy {
     async fn check(&self, form: Option<&Form>) -> Result<Vec<Finding>> {
         let Some(form) = form else { return Ok(Vec::new()) };
-        self.findings(form).await.doing(|| self.doing())
+        self.findings(form).await.doing(|| self.doing(form))
     }
 
     async fn send(&self, parcel: &Parcel<'_>) -> Result<Vec<Sent>> {
         let mut size = Size { rows: parcel.places.len(), bytes: 0 };
         let failed = |error: Error| {
             let outcome = if error.fault == Fault::Rejected { Outcome::BadData } else { Outcome::TryLater };
-            Answer::new(outcome, format!("{}: {error}", self.doing()))
+            Answer::new(outcome, error.to_string())
         };
         let answer = match parcel.in_time(Box::pin(self.write(parcel))).await {
             Ok(Ok((mut session, bytes))) => {
                 size.bytes = bytes;
                 parcel.confirm_lease().await?;
-                let committed = session.commit().await;
+                let committed = session.commit().await.doing(|| format!("committing on {}", self.settings.connection));
                 committed.map_or_else(
                     |error| Answer { may_have_arrived: true, ..failed(error) },
                     |()| Answer::new(Outcome::Success, ""),

@@ -10,19 +10,19 @@ pub fn by(change: &Change) -> Option<&Key> {
     if change.item.event == Event::Delete { Some(&change.item.key) } else { change.former_key.as_ref() }
 }
 
-/// Those that the source has a row for. The copy keeps them, as that row's own change has set them or will.
-pub async fn taken_again(parcel: &Parcel<'_>) -> Result<HashSet<Key>> {
-    let (form, mut keys, mut taken) = (&parcel.contents.form, Vec::new(), HashSet::new());
+/// Those of the table at `place` that the source has a row for. The copy keeps them, as that row's own change has set them or will.
+pub async fn taken_again(parcel: &Parcel<'_>, place: usize) -> Result<HashSet<Key>> {
+    let (form, mut keys, mut taken) = (&parcel.contents.forms[place], Vec::new(), HashSet::new());
     let key = &form.layout.key;
-    let Some(settings) = form.trigger.table().filter(|_| key.iter().any(|column| column.is_deferred)) else {
+    let Some(name) = form.layout.table(&form.trigger).filter(|_| key.iter().any(|column| column.is_deferred)) else {
         return Ok(taken);
     };
     parcel.contents.spool.replay(parcel.places, |_, change| {
-        keys.extend(by(change).cloned());
+        keys.extend(by(change).filter(|_| change.table == place).map(|key| form.layout.own_key(key)));
         Ok(true)
     })?;
     let session = &mut parcel.contents.database.session().await?;
-    let table = session.table(&settings.name).await?;
+    let table = session.table(name).await?;
     for keys in keys.chunks(table.dialect.keys_per_statement(key)) {
         taken.extend(session.keys(&Select::new(&table, key, table.dialect.keys_in(key, keys))).await?);
     }

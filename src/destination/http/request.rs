@@ -36,16 +36,16 @@ pub fn route<'a>(settings: &HttpSettings, form: &'a Form) -> Result<Route<'a>> {
 
 /// That of the parcel's first change.
 pub fn url(settings: &HttpSettings, parcel: &Parcel<'_>) -> Result<Url> {
-    let (route, mut url) = (route(settings, &parcel.contents.form)?, String::new());
+    let mut url = String::new();
     parcel.contents.spool.replay(parcel.places, |_, change| {
-        url = route.of(change)?;
+        url = route(settings, parcel.contents.form_of(change))?.of(change)?;
         Ok(false)
     })?;
     url.parse().map_err(|error| Error::rejected(format!("its URL cannot be used: {error}")))
 }
 
 pub fn build(settings: &HttpSettings, url: &Url, parcel: &Parcel<'_>, payload: &Payload) -> Result<Request> {
-    let (trigger, mut file) = (&parcel.contents.form.trigger, payload.file.try_clone()?);
+    let (trigger, mut file) = (parcel.contents.trigger(), payload.file.try_clone()?);
     let mut hasher = Sha256::new();
     read_through(&mut file, |bytes| hasher.update(bytes))?;
     let digest = hex::encode(hasher.finalize());

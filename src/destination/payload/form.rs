@@ -69,6 +69,11 @@ impl Form {
         Ok(Self { trigger: trigger.clone(), layout: layout.clone(), fields, relations, writer })
     }
 
+    /// As a receiver is told it.
+    pub fn table_name(&self) -> String {
+        self.layout.member.as_ref().map_or_else(|| self.trigger.table_name(), |member| member.shown.clone())
+    }
+
     /// Tries the relations and the template, without reading a row.
     pub async fn check(&self, database: &Database) -> Vec<Finding> {
         let mut findings = Vec::new();
@@ -77,7 +82,10 @@ impl Form {
             findings.extend(tried.unwrap_or_else(|error| Some(error.into())));
         }
         let related = self.relations.iter().flat_map(|relation| &relation.fields);
-        if self.trigger.shaping.nests_json && !self.fields.iter().chain(related).any(|field| field.is_nested) {
+        if self.trigger.shaping.nests_json
+            && self.layout.member.is_none()
+            && !self.fields.iter().chain(related).any(|field| field.is_nested)
+        {
             findings.push(Finding::warning("`json.nested` is set, but no column that is sent has a JSON type"));
         }
         if let Writer::Template(template) = &self.writer {
@@ -89,8 +97,8 @@ impl Form {
 
 async fn look_up(trigger: &Trigger, database: &Database, layout: &Layout) -> Result<(Vec<Field>, Vec<Relation>)> {
     let (session, mut relations) = (&mut database.session().await?, Vec::new());
-    let table = match trigger.table() {
-        Some(settings) => session.find_table(&settings.name).await?,
+    let table = match layout.table(trigger) {
+        Some(name) => session.find_table(name).await?,
         None => None,
     };
     for settings in &trigger.shaping.related {

@@ -105,10 +105,13 @@ impl Encoder for Json {
     }
 
     fn row(&self, out: &mut Vec<u8>, number: usize, entry: &Entry) -> Result<()> {
-        let partial = if entry.partial { "\"partial\":true," } else { "" };
-        let start =
-            [if number == 1 { "" } else { ",\n" }, "{\"event\":\"", entry.event.name(), "\",", partial, "\"row\":"];
+        let start = [if number == 1 { "" } else { ",\n" }, "{\"event\":\"", entry.event.name(), "\""];
         start.iter().for_each(|piece| out.extend_from_slice(piece.as_bytes()));
+        if let Some(table) = entry.table {
+            write_name(out, "\"table\"");
+            serde_json::to_writer(&mut *out, table)?;
+        }
+        out.extend_from_slice(if entry.partial { b",\"partial\":true,\"row\":" } else { b",\"row\":" });
         self.own.open(out, &entry.values)?;
         for ((name, is_parent, members), rows) in self.related.iter().zip(&entry.related) {
             write_name(out, name);

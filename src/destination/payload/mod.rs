@@ -29,6 +29,8 @@ const BUFFER: usize = 128 << 10;
 /// One change, as a format writes it.
 struct Entry<'a> {
     event: Event,
+    /// Where the trigger has several.
+    table: Option<&'a str>,
     values: Vec<Cell<'a>>,
     /// The rows of each relation.
     related: Vec<Vec<Vec<Cell<'a>>>>,
@@ -70,7 +72,8 @@ pub struct Payload {
 /// A batch, with all that its payloads hold beside its own values. A change that cannot be written
 /// gives `Fault::Rejected`.
 pub struct Contents<'a> {
-    pub form: Form,
+    /// One for each of the spool's layouts. Only a trigger with one table has relations.
+    pub forms: Vec<Form>,
     pub spool: &'a Spool,
     /// The watched one.
     pub database: &'a Database,
@@ -87,12 +90,23 @@ impl<'a> Contents<'a> {
         places: &Places,
         ids: ChangeIds<'a>,
     ) -> Result<Self> {
-        let (form, mut related) = (Form::new(trigger, database, &spool.layout).await?, Vec::new());
-        for relation in &form.relations {
+        let (mut forms, mut related) = (Vec::new(), Vec::new());
+        for layout in &spool.layouts {
+            forms.push(Form::new(trigger, database, layout).await?);
+        }
+        for relation in &forms[0].relations {
             let rows = Box::pin(relation.read(database, spool, places)).await;
             related.push(rows.doing(|| format!("reading `related.{}`", relation.name))?);
         }
-        Ok(Self { form, spool, database, ids, related })
+        Ok(Self { forms, spool, database, ids, related })
+    }
+
+    pub fn trigger(&self) -> &Trigger {
+        &self.forms[0].trigger
+    }
+
+    pub fn form_of(&self, change: &Change) -> &Form {
+        &self.forms[change.table]
     }
 
     pub fn id_of(&self, place: usize, change: &Change) -> String {
@@ -101,12 +115,12 @@ impl<'a> Contents<'a> {
 
     /// The rows of each relation.
     fn related_to<'c>(&'c self, change: &'c Change) -> impl Iterator<Item = &'c [Row]> {
-        self.form.relations.iter().zip(&self.related).map(|(relation, related)| relation.among(related, change))
+        self.forms[0].relations.iter().zip(&self.related).map(|(relation, related)| relation.among(related, change))
     }
 
     /// The rows of the relation at `place`.
     pub fn related_as_json(&self, place: usize, change: &Change) -> Result<Value> {
-        let (relation, mut text) = (&self.form.relations[place], Vec::new());
+        let (relation, mut text) = (&self.forms[0].relations[place], Vec::new());
         let rows =
             relation.among(&self.related[place], change).iter().map(|row| row.iter().map(Cell::Inline).collect());
         json::Members::new(&relation.fields).related(&mut text, &Vec::from_iter(rows), relation.is_parent)?;
@@ -115,7 +129,7 @@ impl<'a> Contents<'a> {
 
     /// Of the changes at `places`, as many as fit in `max_bytes`. The first always fits.
     pub fn payload(&self, places: &Places, max_bytes: Option<u64>) -> Result<Payload> {
-        let trigger = &self.form.trigger;
+        let trigger = self.trigger();
         let write = || -> Result<Payload> {
             let (mut file, mut annex) = (spool::nameless_file(trigger.store_in_memory)?, Annex::default());
             let size = self.write(places, max_bytes, &mut file, &mut annex)?;
@@ -138,7 +152,7 @@ impl<'a> Contents<'a> {
 
     fn write(&self, places: &Places, max_bytes: Option<u64>, out: &mut dyn Write, annex: &mut Annex) -> Result<Size> {
         let max_bytes = max_bytes.unwrap_or(u64::MAX);
-        let encoder = match &self.form.writer {
+        let encoder = match &self.forms[0].writer {
             Writer::Encoder(encoder) => encoder,
             Writer::Template(template) => return template.write(self, places, max_bytes, out),
         };
@@ -148,7 +162,8 @@ impl<'a> Contents<'a> {
         let mut size = Size { rows: 0, bytes: (buffer.len() + ending.len()) as u64 };
         self.spool.replay(places, |_, change| {
             let start = buffer.len();
-            encoder.row(&mut buffer, size.rows + 1, &self.entry(change, annex)?)?;
+            let Writer::Encoder(own) = &self.form_of(change).writer else { unreachable!("a trigger has one format") };
+            own.row(&mut buffer, size.rows + 1, &self.entry(change, annex)?)?;
             let bytes = size.bytes + (buffer.len() - start) as u64;
             if size.rows > 0 && bytes + annex.bytes > max_bytes {
                 buffer.truncate(start);
@@ -167,7 +182,7 @@ impl<'a> Contents<'a> {
     }
 
     fn entry<'c>(&'c self, change: &'c Change, annex: &mut Annex) -> std::io::Result<Entry<'c>> {
-        let limit = self.form.trigger.shaping.inline_limit.unwrap_or(u64::MAX);
+        let limit = self.trigger().shaping.inline_limit.unwrap_or(u64::MAX);
         let mut cells = |values: &'c Row| {
             let mut cells = Vec::with_capacity(values.len());
             for value in values {
@@ -181,6 +196,7 @@ impl<'a> Contents<'a> {
         let (values, old) = (cells(&change.values)?, change.old.as_ref().map(&mut cells).transpose()?);
         let related = self.related_to(change).map(|rows| rows.iter().map(&mut cells).collect());
         let related = related.collect::<Result<_, _>>()?;
-        Ok(Entry { event: change.item.event, values, related, old, partial: change.partial })
+        let table = self.form_of(change).layout.member.as_ref().map(|member| member.shown.as_str());
+        Ok(Entry { event: change.item.event, table, values, related, old, partial: change.partial })
     }
 }

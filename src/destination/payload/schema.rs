@@ -48,12 +48,18 @@ fn json_schema(Form { trigger, layout, fields, relations, .. }: &Form) -> Value 
             false => json!({ "type": "array", "items": object(fields, true) }),
         };
     }
-    let change = json!({
+    let events = Vec::from_iter(
+        Event::ALL.into_iter().chain(trigger.events.last().copied().filter(|last| *last == Event::Truncate)),
+    );
+    let mut change = json!({
         "type": "object",
-        "properties": { "event": { "enum": Event::ALL }, "partial": { "const": true }, "row": { "$ref": "#/$defs/row" }, "old": { "$ref": "#/$defs/row" } },
+        "properties": { "event": { "enum": events }, "partial": { "const": true }, "row": { "$ref": "#/$defs/row" }, "old": { "$ref": "#/$defs/row" } },
         "required": ["event", "row"],
         "additionalProperties": false,
     });
+    if let Some(member) = &layout.member {
+        change["properties"]["table"] = json!({ "const": member.shown });
+    }
     let mut schema = json!({ "$schema": "https://json-schema.org/draft/2020-12/schema", "title": trigger.name });
     let shape = if trigger.sends_singly() { change } else { json!({ "type": "array", "items": change }) };
     shape.as_object().into_iter().flatten().for_each(|(name, value)| schema[name] = value.clone());
@@ -105,11 +111,15 @@ fn xsd(form: &Form) -> String {
         Format::Named => ("", r#"<xs:attribute name="name" type="xs:string" use="required"/>"#),
         _ => ("", ""),
     };
+    let table = form.layout.member.as_ref().map(|_| r#"<xs:attribute name="table" type="xs:string" use="required"/>"#);
+    let of_row = [of_row, table.unwrap_or_default()].concat();
     let xsd = format!(
         include_str!("schema.xsd.in"),
         root = root,
         columns = columns,
         related = related,
+        truncate =
+            if form.trigger.events.contains(&Event::Truncate) { r#"<xs:enumeration value="truncate"/>"# } else { "" },
         of_row = of_row,
         of_column = of_column
     );

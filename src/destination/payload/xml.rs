@@ -121,6 +121,9 @@ impl Encoder for Xml {
         if self.shows_event {
             start.push_attribute(("event", entry.event.name()));
         }
+        if let Some(table) = entry.table {
+            start.push_attribute(("table", table.replace(is_forbidden, "\u{FFFD}").as_str()));
+        }
         if entry.partial {
             start.push_attribute(("partial", "true"));
         }

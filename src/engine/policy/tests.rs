@@ -33,6 +33,7 @@ fn case(keys: &[i64], settings: &[&str]) -> Case {
             may_pass: true,
             has_floor: true,
             reads_ahead: true,
+            keeps_rows: false,
         },
         standing: TriggerState::default(),
         past: Past::default(),

@@ -13,7 +13,7 @@ use crate::model::{Fault, Finding, Result, Severity};
 #[derive(Default)]
 pub struct Diagnosis {
     pub findings: Vec<Finding>,
-    /// The table's columns, where changes are captured from one.
+    /// The table's columns with their types, where changes are captured from one.
     pub columns: Vec<String>,
     /// The database triggers, if they were seen at work.
     seen: Option<triggers::Seen>,

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::Diagnosis;
 use crate::config::Account;
 use crate::db::ddl::{Body, Capture, Ddl, Enabled, Fingerprint, Found, Role, Site, Work, row_triggers};
-use crate::db::{Session, Table};
+use crate::db::{Column, Session, Table};
 use crate::ledger::Diagnosed;
 use crate::model::{Finding, Result};
 use crate::source::Context;
 use crate::source::install::Owner;
 
-/// What the ledger keeps of database triggers that were seen at work.
+/// What the ledger keeps of database triggers, or a publication, that were seen at work.
 #[derive(Serialize, Deserialize)]
 pub struct Seen {
     /// The table and the triggers' stem.
@@ -21,6 +21,18 @@ pub struct Seen {
     identity: String,
     /// Equal for as long as nothing has come between them and the table's writes.
     continuity: String,
+}
+
+impl Diagnosis {
+    /// A publication that looks as it did, yet was altered, has for a while been another.
+    pub(in crate::source) fn see_publication(&mut self, before: Option<&str>, name: &str, filter: (String, String)) {
+        let seen = Seen { subject: name.into(), definer: None, identity: filter.0, continuity: filter.1 };
+        let before = before.and_then(|before| serde_json::from_str::<Seen>(before).ok());
+        self.interruption = before
+            .filter(|before| before.identity == seen.identity && before.continuity != seen.continuity)
+            .map(|_| format!("the publication {name} was altered, and altered back"));
+        self.seen = Some(seen);
+    }
 }
 
 /// What the database shows of whether the table should have the triggers.
@@ -76,10 +88,8 @@ impl<'a> Inspection<'a> {
     }
 
     pub async fn finish(&self, session: &mut Session, capture: &Capture<'_>, expected: Expected) -> Result<Diagnosis> {
-        let mut diagnosis = Diagnosis {
-            columns: self.table.columns.iter().map(|column| column.name.clone()).collect(),
-            ..Diagnosis::default()
-        };
+        let mut diagnosis =
+            Diagnosis { columns: self.table.columns.iter().map(Column::with_type).collect(), ..Diagnosis::default() };
         let expected = if self.was_installed() { Expected::Installed } else { expected };
         let last_definer = self.before.as_ref().and_then(|seen| seen.definer.as_ref()?.parse::<Account>().ok());
         let definer = self.own.iter().find_map(|trigger| trigger.definer.clone()).or(last_definer);

@@ -107,12 +107,11 @@ impl Plan {
     }
 
     async fn refuse_to_drop_changes(&self, session: &mut Session) -> Result<()> {
-        if self.drops_changes(session).await? {
-            return Err(Error::setup(
-                "there are undelivered changes; deliver them with `rowcall run --once`, or drop them with --force",
-            ));
-        }
-        Ok(())
+        if self.drops_changes(session).await? { Err(Self::undelivered_changes()) } else { Ok(()) }
+    }
+
+    pub fn undelivered_changes() -> Error {
+        Error::setup("there are undelivered changes; deliver them with `rowcall run --once`, or drop them with --force")
     }
 
     /// New database triggers would hide that a migration has just dropped or disabled the old ones.

@@ -141,6 +141,11 @@ impl Source for Ring {
             .map(|position| if position.seal.is_some() { position.slot(0).to_string() } else { "beginning".into() }))
     }
 
+    /// Its writers start now, and so must its reader.
+    async fn installed_position(&self) -> Result<Option<Advance>> {
+        self.first_position(None).await
+    }
+
     async fn first_position(&self, start: Option<&Start>) -> Result<Option<Advance>> {
         let buffer = self.buffer().await?;
         let start = match start {

@@ -81,9 +81,8 @@ impl<'a> Turn<'a> {
     fn tells_of_gap(&self, slot: &Slot, table: &str) -> bool {
         match plain_number(&slot.row[self.event_place]).as_integer().map(|event| event as usize) {
             _ if !self.buffer.has_counter() => return false,
-            Some(Slotting::TRUNCATED) => {
-                self.note_gap("truncated", &format!("{table} was truncated, and none of its rows was sent as deleted"))
-            }
+            Some(Slotting::TRUNCATED) => self
+                .note_gap(Gap::TRUNCATED, &format!("{table} was truncated, and none of its rows was sent as deleted")),
             Some(Slotting::LOST) => self.note_gap(
                 "keyless",
                 &format!("changes to {table} could not be captured, as its key did not fit a slot"),

@@ -119,7 +119,7 @@ impl Shadow {
             let time = row[2].to_text().parse::<jiff::Timestamp>().map_or(0, jiff::Timestamp::as_millisecond);
             let (kind, cause) = match &*row[1].to_text() {
                 Copying::TRUNCATED => {
-                    ("truncated", format!("{table} was truncated, and none of its rows was sent as deleted"))
+                    (Gap::TRUNCATED, format!("{table} was truncated, and none of its rows was sent as deleted"))
                 }
                 _ => (
                     "keyless",

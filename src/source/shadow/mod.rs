@@ -6,18 +6,23 @@ mod install;
 mod layout;
 mod reader;
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 
 use super::install::Plan;
 use super::poll::KeptPoll;
 use super::selection::Selection;
 use super::unmarked::{Disposal, Events, Unmarked, Version};
-use super::{Backlog, Context, Diagnosis, Reader, Source};
+use super::{Backlog, Context, Diagnosis, Pick, Reader, Sink, Skip, Source};
 use crate::config::{ShadowSettings, TableSettings};
 use crate::db::ddl::{Copying, Ddl, Storage, stem};
 use crate::db::{Column, Kind, Session, Sql, Table, sql};
 use crate::ledger::Diagnosed;
-use crate::model::{Error, Fault, Finding, Identifier, Identity, Result, Rules, TableName, Value};
+use crate::model::{Error, Fault, Finding, Identifier, Identity, Key, Result, Rules, TableName, Value};
+
+/// While more changes than this wait, a backfill waits for them.
+const MOST_PENDING: usize = 50_000;
 
 pub struct Shadow {
     context: Context,
@@ -172,6 +177,23 @@ impl Source for Shadow {
             Some(ddl) => Ok(Box::new(reader::Captured::open(self, session, ddl).await?)),
             None => Ok(Box::new(self.adopted_rows(session).await?)),
         }
+    }
+
+    async fn pending_keys(&self) -> Result<Option<HashSet<Key>>> {
+        let (mut reader, skip) = (self.open().await?, Skip::default());
+        let parked = self
+            .context
+            .ledger
+            .set_aside_counts()
+            .await?
+            .get(&self.context.trigger.name)
+            .map_or(0, |own| own.parked + own.held + own.retrying);
+        let pick = Pick::next(Some(MOST_PENDING + parked as usize), &skip);
+        let mut sink = Sink::new(&self.context.trigger, &*reader, &pick)?.without_values();
+        reader.read(&pick, &mut sink).await?;
+        let is_whole = !sink.more;
+        let keys = sink.finish().labels()?.iter().map(|label| label.item.key.clone()).collect();
+        Ok(is_whole.then_some(keys))
     }
 
     async fn diagnose(&self, before: &Diagnosed) -> Result<Diagnosis> {

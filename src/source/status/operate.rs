@@ -25,7 +25,7 @@ impl Status {
             waiting: session.count(table, &waiting).await?,
             claimed,
             parked: Some(parked),
-            holds_set_aside: false,
+            ..Backlog::default()
         })
     }
 

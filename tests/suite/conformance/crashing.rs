@@ -34,7 +34,7 @@ fn no_kill_loses_a_change_or_breaks_a_keys_order(rig: Rig) {
                     Vec::from_iter(on.arrivals().into_iter().filter(|line| line.starts_with(&format!("{id} "))));
                 states.dedup();
                 let all = [format!("{id} {step}"), format!("{id} newer")];
-                assert!(states == all || on.source != "shadow" && states == all[1..], "{states:?}");
+                assert!(states == all || !on.sends_every_state() && states == all[1..], "{states:?}");
             }
         });
     });

@@ -53,8 +53,8 @@ fn a_bad_row_that_is_written_again_holds_up_no_other(rig: Rig) {
         on.put([5], "tea");
         until("the next row arrives", || on.ids().contains(&5));
         runner.stop();
-        // Only a shadow sends every state. Elsewhere the newer one replaces the parked one.
-        let is_held = on.source == "shadow";
+        // Elsewhere the newer state replaces the parked one.
+        let is_held = on.sends_every_state();
         assert_eq!((on.parked(), on.ids().contains(&1)), (is_held.into(), !is_held));
         on.mend();
         let of_key = Vec::from_iter(on.arrivals().into_iter().filter(|line| line.starts_with("1 ")));
@@ -194,7 +194,7 @@ fn a_parked_row_that_is_removed_by_hand_is_no_longer_listed(rig: Rig) {
 }
 
 fn a_parked_change_holds_back_those_of_its_old_and_new_key(rig: Rig) {
-    on_each(rig, &["shadow"], |on| {
+    on_each(rig, &["shadow", "log"], |on| {
         on.put([1], "bad");
         on.put([1], "tea");
         on.sql("UPDATE orders SET id = 2; DELETE FROM orders");

@@ -1,5 +1,6 @@
 //! What the engine does alike for every source, on every built-in database.
 
+mod backfilling;
 #[cfg(feature = "failpoints")]
 mod crashing;
 mod destinations;
@@ -10,9 +11,9 @@ mod subjects;
 use std::cell::Cell;
 use std::ops::Deref;
 
-use crate::rig::{Rig, until};
+use crate::rig::{Engine, Rig, until};
 
-const ALL: [&str; 6] = ["status", "queue", "cursor", "query", "shadow", "ring"];
+const ALL: [&str; 7] = ["status", "queue", "cursor", "query", "shadow", "ring", "log"];
 
 /// Names the rows of a payload that hold the word `bad`. What follows it is added to each line.
 const REPORT_BAD: &str = r#"report() {
@@ -36,7 +37,8 @@ impl Deref for Watched<'_> {
 
 /// Runs `test` for each of `sources`, on a new database and a new ledger.
 fn on_each(mut rig: Rig, sources: &[&str], test: impl Fn(&Watched)) {
-    for source in sources {
+    let has_log = rig.engine != Engine::Sqlite;
+    for source in sources.iter().filter(|source| has_log || **source != "log") {
         eprintln!("source = {source}");
         rig.start_afresh();
         rig.script("");
@@ -53,7 +55,10 @@ impl Watched<'_> {
             "CREATE TABLE {table} (id INTEGER NOT NULL PRIMARY KEY, item TEXT, customer INTEGER, stamp INTEGER, status INTEGER)"
         ));
         self.set_on(table, "");
-        if ["shadow", "ring"].contains(&self.source) {
+        if self.source == "log" {
+            crate::log::log_old_values(self, table);
+        }
+        if ["shadow", "ring", "log"].contains(&self.source) {
             self.rowcall(&["install", "t"]).exits(0);
         }
     }
@@ -95,6 +100,10 @@ impl Watched<'_> {
             rows.join(", "),
             self.by_engine(standard, standard, mysql)
         ));
+    }
+
+    fn sends_every_state(&self) -> bool {
+        ["shadow", "log"].contains(&self.source)
     }
 
     /// What has arrived, as `7 tea`.

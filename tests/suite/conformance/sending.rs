@@ -84,7 +84,10 @@ fn a_batch_that_was_read_ahead_is_put_back_at_a_pause(rig: Rig) {
         on.set("max-rows = 2");
         on.script(&format!("grep -q '>4<' \"$in\" && {} pause t", env!("CARGO_BIN_EXE_rowcall")));
         on.once();
-        assert_eq!((on.ids(), on.leases(), &on.report()["waiting"]), (numbered(4), 0, &6.into()));
+        assert_eq!(
+            (on.ids(), on.leases(), &on.report()["waiting"]),
+            (numbered(4), 0, &(on.source != "log").then_some(6).into())
+        );
         on.script("");
         on.rowcall(&["resume", "t"]).exits(0);
         on.once().exits(0);

@@ -48,6 +48,10 @@ fn what_is_stored_for_one_database_is_not_applied_to_another(rig: Rig) {
             other.rowcall(&["check"]).exits(1).says("rowcall adopt t");
             assert!(other.firings().is_empty());
             other.rowcall(&["adopt", "t", "--drop"]).exits(0).says("Dropped");
+            if other.source == "log" && other.engine == crate::rig::Engine::Mysql {
+                other.rowcall(&["install", "t"]).exits(0);
+                other.rowcall(&["backfill", "t"]).exits(0);
+            }
             other.once().exits(0);
             assert_eq!(other.arrivals(), ["1 other", "2 other"]);
         });

@@ -10,7 +10,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior, Value as Object};
 use serde::de::IgnoredAny;
 
-use super::form::Field;
+use super::form::{Field, Writer};
 use super::related::Relation;
 use super::{Contents, Form, Size};
 use crate::config::{Syntax, TemplateSettings, Trigger};
@@ -58,7 +58,13 @@ impl Template {
     }
 
     /// What the template knows of one change.
-    fn given<'a>(&self, change: &Change, id: String, related: impl Iterator<Item = &'a [Row]>) -> Vec<(&str, Object)> {
+    fn given<'a>(
+        &self,
+        form: &Form,
+        change: &Change,
+        id: String,
+        related: impl Iterator<Item = &'a [Row]>,
+    ) -> Vec<(&'static str, Object)> {
         let related = self.related.iter().zip(related).map(|((name, is_parent, fields), rows)| {
             let mut rows = rows.iter().map(|row| Record::object(fields, row, Vec::new()));
             (name.clone(), if *is_parent { rows.next().into() } else { rows.collect() })
@@ -68,14 +74,18 @@ impl Template {
             ("old", change.old.as_ref().map(|old| Record::object(&self.fields, old, Vec::new())).into()),
             ("event", change.item.event.name().into()),
             ("id", id.into()),
-            ("key", change.item.key.to_string().into()),
+            ("key", form.layout.own_key(&change.item.key).to_string().into()),
+            ("table", form.table_name().into()),
             ("partial", change.partial.into()),
         ]
     }
 
     fn render(&self, trigger: &Trigger, changes: &[Vec<(&str, Object)>]) -> Result<String, Mistake> {
-        let mut given = vec![("trigger", Object::from(&trigger.name)), ("table", trigger.table_name().into())];
-        given.extend(changes.iter().filter(|_| trigger.sends_singly()).flatten().cloned());
+        let mut given = vec![("trigger", Object::from(&trigger.name))];
+        match changes.first().filter(|_| trigger.sends_singly()) {
+            Some(only) => given.extend(only.iter().cloned()),
+            None => given.push(("table", trigger.table_name().into())),
+        }
         given.push(("rows", changes.iter().map(|change| Object::from_pairs(change.iter().cloned())).collect()));
         let rendered = self.environment.get_template(NAME).and_then(|own| own.render(Object::from_pairs(given)));
         values::forget_digits();
@@ -114,19 +124,21 @@ impl Template {
         max_bytes: u64,
         out: &mut dyn Write,
     ) -> Result<Size> {
-        let (trigger, mut changes, mut bytes) = (&contents.form.trigger, Vec::new(), 0);
+        let (trigger, mut changes, mut bytes) = (contents.trigger(), Vec::new(), 0);
         if trigger.sends_singly() && places.is_empty() {
             return Ok(Size::default());
         }
         contents.spool.replay(places, |place, change| {
-            changes.push(self.given(change, contents.id_of(place, change), contents.related_to(change)));
+            let form = contents.form_of(change);
+            let Writer::Template(own) = &form.writer else { unreachable!("a trigger has one format") };
+            changes.push(own.given(form, change, contents.id_of(place, change), contents.related_to(change)));
             bytes += Spool::size_of(change);
             Ok(bytes <= max_bytes)
         })?;
         loop {
             let text = self.render(trigger, &changes).map_err(|Mistake { message, is_of_form }| {
                 // No row is to blame for what fails with any row.
-                let fails_all = is_of_form && self.samples(&contents.form).all(|(_, tried)| tried.is_err());
+                let fails_all = is_of_form && self.samples(&contents.forms[0]).all(|(_, tried)| tried.is_err());
                 Error::new(if fails_all { Fault::Setup } else { Fault::Rejected }, message)
             })?;
             let size = Size { rows: changes.len(), bytes: text.len() as u64 };
@@ -142,9 +154,9 @@ impl Template {
         let related = Vec::from_iter(self.related.iter().map(|(.., fields)| [sample(fields), sample(fields)]));
         form.trigger.events.iter().map(move |event| {
             let old = (form.layout.has_old && *event != Event::Insert).then(|| sample(&self.fields));
-            let item = Item::new(Key(vec![Value::Integer(1)]), *event, 0);
+            let item = Item::new(form.layout.labelled(Key(vec![Value::Integer(1)])), *event, 0);
             let change = Change { old, ..Change::new(item, sample(&self.fields)) };
-            let given = self.given(&change, uuid::Uuid::nil().to_string(), related.iter().map(|rows| &rows[..]));
+            let given = self.given(form, &change, uuid::Uuid::nil().to_string(), related.iter().map(|rows| &rows[..]));
             (*event, self.render(&form.trigger, &vec![given; if form.trigger.sends_singly() { 1 } else { 2 }]))
         })
     }

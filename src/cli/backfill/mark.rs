@@ -1,7 +1,10 @@
+//! A backfill of a status column, in small transactions.
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Done, output, progress, usage};
+use super::{Args, GAP_CLOSED};
+use crate::cli::{Done, open_to_read, output, progress};
 use crate::config::{Config, Trigger};
 use crate::ledger::{Diagnosed, Ledger};
 use crate::model::Error;
@@ -10,28 +13,9 @@ use crate::source::diagnosis;
 /// How often rows that the application has locked are tried again.
 const TRIES: usize = 20;
 
-/// Mark existing rows as waiting, in small transactions
-///
-/// Only rows that are unmodified or have no status are marked: as inserted, or as updated if the
-/// trigger does not watch inserts.
-#[derive(clap::Args)]
-pub struct Args {
-    /// The trigger's name, as `list-triggers` shows it
-    trigger: String,
-    /// Only the rows that meet this SQL condition
-    #[arg(long = "where", value_name = "CONDITION")]
-    condition: Option<String>,
-    /// Only count them
-    #[arg(long)]
-    dry_run: bool,
-}
-
-pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
-    let trigger = super::trigger(config, &args.trigger)?;
-    let (source, ledger) = super::open_to_read(config, trigger);
-    let status = source.as_status().ok_or_else(|| {
-        usage(format!("backfill marks a status column, and {} has none; {}", trigger.name, trigger.how_to_resend()))
-    })?;
+pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> Done {
+    let (source, ledger) = open_to_read(config, trigger);
+    let status = source.as_status().expect("the trigger has a status column");
     // A gap that has ended by now is one that this backfill covers.
     let found = if args.dry_run { None } else { diagnosis::keep(&*source, None).await.ok() };
     let found = match found {
@@ -78,7 +62,5 @@ async fn close_gaps(ledger: &Ledger, trigger: &Trigger, began: i64) -> Done {
     if ledger.gaps(Some(&trigger.name)).await?.is_empty() || ledger.dismiss_gaps(&trigger.name, began).await? == 0 {
         return Ok(());
     }
-    output::print(
-        "That closes the gap. Rows that were deleted during it are not sent, so their deletes may be missing.",
-    )
+    output::print(GAP_CLOSED)
 }

@@ -1,0 +1,51 @@
+mod mark;
+mod request;
+
+use std::sync::Arc;
+
+use super::{Done, usage};
+use crate::config::Config;
+
+const GAP_CLOSED: &str =
+    "That closes the gap. Rows that were deleted during it are not sent, so their deletes may be missing.";
+
+/// Send the rows that a table has now, beside the live changes
+///
+/// In a status column it marks the rows that are unmodified or have no status: as inserted, or as updated if the
+/// trigger does not watch inserts.
+///
+/// For a log, a shadow, a ring or a cursor it records a request and waits. A runner sends the rows as inserts, or
+/// this command does if none is up. The request outlives both.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The trigger's name, as `list-triggers` shows it
+    trigger: String,
+    /// Only the rows that meet this SQL condition
+    #[arg(long = "where", value_name = "CONDITION")]
+    condition: Option<String>,
+    /// Only the row with this key, with commas between its parts; may be repeated
+    #[arg(long = "key", value_name = "KEY", allow_hyphen_values = true)]
+    keys: Vec<String>,
+    /// Only this one, of a trigger with several
+    #[arg(long)]
+    table: Option<String>,
+    /// Only count them
+    #[arg(long)]
+    dry_run: bool,
+    /// Instead, drop the requests that are under way
+    #[arg(long, conflicts_with_all = ["condition", "keys", "table", "dry_run"])]
+    cancel: bool,
+}
+
+pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
+    let trigger = super::trigger(config, &args.trigger)?;
+    let name = &trigger.name;
+    match trigger.status() {
+        Some(_) if args.cancel || args.table.is_some() || !args.keys.is_empty() => {
+            Err(usage(format!("{name} has a status column, whose rows are marked at once; choose them with --where")))
+        }
+        Some(_) => mark::execute(config, trigger, args).await,
+        None if trigger.takes_backfill_requests() => request::execute(config, trigger, args).await,
+        None => Err(usage(format!("{name} has no table of its own to send; {}", trigger.how_to_resend()))),
+    }
+}

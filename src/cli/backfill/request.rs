@@ -1,0 +1,107 @@
+//! A backfill that the trigger's holder serves.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Args, GAP_CLOSED};
+use crate::cli::{Done, output, progress, run};
+use crate::config::{Config, Trigger};
+use crate::engine::{self, Process, Runner, Stay};
+use crate::model::Error;
+use crate::operate::{Overview, State};
+use crate::source::backfill::{Request, Wish};
+use crate::source::{self, Source, diagnosis};
+
+/// Failed firings in a row, after which the command waits no longer.
+const PATIENCE: i32 = 3;
+
+pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> Done {
+    let wish = Wish { table: args.table.as_deref(), condition: args.condition.as_deref(), keys: &args.keys };
+    if args.dry_run {
+        let (_, rows) = Request::new(&*crate::cli::open_to_read(config, trigger).0, wish).await?;
+        return output::print(format!("{rows} rows would be sent."));
+    }
+    let runner = Runner::new(config.clone(), &Process::new(config), Stay::UntilDrained);
+    let (name, ledger) = (&trigger.name, &runner.process.ledger);
+    let source = &*source::of(trigger, config, &runner.databases, ledger);
+    if args.cancel {
+        return cancel(&runner, source).await;
+    }
+    // Changes that come during the walk must be captured, or the rows behind it would be stale.
+    if let Some(problem) = diagnosis::keep(source, None).await?.0.problem() {
+        return Err(Error::setup(format!("{name} is broken, so no backfill was begun: {problem}")).into());
+    }
+    engine::reposition(&runner, trigger, None).await?;
+    let (gaps, (request, rows)) = (ledger.gaps(Some(name)).await?.len(), Request::new(source, wish).await?);
+    request.record(ledger, name).await?;
+    ledger.call(name).await?;
+    let bar = progress::bar(rows);
+    let showing = async {
+        while let Some(own) = Request::all(ledger, name).await?.into_iter().find(|own| own.is(&request)) {
+            bar.set_position(own.rows);
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        std::future::pending().await
+    };
+    let waiting = async {
+        tokio::select! { done = see_through(&runner, trigger, &request) => done, failed = showing => failed }
+    };
+    let ended = run::until_stopped(&runner.process, config.shutdown_timeout, waiting).await;
+    bar.finish_and_clear();
+    ended?;
+    output::print(format!(
+        "Sent what the {} had: about {rows} rows.",
+        if trigger.table().is_some() || args.table.is_some() { "table" } else { "tables" }
+    ))?;
+    match ledger.gaps(Some(name)).await?.first() {
+        None if gaps > 0 => output::print(GAP_CLOSED),
+        None => Ok(()),
+        Some(gap) => output::print(format!(
+            "A gap stays: {}. Once you have dealt with it, run `rowcall dismiss {name}`.",
+            output::flat(&gap.cause)
+        )),
+    }
+}
+
+async fn see_through(runner: &Arc<Runner>, trigger: &Arc<Trigger>, request: &Request) -> Done {
+    let (name, ledger) = (&trigger.name, &runner.process.ledger);
+    let stays = |why: String| {
+        Err(Error::setup(format!(
+            "{why}. The request stays, and a runner goes on with it; `rowcall status {name}` shows how far it is"
+        ))
+        .into())
+    };
+    let mut has_failed = false;
+    while Request::all(ledger, name).await?.iter().any(|own| own.is(request)) {
+        let overview = Overview::read(ledger, &runner.config).await?;
+        let report = overview.report(trigger, None);
+        if runner.process.shutdown.is_cancelled() {
+            return stays("stopped".into());
+        } else if report.paused || !trigger.enabled {
+            return stays(format!("{name} is {}", if report.paused { "paused" } else { "disabled" }));
+        } else if has_failed
+            || overview.is_attended(name) && (report.failures_in_a_row >= PATIENCE || report.state == State::Broken)
+        {
+            return stays(format!("{name} is failing: {}", report.error.unwrap_or_default()));
+        } else if overview.is_attended(name) {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        } else {
+            has_failed = !engine::poll_once(runner, trigger).await?;
+        }
+    }
+    match ledger.set_aside_counts().await?.get(name).map_or(0, |counts| counts.parked + counts.retrying + counts.held) {
+        0 => Ok(()),
+        rows => output::print(format!(
+            "Warning: {rows} rows are parked or wait to be tried again; `rowcall status {name}` says why."
+        )),
+    }
+}
+
+async fn cancel(runner: &Runner, source: &dyn Source) -> Done {
+    let (ledger, name) = (&runner.process.ledger, &source.context().trigger.name);
+    let requests = Request::all(ledger, name).await?;
+    for request in &requests {
+        engine::alone(runner, source, || async { Ok(Some(request.cancellation())) }).await?;
+    }
+    output::print(if requests.is_empty() { "No backfill is under way." } else { "Dropped the rest of the backfill." })
+}

@@ -1,0 +1,80 @@
+//! The settings of `source = log`.
+
+use super::section::Section;
+use super::{Endpoint, TableSettings, Trigger};
+use crate::model::{Event, TableName};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct LogSettings {
+    /// As written. A bare `*` stands for all the tables of a schema.
+    pub tables: Vec<TableName>,
+    /// If that is one table by its name.
+    pub table: Option<TableSettings>,
+    pub slot: Option<String>,
+    pub publication: Option<String>,
+    pub server_id: Option<u32>,
+}
+
+impl LogSettings {
+    pub(super) fn read(section: &mut Section) -> Option<Self> {
+        let tables = section.require("table", "orders").shown("table", TableName::parse_list);
+        let [slot, publication] = ["log.slot", "log.publication"].map(|key| section.shown(key, plain_name));
+        let server_id = section.number("log.server-id", 1..=u32::MAX);
+        let mut refuse = |keys: &[&str], why: &str| {
+            for key in keys {
+                if section.text(key).is_some() {
+                    section.reject(key, why);
+                }
+            }
+        };
+        refuse(&["where"], "the log has no SQL to try a row with; filter in the receiver, or use `source = shadow`");
+        refuse(&["order-by"], "the log's changes go in the order of their commits; remove the line");
+        refuse(&["wake"], "the log wakes its trigger at each commit; remove the line");
+        let table = match tables.as_deref() {
+            Some([name]) if !name.is_wildcard() => {
+                let (columns, key_columns) = (section.names("columns"), section.names("key-columns"));
+                Some(TableSettings { name: name.clone(), columns, key_columns, filter: None, order_by: None })
+            }
+            _ => {
+                let why = "it is for one table, and this trigger has several; give that table a trigger of its own";
+                refuse(&["columns", "key-columns", "watch-columns", "copy.table"], why);
+                let related = section.keys().find(|key| key.starts_with("related."));
+                related.into_iter().for_each(|key| section.reject(key, why));
+                None
+            }
+        };
+        Some(Self { tables: tables?, table, slot, publication, server_id })
+    }
+
+    /// The tables as a receiver is told them.
+    pub fn table_list(&self) -> String {
+        Vec::from_iter(self.tables.iter().map(TableName::plain)).join(",")
+    }
+
+    pub(super) fn check(&self, section: &Section, trigger: &Trigger, endpoint: Option<&Endpoint>) {
+        let foreign: &[&str] =
+            match endpoint {
+                Some(Endpoint::Postgres(_)) => &["log.server-id"],
+                Some(Endpoint::Mysql(_)) => &["log.slot", "log.publication"],
+                Some(_) => return section.reject(
+                    "source",
+                    "rowcall reads the log of PostgreSQL, MySQL and MariaDB, without ODBC or JDBC; use `shadow` here",
+                ),
+                None => &[],
+            };
+        for key in foreign.iter().filter(|key| section.has(key)) {
+            section.reject(key, "it is for another kind of database; remove the line");
+        }
+        if trigger.events.contains(&Event::Truncate) && (trigger.park || !trigger.order_key.is_empty()) {
+            section.reject(
+                "events",
+                "with `park` or `order-key` a row could wait, and follow the `truncate` that removed it; leave one out",
+            );
+        }
+    }
+}
+
+fn plain_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.len() <= 63 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    is_plain.then(|| text.to_ascii_lowercase()).ok_or("give up to 63 letters, digits and underscores")
+}

@@ -1,0 +1,181 @@
+//! A server's own log of changes: what it takes to read one, and what it gives.
+
+mod cursor;
+#[cfg(test)]
+pub(super) mod fuzz;
+mod gtids;
+mod point;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+pub(super) use cursor::Cursor;
+pub(super) use gtids::{Gtid, Gtids};
+pub use point::{Binlog, Point};
+
+use super::ddl::Step;
+use super::{Column, Session, Table};
+use crate::model::{Event, Finding, Identifier, Result, Row, TableName};
+
+/// What a server knows one reader by.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Names {
+    pub slot: String,
+    pub publication: String,
+    pub server_id: u32,
+}
+
+/// A table as it was when its changes began to be read.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tapped {
+    pub schema: String,
+    pub name: String,
+    /// See [`Table::number`].
+    pub number: Option<i64>,
+}
+
+impl Tapped {
+    pub fn of(table: &Table) -> Self {
+        Self { schema: table.schema.clone().unwrap_or_default(), name: table.name.clone(), number: table.number }
+    }
+
+    pub fn exact_name(&self) -> TableName {
+        TableName { schema: Some(Identifier::exact(&self.schema)), name: Identifier::exact(&self.name) }
+    }
+}
+
+/// What a trigger needs of the log.
+pub struct Needs<'a> {
+    pub names: &'a Names,
+    pub events: &'a [Event],
+    /// Each with the columns whose old values must be logged.
+    pub tables: Vec<(&'a Table, Vec<Column>)>,
+}
+
+/// What `install` or `uninstall` runs.
+#[derive(Default)]
+pub struct Steps {
+    pub in_transaction: Vec<Step>,
+    pub afterwards: Vec<Step>,
+}
+
+/// In bytes of the log.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Lag {
+    pub behind: u64,
+    pub retained: u64,
+}
+
+#[async_trait]
+pub trait Log: Send + Sync {
+    /// The name of the session's database.
+    async fn database(&self, session: &mut Session) -> Result<String>;
+
+    /// The names of the tables in `schema` that have rows of their own.
+    async fn tables_in(&self, session: &mut Session, schema: &str) -> Result<Vec<String>>;
+
+    /// The settings, rights and tables that stand in the way, as errors, and those that may lose changes.
+    async fn obstacles(&self, session: &mut Session, needs: &Needs<'_>) -> Result<Vec<Finding>>;
+
+    /// What is missing of what `install` makes.
+    async fn drift(&self, _session: &mut Session, _needs: &Needs<'_>) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+
+    /// What chooses the changes that are read, as it stands, and a mark that differs once that has been touched.
+    async fn filter(&self, _session: &mut Session, _names: &Names) -> Result<Option<(String, String)>> {
+        Ok(None)
+    }
+
+    /// What reading the log may cost the server or the application. `slots` are those of all the triggers.
+    async fn costs(&self, session: &mut Session, needs: &Needs<'_>, slots: &[String]) -> Result<Vec<Finding>>;
+
+    async fn install(&self, _session: &mut Session, _needs: &Needs<'_>) -> Result<Steps> {
+        Ok(Steps::default())
+    }
+
+    async fn uninstall(&self, _session: &mut Session, _names: &Names) -> Result<Steps> {
+        Ok(Steps::default())
+    }
+
+    /// Where the log ends now.
+    async fn end(&self, session: &mut Session) -> Result<Point>;
+
+    /// Like `end`, but surely past all that this session could see so far. `memo` is its own, from call to call.
+    async fn end_of_visible(&self, session: &mut Session, _memo: &mut String) -> Result<Point> {
+        self.end(session).await
+    }
+
+    /// The earliest point that this reader can start from.
+    async fn beginning(&self, session: &mut Session, names: &Names) -> Result<Result<Point, String>>;
+
+    /// Whether the server keeps a reader's place, so that `beginning` is a safe one to start from.
+    fn keeps_place(&self) -> bool;
+
+    async fn lag(&self, session: &mut Session, names: &Names, point: &Point) -> Result<Lag>;
+
+    /// A transaction is in the log a moment before a query sees it, or much longer if it waits for a
+    /// replica. `numbers` are those of the last ones before `point`.
+    async fn is_visible(&self, session: &mut Session, point: &Point, numbers: &[u32]) -> Result<bool>;
+}
+
+/// What a [`Stream`] is opened with.
+pub struct Reading {
+    pub names: Names,
+    pub tables: Vec<Tapped>,
+    pub from: Point,
+    /// Up to where the server may forget.
+    pub settled: watch::Receiver<Point>,
+    /// After so long without a word from rowcall, the server lets another reader in.
+    pub patience: Duration,
+}
+
+#[async_trait]
+pub trait Stream: Send {
+    /// Adds what has arrived, after waiting for something. It may not be cancelled and called again.
+    async fn read(&mut self, into: &mut Vec<Record>) -> Result<()>;
+
+    /// Leaves the way free for the next reader.
+    async fn close(self: Box<Self>);
+}
+
+/// A table's columns as the log has them from some point on.
+#[derive(Debug)]
+pub struct Relation {
+    /// Its place among the tables that are read.
+    pub table: usize,
+    pub columns: Vec<Column>,
+    /// The table as it is now, which may be later than that.
+    pub present: Option<Table>,
+}
+
+#[derive(Debug)]
+pub enum Record {
+    /// `id` is the same at each reading, and no other transaction has it.
+    Begin {
+        id: u64,
+        number: Option<u32>,
+    },
+    /// A value that was not logged is absent.
+    Row {
+        relation: Arc<Relation>,
+        event: Event,
+        new: Option<Row>,
+        old: Option<Row>,
+    },
+    Truncate {
+        table: usize,
+    },
+    /// Changes are missing here. See [`crate::ledger::Gap::ended`].
+    Gap {
+        kind: &'static str,
+        cause: String,
+    },
+    Commit(Point),
+    /// Nothing has come up to here.
+    Passed(Point),
+}

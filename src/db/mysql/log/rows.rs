@@ -1,0 +1,202 @@
+//! The rows of one table's events.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::table_map::{Field, Type};
+use super::values;
+use crate::db::log::{Cursor, Relation};
+use crate::db::mysql::catalog;
+use crate::db::{Column, Kind, Session, Sql, Table, sql};
+use crate::model::{Event, Result, Row, Value};
+
+/// Values that the server is asked for in one statement, and their bytes.
+const ASKED_AT_ONCE: (usize, usize) = (500, 1 << 20);
+
+/// What is made of a string's bytes.
+enum Reading {
+    /// They are padded to this length.
+    Bytes(usize),
+    Utf8,
+    Latin1,
+    Uuid,
+    /// Only the server knows. It is asked for this expression, with the bytes in hexadecimal for each `?`.
+    Asked {
+        expression: String,
+        padded: usize,
+        knows_ascii: bool,
+    },
+}
+
+pub struct Rows {
+    pub relation: Arc<Relation>,
+    /// A column that the server keeps for itself has no reading.
+    fields: Vec<(Type, Option<Reading>)>,
+}
+
+/// The old and the new values.
+pub type Images = (Option<Row>, Option<Row>);
+
+fn declared(field: &Field, charset: &str) -> String {
+    match &field.layout {
+        Type::Integer { bytes, is_unsigned } => {
+            let name = ["tinyint", "smallint", "mediumint", "int"].get(bytes - 1).unwrap_or(&"bigint");
+            format!("{name}{}", if *is_unsigned { " unsigned" } else { "" })
+        }
+        Type::Decimal { precision, scale } => format!("decimal({precision},{scale})"),
+        Type::Bit(bits) => format!("bit({bits})"),
+        Type::Year => "year".into(),
+        Type::Float => "float".into(),
+        Type::Double => "double".into(),
+        Type::Date => "date".into(),
+        Type::Time(_) => "time".into(),
+        Type::DateTime(_) => "datetime".into(),
+        Type::Timestamp(_) => "timestamp".into(),
+        Type::Json(_) => "json".into(),
+        Type::Geometry(_) => "geometry".into(),
+        Type::String { .. } if charset == "binary" => "longblob".into(),
+        Type::String { .. } | Type::Enum { .. } | Type::Set { .. } => "longtext".into(),
+    }
+}
+
+fn reading(field: &Field, column: &Column, charset: &str) -> Reading {
+    let padded = if let Type::String { fixed: Some(length), .. } = field.layout { length } else { 0 };
+    let asked = |expression: String, padded| Reading::Asked { expression, padded, knows_ascii: false };
+    match (column.declared.as_str(), charset) {
+        _ if matches!(field.layout, Type::Geometry(_)) => asked("ST_AsText(x'?')".into(), 0),
+        ("uuid", "binary") => Reading::Uuid,
+        (name @ ("inet4" | "inet6"), "binary") => asked(format!("CAST(CAST(x'?' AS {name}) AS CHAR)"), padded),
+        _ if column.kind == Kind::Binary => Reading::Bytes(padded),
+        (_, "binary" | "utf8mb4" | "utf8mb3" | "utf8") => Reading::Utf8,
+        (_, "latin1") => Reading::Latin1,
+        _ => Reading::Asked {
+            expression: catalog::recoded(&format!("_{charset} x'?'"), charset),
+            padded: 0,
+            knows_ascii: !["ucs2", "utf16", "utf16le", "utf32", "swe7"].contains(&charset),
+        },
+    }
+}
+
+fn padded_to(bytes: Box<[u8]>, length: usize) -> Box<[u8]> {
+    let mut bytes = bytes.into_vec();
+    bytes.resize(bytes.len().max(length), 0);
+    bytes.into()
+}
+
+impl Rows {
+    /// `charsets` are by their collations' numbers.
+    pub fn new(
+        table: usize,
+        name: &str,
+        fields: Vec<Field>,
+        present: Option<Table>,
+        charsets: &HashMap<usize, String>,
+    ) -> Self {
+        let (mut columns, mut readings) = (Vec::new(), Vec::new());
+        for field in fields {
+            let charset = field.collation.and_then(|number| charsets.get(&number)).map_or("binary", String::as_str);
+            let logged = catalog::column(name, &field.name, &declared(&field, charset), charset);
+            let namesake = present.iter().flat_map(|table| &table.columns).find(|column| column.name == field.name);
+            if namesake.is_none() && ["DB_ROW_HASH_", "!hidden!"].iter().any(|start| field.name.starts_with(start)) {
+                readings.push((field.layout, None));
+                continue;
+            }
+            // MariaDB logs these as plain bytes.
+            let is_disguised = |column: &Column| match (column.declared.as_str(), &field.layout) {
+                ("uuid" | "inet6", Type::String { fixed: Some(16), .. })
+                | ("inet4", Type::String { fixed: Some(4), .. }) => charset == "binary",
+                _ => false,
+            };
+            let column =
+                namesake.filter(|column| column.kind == logged.kind || is_disguised(column)).cloned().unwrap_or(logged);
+            let reading = reading(&field, &column, charset);
+            readings.push((field.layout, Some(reading)));
+            columns.push(column);
+        }
+        Self { relation: Arc::new(Relation { table, columns, present }), fields: readings }
+    }
+
+    /// `input` is an event's body from its count of columns on.
+    pub fn parse(&self, event: Event, mut input: Cursor) -> Result<Vec<Images>> {
+        if input.packed()? != self.fields.len() {
+            return Err(Cursor::damaged());
+        }
+        let mut logged = |is_there: bool| is_there.then(|| input.take(self.fields.len().div_ceil(8))).transpose();
+        let (old, new, mut rows) = (logged(event != Event::Insert)?, logged(event != Event::Delete)?, Vec::new());
+        while let left @ 1.. = input.0.len() {
+            let mut image = |logged: Option<&[u8]>| logged.map(|logged| self.image(logged, &mut input)).transpose();
+            rows.push((image(old)?, image(new)?));
+            if input.0.len() == left {
+                return Err(Cursor::damaged());
+            }
+        }
+        Ok(rows)
+    }
+
+    /// `logged` has a bit for each column that it holds.
+    fn image(&self, logged: &[u8], input: &mut Cursor) -> Result<Row> {
+        let is_set = |bits: &[u8], place: usize| bits[place / 8] >> (place % 8) & 1 == 1;
+        let nulls = input.take((0..self.fields.len()).filter(|place| is_set(logged, *place)).count().div_ceil(8))?;
+        let (mut row, mut counted) = (Row::with_capacity(self.relation.columns.len()), 0..);
+        for (place, (layout, reading)) in self.fields.iter().enumerate() {
+            let value = match is_set(logged, place).then(|| counted.next()).flatten() {
+                None => Value::Absent,
+                Some(place) if is_set(nulls, place) => Value::Null,
+                Some(_) => values::read(layout, input)?,
+            };
+            row.push(match (value, reading) {
+                (_, None) => continue,
+                (Value::Bytes(bytes), Some(reading)) => match reading {
+                    Reading::Utf8 => Value::from_utf8(&bytes),
+                    Reading::Latin1 => Value::text(encoding_rs::WINDOWS_1252.decode_without_bom_handling(&bytes).0),
+                    Reading::Uuid => Value::text(
+                        uuid::Uuid::from_slice(&padded_to(bytes, 16)).map_err(|_| Cursor::damaged())?.to_string(),
+                    ),
+                    // Japan's character sets have other signs for these two.
+                    Reading::Asked { knows_ascii: true, .. }
+                        if bytes.iter().all(|byte| *byte < b'~' && *byte != b'\\') =>
+                    {
+                        Value::from_utf8(&bytes)
+                    }
+                    Reading::Bytes(padded) | Reading::Asked { padded, .. } => Value::Bytes(padded_to(bytes, *padded)),
+                },
+                (value, _) => value,
+            });
+        }
+        Ok(row)
+    }
+
+    /// The values that only the server can read, each with the expression for it and its column.
+    pub fn questions<'a>(&'a self, rows: &'a mut [Images]) -> Vec<(&'a mut Value, &'a str, &'a Column)> {
+        let readings = || self.fields.iter().filter_map(|(_, reading)| reading.as_ref());
+        let rows = rows.iter_mut().flat_map(|(old, new)| old.iter_mut().chain(new));
+        let question = |((value, reading), column): ((&'a mut Value, &'a Reading), &'a Column)| match (&value, reading)
+        {
+            (Value::Bytes(_), Reading::Asked { expression, .. }) => Some((value, expression.as_str(), column)),
+            _ => None,
+        };
+        rows.flat_map(|row| row.iter_mut().zip(readings()).zip(&self.relation.columns)).filter_map(question).collect()
+    }
+}
+
+pub async fn ask(session: &mut Session, mut questions: &mut [(&mut Value, &str, &Column)]) -> Result<()> {
+    while !questions.is_empty() {
+        let (mut expressions, mut bytes) = (Vec::new(), 0);
+        for (value, expression, _) in questions.iter().take(ASKED_AT_ONCE.0) {
+            let expression = expression.replace('?', &hex::encode(value.as_bytes().unwrap_or_default()));
+            bytes += expression.len();
+            if bytes > ASKED_AT_ONCE.1 && !expressions.is_empty() {
+                break;
+            }
+            expressions.push(format!("{expression} AS v{}", expressions.len()));
+        }
+        let asked = questions.split_off_mut(..expressions.len()).unwrap_or_default();
+        for ((value, _, column), answer) in
+            asked.iter_mut().zip(session.rows(sql!("SELECT ", Sql::join(expressions, ", "))).await?.concat())
+        {
+            **value = answer;
+            column.finish(value);
+        }
+    }
+    Ok(())
+}

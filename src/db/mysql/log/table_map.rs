@@ -1,0 +1,159 @@
+//! The event that describes a table to the row events after it.
+
+use crate::db::log::Cursor;
+use crate::model::Result;
+
+/// How a column's values are laid out.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Type {
+    Integer {
+        bytes: usize,
+        is_unsigned: bool,
+    },
+    Year,
+    Float,
+    Double,
+    Decimal {
+        precision: usize,
+        scale: usize,
+    },
+    Bit(usize),
+    Date,
+    /// Each with its digits after the point.
+    Time(usize),
+    DateTime(usize),
+    Timestamp(usize),
+    /// Text or bytes after their length, which takes `prefix` bytes. A fixed one is logged without its padding.
+    String {
+        prefix: usize,
+        fixed: Option<usize>,
+    },
+    Enum {
+        bytes: usize,
+        members: Vec<Vec<u8>>,
+    },
+    Set {
+        bytes: usize,
+        members: Vec<Vec<u8>>,
+    },
+    Json(usize),
+    Geometry(usize),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Field {
+    pub name: String,
+    pub layout: Type,
+    pub collation: Option<usize>,
+}
+
+#[derive(Debug)]
+pub struct TableMap<'a> {
+    pub id: u64,
+    pub schema: &'a [u8],
+    pub name: &'a [u8],
+    rest: Cursor<'a>,
+}
+
+impl<'a> TableMap<'a> {
+    pub fn parse(data: &'a [u8]) -> Result<Self> {
+        let mut rest = Cursor(data);
+        let id = rest.little(6)?;
+        rest.take(2)?;
+        let mut name =
+            || rest.byte().and_then(|length| rest.take(usize::from(length) + 1)).map(|name| &name[..name.len() - 1]);
+        Ok(Self { id, schema: name()?, name: name()?, rest })
+    }
+
+    /// The inner error says what cannot be read.
+    pub fn fields(&self, is_mariadb: bool) -> Result<Result<Vec<Field>, &'static str>> {
+        let mut input = self.rest;
+        let (codes, mut details, mut fields) = (input.counted()?, Cursor(input.counted()?), Vec::new());
+        input.take(codes.len().div_ceil(8))?;
+        for code in codes {
+            let Some(layout) = layout(*code, &mut details)? else {
+                return Ok(Err("has a column that is compressed, or of a type that rowcall does not know"));
+            };
+            fields.push(Field { name: String::new(), layout, collation: None });
+        }
+        while let Ok(kind) = input.byte() {
+            describe(&mut fields, kind, Cursor(input.counted()?), is_mariadb)?;
+        }
+        Ok(match fields.iter().any(|field| field.name.is_empty()) {
+            true => Err("was logged without its columns' names, as binlog_row_metadata was not FULL"),
+            false => Ok(fields),
+        })
+    }
+}
+
+fn layout(code: u8, details: &mut Cursor) -> Result<Option<Type>> {
+    let mut next = || details.byte().map(usize::from);
+    let integer = |bytes| Type::Integer { bytes, is_unsigned: false };
+    let at_most = |most: usize, number: usize| if number <= most { Ok(number) } else { Err(Cursor::damaged()) };
+    let string = |length: usize, is_fixed: bool| Type::String {
+        prefix: 1 + usize::from(length > 255),
+        fixed: is_fixed.then_some(length),
+    };
+    Ok(Some(match code {
+        1 => integer(1),
+        2 => integer(2),
+        9 => integer(3),
+        3 => integer(4),
+        8 => integer(8),
+        13 => Type::Year,
+        4 => next().map(|_| Type::Float)?,
+        5 => next().map(|_| Type::Double)?,
+        246 => next().and_then(|precision| Ok(Type::Decimal { precision, scale: at_most(precision, next()?)? }))?,
+        16 => Type::Bit(at_most(64, next()? + 8 * next()?)?),
+        10 | 14 => Type::Date,
+        17 => Type::Timestamp(at_most(6, next()?)?),
+        18 => Type::DateTime(at_most(6, next()?)?),
+        19 => Type::Time(at_most(6, next()?)?),
+        15 | 253 => string(next()? + (next()? << 8), false),
+        242 | 252 => Type::String { prefix: at_most(4, next()?)?, fixed: None },
+        245 => Type::Json(at_most(4, next()?)?),
+        255 => Type::Geometry(at_most(4, next()?)?),
+        254 => match (next()?, next()?) {
+            (247, bytes) => Type::Enum { bytes: at_most(2, bytes)?, members: Vec::new() },
+            (248, bytes) => Type::Set { bytes: at_most(8, bytes)?, members: Vec::new() },
+            // Two further bits of the length are in the type, inverted.
+            (code, low) => string((!code & 0x30) << 4 | low, true),
+        },
+        _ => return Ok(None),
+    }))
+}
+
+/// Takes in one of the lists that `binlog_row_metadata` adds. Each is about the columns of certain types.
+fn describe(fields: &mut [Field], kind: u8, mut list: Cursor, is_mariadb: bool) -> Result<()> {
+    let is_meant = |field: &&mut Field| match (kind, &field.layout) {
+        (1, Type::Integer { .. } | Type::Year | Type::Float | Type::Double | Type::Decimal { .. }) => true,
+        (2 | 3, Type::String { .. }) | (4, _) | (5 | 10 | 11, Type::Set { .. }) | (6 | 10 | 11, Type::Enum { .. }) => {
+            true
+        }
+        (2 | 3, Type::Geometry(_)) => is_mariadb,
+        _ => false,
+    };
+    let mut meant = Vec::from_iter(fields.iter_mut().filter(is_meant));
+    if let 2 | 10 = kind {
+        let usual = list.packed()?;
+        meant.iter_mut().for_each(|field| field.collation = Some(usual));
+        while let Ok(place) = list.packed() {
+            meant.get_mut(place).ok_or_else(Cursor::damaged)?.collation = Some(list.packed()?);
+        }
+        return Ok(());
+    }
+    for (place, field) in meant.into_iter().enumerate() {
+        match (kind, &mut field.layout) {
+            (1, Type::Integer { is_unsigned, .. }) => {
+                *is_unsigned = list.0.get(place / 8).ok_or_else(Cursor::damaged)? & 0x80 >> (place % 8) != 0
+            }
+            (3 | 11, _) => field.collation = Some(list.packed()?),
+            (4, _) => field.name = String::from_utf8_lossy(list.counted()?).into(),
+            (5 | 6, Type::Enum { members, .. } | Type::Set { members, .. }) => {
+                *members = (0..list.packed()?).map(|_| list.counted().map(Vec::from)).collect::<Result<_>>()?
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,209 @@
+//! A connection in replication mode, which tokio-postgres does not have.
+
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes, BytesMut};
+use postgres_protocol::authentication::{md5_hash, sasl};
+use postgres_protocol::message::frontend;
+use sha2::{Digest, Sha256, Sha384, Sha512};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::TlsConnector;
+use x509_cert::der::Decode;
+use x509_cert::der::oid::db::rfc5912;
+
+use crate::config::{ChannelBinding, Host, Server, TlsMode};
+use crate::db::error::{from_sqlstate, plainly};
+use crate::db::log::Cursor;
+use crate::db::tls;
+use crate::model::{Error, Fault, Result};
+
+const READ_BYTES: usize = 256 << 10;
+
+pub trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
+
+pub struct Incoming {
+    socket: ReadHalf<Box<dyn Socket>>,
+    buffer: BytesMut,
+}
+
+pub struct Outgoing(WriteHalf<Box<dyn Socket>>);
+
+impl Incoming {
+    /// The next message that has arrived whole, as its tag and its body. The server's error is one here too.
+    pub fn arrived(&mut self) -> Result<Option<(u8, Bytes)>> {
+        let mut head = Cursor(&self.buffer);
+        let (Ok(tag), Ok(length)) = (head.byte(), head.big(4)) else { return Ok(None) };
+        let length = (length as usize).checked_sub(4).ok_or_else(Cursor::damaged)?;
+        if head.0.len() < length {
+            return Ok(None);
+        }
+        self.buffer.advance(5);
+        let body = self.buffer.split_to(length).freeze();
+        if tag == b'E' { Err(refusal(&body)) } else { Ok(Some((tag, body))) }
+    }
+
+    pub async fn receive(&mut self) -> Result<()> {
+        if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 4 {
+            self.buffer.reserve(READ_BYTES);
+        }
+        match self.socket.read_buf(&mut self.buffer).await {
+            Ok(0) => Err(Error::outage("connection closed")),
+            read => read.map(drop).map_err(|error| Error::outage(plainly(&error.to_string()))),
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<(u8, Bytes)> {
+        loop {
+            match self.arrived()? {
+                Some(message) => return Ok(message),
+                None => self.receive().await?,
+            }
+        }
+    }
+
+    /// Passes over the messages up to one with `wanted` for its tag.
+    pub async fn until(&mut self, wanted: u8) -> Result<()> {
+        while self.next().await?.0 != wanted {}
+        Ok(())
+    }
+}
+
+impl Outgoing {
+    pub async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> std::io::Result<()>) -> Result<()> {
+        let mut message = BytesMut::new();
+        write(&mut message)?;
+        self.0.write_all(&message).await?;
+        Ok(self.0.flush().await?)
+    }
+}
+
+fn refusal(body: &[u8]) -> Error {
+    let field = |code: u8| {
+        let found = body.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(&[code]));
+        String::from_utf8_lossy(found.unwrap_or_default())
+    };
+    match (&*field(b'C'), field(b'M')) {
+        ("55006", message) => Error::new(Fault::Busy, message),
+        (_, message) if message.contains("unsupported startup parameter") => {
+            Error::setup("a pooler does not pass the log on; give this trigger a connection to the server itself")
+        }
+        ("42501", message) => Error::setup(message).advise("`rowcall check` names the right that is missing"),
+        (state, message) => from_sqlstate(state, &message),
+    }
+}
+
+/// Signs in as libpq would. `parameters` name the user first.
+pub async fn connect(server: &Server, host: &Host, parameters: &[(&str, &str)]) -> Result<(Incoming, Outgoing)> {
+    let mode = if host.is_socket() { TlsMode::Disable } else { server.tls.mode };
+    let attempt = async |wants_tls: bool| {
+        let (socket, certificate) = open(server, host, wants_tls).await?;
+        let (reading, writing) = tokio::io::split(socket);
+        let (mut incoming, mut outgoing) = (Incoming { socket: reading, buffer: BytesMut::new() }, Outgoing(writing));
+        outgoing.send(|out| frontend::startup_message(parameters.iter().copied(), out)).await?;
+        let password = || {
+            let password = server.password_for(host).map_err(Error::setup)?;
+            password.ok_or_else(|| Error::setup("the server asks for a password; set `password` or `password-file`"))
+        };
+        let binding = certificate.filter(|_| server.tls.channel_binding != ChannelBinding::Disable);
+        let is_bound = sign_in(&mut incoming, &mut outgoing, parameters[0].1, password, binding).await?;
+        if !is_bound && server.tls.channel_binding == ChannelBinding::Require {
+            return Err(Error::setup("`channel_binding=require` needs TLS, and a password that is stored for SCRAM"));
+        }
+        incoming.until(b'Z').await.map(|()| (incoming, outgoing))
+    };
+    match attempt(mode >= TlsMode::Prefer).await {
+        Err(error)
+            if matches!(mode, TlsMode::Allow | TlsMode::Prefer)
+                && ["pg_hba.conf", "TLS"].iter().any(|word| error.to_string().contains(word)) =>
+        {
+            attempt(mode == TlsMode::Allow).await.map_err(|_| error)
+        }
+        connected => connected,
+    }
+}
+
+/// With the digest of the server's certificate, if there is TLS.
+async fn open(server: &Server, host: &Host, wants_tls: bool) -> Result<(Box<dyn Socket>, Option<Vec<u8>>)> {
+    if host.is_socket() {
+        return Ok((Box::new(UnixStream::connect(format!("{}/.s.PGSQL.{}", host.name, host.port)).await?), None));
+    }
+    let mut socket = TcpStream::connect((host.address_or_name(), host.port)).await?;
+    socket.set_nodelay(true)?;
+    if !wants_tls {
+        return Ok((Box::new(socket), None));
+    } else if !server.tls.is_direct {
+        let mut request = BytesMut::new();
+        frontend::ssl_request(&mut request);
+        socket.write_all(&request).await?;
+        if socket.read_u8().await? != b'S' {
+            return Err(Error::setup("the server does not offer TLS"));
+        }
+    }
+    let mut config = tls::for_databases(&server.tls)?;
+    config.alpn_protocols.extend(server.tls.is_direct.then(|| b"postgresql".to_vec()));
+    let name = host.name.clone().try_into().map_err(|_| Error::setup("TLS cannot be had with this host name"))?;
+    let secured = TlsConnector::from(Arc::new(config)).connect(name, socket).await;
+    let secured = secured.map_err(|error| Error::outage(format!("in the TLS handshake: {error}")))?;
+    let digest = secured.get_ref().1.peer_certificates().and_then(|chain| end_point(chain.first()?));
+    Ok((Box::new(secured), digest))
+}
+
+/// RFC 5929's `tls-server-end-point`. None for a signature that names no digest.
+fn end_point(certificate: &[u8]) -> Option<Vec<u8>> {
+    Some(match x509_cert::Certificate::from_der(certificate).ok()?.signature_algorithm.oid {
+        rfc5912::SHA_1_WITH_RSA_ENCRYPTION | rfc5912::SHA_256_WITH_RSA_ENCRYPTION | rfc5912::ECDSA_WITH_SHA_256 => {
+            Sha256::digest(certificate).to_vec()
+        }
+        rfc5912::SHA_384_WITH_RSA_ENCRYPTION | rfc5912::ECDSA_WITH_SHA_384 => Sha384::digest(certificate).to_vec(),
+        rfc5912::SHA_512_WITH_RSA_ENCRYPTION | rfc5912::ECDSA_WITH_SHA_512 => Sha512::digest(certificate).to_vec(),
+        _ => return None,
+    })
+}
+
+/// Returns whether the sign-in was bound to the TLS channel.
+async fn sign_in(
+    incoming: &mut Incoming,
+    outgoing: &mut Outgoing,
+    user: &str,
+    password: impl Fn() -> Result<crate::config::Secret>,
+    certificate: Option<Vec<u8>>,
+) -> Result<bool> {
+    let (mut scram, mut is_bound, mut is_proven) = (None::<sasl::ScramSha256>, false, false);
+    loop {
+        let (_, body) = incoming.next().await?;
+        let mut body = Cursor(&body);
+        match (body.big(4)?, &mut scram) {
+            (0, scram) if scram.is_none() || is_proven => return Ok(is_bound),
+            (3, None) => {
+                let password = password()?;
+                outgoing.send(|out| frontend::password_message(password.expose().as_bytes(), out)).await?
+            }
+            (5, None) => {
+                let hash =
+                    md5_hash(user.as_bytes(), password()?.expose().as_bytes(), (body.big(4)? as u32).to_be_bytes());
+                outgoing.send(|out| frontend::password_message(hash.as_bytes(), out)).await?
+            }
+            (10, None) => {
+                let can_bind = body.0.split(|byte| *byte == 0).any(|name| name == sasl::SCRAM_SHA_256_PLUS.as_bytes());
+                is_bound = can_bind && certificate.is_some();
+                let (mechanism, binding) = match certificate.clone() {
+                    Some(digest) if can_bind => {
+                        (sasl::SCRAM_SHA_256_PLUS, sasl::ChannelBinding::tls_server_end_point(digest))
+                    }
+                    Some(_) => (sasl::SCRAM_SHA_256, sasl::ChannelBinding::unrequested()),
+                    None => (sasl::SCRAM_SHA_256, sasl::ChannelBinding::unsupported()),
+                };
+                let scram = scram.insert(sasl::ScramSha256::new(password()?.expose().as_bytes(), binding));
+                outgoing.send(|out| frontend::sasl_initial_response(mechanism, scram.message(), out)).await?
+            }
+            (11, Some(scram)) => {
+                scram.update(body.0)?;
+                outgoing.send(|out| frontend::sasl_response(scram.message(), out)).await?
+            }
+            (12, Some(scram)) => is_proven = scram.finish(body.0).map(|()| true)?,
+            _ => return Err(Error::setup("the server asks for a way of signing in that rowcall does not speak")),
+        }
+    }
+}

@@ -1,0 +1,299 @@
+//! Sends the rows that a table has, in chunks by key between the live changes, for sources with no status column.
+//!
+//! A chunk is read under the trigger's lease, so all that was delivered is older than it. A key with a change still to
+//! come is left out, as that change could be older too, and brings the whole row.
+
+use std::ops::ControlFlow;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::selection::{Projection, Selection, order_of};
+use super::{Context, Pick, Reader, Sink, Source, Terms, stored};
+use crate::db::{Column, Select, Session, Sql, Table, sql};
+use crate::ledger::{Advance, Ledger};
+use crate::model::{
+    Change, Doing, Error, Event, Fault, Item, Items, Key, Remaining, Result, Row, Rules, Settling, Value, digest,
+};
+use crate::spool::{Layout, Member};
+
+const MAX_BYTES: usize = 6 << 20;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Request {
+    /// By the ledger's clock. No two of a trigger's share it.
+    asked_at: i64,
+    /// Those that are left, each as its rows are labelled.
+    tables: Vec<Option<Member>>,
+    condition: Option<String>,
+    keys: Vec<Key>,
+    is_whole: bool,
+    /// How far the first table is sent.
+    after: Option<Key>,
+    pub rows: u64,
+}
+
+/// Which rows are to be sent.
+pub struct Wish<'a> {
+    pub table: Option<&'a str>,
+    pub condition: Option<&'a str>,
+    /// As listings show them.
+    pub keys: &'a [String],
+}
+
+impl Request {
+    /// With the number of its rows.
+    pub async fn new(source: &dyn Source, wish: Wish<'_>) -> Result<(Self, u64)> {
+        let (context, mut tables) = (source.context(), source.selections().await?);
+        if let Some(wanted) = wish.table {
+            tables = vec![super::choose(tables, wanted)?];
+        } else if tables.len() > 1 && (wish.condition.is_some() || !wish.keys.is_empty()) {
+            return Err(Error::setup(
+                "the trigger has several tables; say which with --table, and leave its name out of --key",
+            ));
+        }
+        let keys = wish.keys.iter().map(|text| key_of(&tables[0].1.key, text)).collect::<Result<_>>()?;
+        let request = Self {
+            asked_at: context.ledger.now().await?,
+            tables: tables.iter().map(|(member, _)| member.clone()).collect(),
+            condition: wish.condition.map(String::from),
+            is_whole: wish.table.is_none() && wish.condition.is_none() && wish.keys.is_empty(),
+            after: None,
+            rows: 0,
+            keys,
+        };
+        let (session, mut rows) = (&mut context.database.session().await?, 0);
+        for (_, selection) in &tables {
+            require_key(session, selection).await?;
+            rows += session
+                .count(&selection.table, &request.filter(selection))
+                .await
+                .doing(|| format!("counting {}", selection.table.name))?;
+        }
+        Ok((request, rows))
+    }
+
+    pub async fn record(&self, ledger: &Ledger, trigger: &str) -> Result<()> {
+        ledger.advance(trigger, &self.advance()).await
+    }
+
+    /// A trigger's, the oldest first.
+    pub async fn all(ledger: &Ledger, trigger: &str) -> Result<Vec<Self>> {
+        ledger.backfills(trigger).await?.iter().map(|bytes| stored::decode(bytes, trigger)).collect()
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.asked_at == other.asked_at
+    }
+
+    /// What drops it as it is.
+    pub fn cancellation(&self) -> Advance {
+        Advance { remove: vec![-self.asked_at], ..Advance::default() }
+    }
+
+    fn advance(&self) -> Advance {
+        match self.tables.is_empty() {
+            true => Advance { closes_gaps: self.is_whole.then_some(self.asked_at), ..self.cancellation() },
+            false => Advance { put: vec![(-self.asked_at, stored::encode(self))], ..Advance::default() },
+        }
+    }
+
+    fn filter(&self, selection: &Selection) -> Sql {
+        let dialect = selection.table.dialect;
+        let parts = [
+            Some(sql!("1 = 1")),
+            self.condition.as_deref().map(Sql::enclosed),
+            (!self.keys.is_empty()).then(|| dialect.keys_in(&selection.key, &self.keys)),
+            self.after.as_ref().map(|after| dialect.after(selection.walked_by(), &after.0)),
+        ];
+        selection.narrowed(Sql::join(parts.into_iter().flatten(), " AND "))
+    }
+
+    fn next_table(&self) -> Self {
+        Self { tables: self.tables[1..].into(), after: None, ..self.clone() }
+    }
+}
+
+/// Fails unless a walk by key meets every row.
+pub async fn require_key(session: &mut Session, selection: &Selection) -> Result<()> {
+    let table = &selection.table;
+    if selection.key.is_empty() {
+        return Err(Error::setup(format!(
+            "{} has no key to walk it by; give it a primary key, or set `key-columns`",
+            table.name
+        )));
+    } else if let Some(hidden) = table.dialect.hidden_rows(session, table, &["SELECT"]).await? {
+        tracing::warn!("{}", hidden.message);
+    }
+    for column in selection.walked_by().iter().filter(|column| column.nullable) {
+        if session.exists(table, sql!(column.reference, " IS NULL"), None).await? {
+            return Err(Error::setup(format!(
+                "some rows of {} have no {}, so a walk by key would miss them",
+                table.name, column.name
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn key_of(columns: &[Column], text: &str) -> Result<Key> {
+    let parts = if columns.len() > 1 { Key::split(text) } else { vec![text.into()] };
+    if parts.len() != columns.len() {
+        let names = Vec::from_iter(columns.iter().map(|column| column.name.as_str())).join(",");
+        return Err(Error::setup(format!("`{text}` is no key of that table; give the values of {names}")));
+    }
+    let value = |(column, part): (&Column, String)| match part.trim().parse() {
+        Ok(number) if column.is_numeric() => Ok(Value::Integer(number)),
+        Err(_) if column.range.is_some() && part.trim().parse::<u64>().is_err() => {
+            Err(Error::setup(format!("`{part}` is no value of {}, which holds whole numbers", column.name)))
+        }
+        _ if column.kind == crate::db::Kind::Binary => {
+            let bytes = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, &part);
+            bytes
+                .map(|bytes| Value::Bytes(bytes.into()))
+                .map_err(|_| Error::setup(format!("give {} in base64", column.name)))
+        }
+        _ => Ok(Value::text(part)),
+    };
+    columns.iter().zip(parts).map(value).collect::<Result<_>>().map(Key)
+}
+
+/// One batch of the oldest request.
+pub struct Chunk<'a> {
+    source: &'a dyn Source,
+    /// The source's own reader, which only says what its rows are like.
+    own: Box<dyn Reader + 'a>,
+    /// The request as it stands before the chunk and after it, and where each row of it stands in the walk.
+    read: Option<(Request, Request, Vec<Key>)>,
+}
+
+impl<'a> Chunk<'a> {
+    pub fn new(source: &'a dyn Source, own: Box<dyn Reader + 'a>) -> Self {
+        Self { source, own, read: None }
+    }
+}
+
+/// The next rows, each with its key and its place in the walk, and whether they are the last.
+async fn next_rows(
+    context: &Context,
+    selection: &Selection,
+    request: &Request,
+    limit: usize,
+) -> Result<(Vec<(Row, Key, Key)>, bool)> {
+    let mut projection = Projection(selection.sent.clone());
+    let (key, walk) = (projection.places(&selection.key), projection.places(selection.walked_by()));
+    let select =
+        Select::new(&selection.table, &projection.0, request.filter(selection)).order(order_of(selection.walked_by()));
+    let (mut rows, mut bytes) = (Vec::new(), 0);
+    let take = |mut row: Row| {
+        let (key, place) = (Key::pick(&row, &key), Key::pick(&row, &walk));
+        row.truncate(selection.sent.len());
+        bytes += row.iter().map(Value::size).sum::<usize>();
+        rows.push((row, key, place));
+        Ok(if bytes > MAX_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    };
+    let select = select.limit(limit).sparing(context.trigger.max_row_bytes);
+    context
+        .database
+        .session()
+        .await?
+        .read(&select, take)
+        .await
+        .doing(|| format!("backfilling {}", selection.table.name))?;
+    if let Some((.., first)) = rows.first().filter(|(.., first)| request.after.as_ref() == Some(first)) {
+        let column = &selection.walked_by()[first.0.len() - 1];
+        return Err(Error::setup(column.cannot_be_found_again()));
+    }
+    let is_last = rows.len() < limit && bytes <= MAX_BYTES;
+    Ok((rows, is_last))
+}
+
+#[async_trait]
+impl Reader for Chunk<'_> {
+    fn layout(&self) -> Layout {
+        self.own.layout()
+    }
+
+    fn terms(&self) -> Terms {
+        Terms::Position { control: None }
+    }
+
+    fn table(&self) -> Option<&Table> {
+        None
+    }
+
+    fn key(&self) -> Vec<Column> {
+        self.own.key()
+    }
+
+    /// A source that sends every state could not find such a row again.
+    fn rules(&self) -> Rules {
+        let own = self.own.rules();
+        let keeps_rows = !own.identity.is_by_key();
+        let can_set_aside = own.can_set_aside && (own.may_pass || !keeps_rows);
+        Rules {
+            settling: Settling::InTurn,
+            remaining: Remaining::None,
+            has_floor: false,
+            reads_ahead: false,
+            keeps_rows,
+            can_set_aside,
+            ..own
+        }
+    }
+
+    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
+        let (source, context) = (self.source, self.source.context());
+        let Some(request) = Request::all(&context.ledger, &context.trigger.name).await?.into_iter().next() else {
+            return Ok(());
+        };
+        let member = request.tables[0].clone();
+        let selection = match context.selection(member.as_ref()).await {
+            Err(error) if error.fault == Fault::Missing && member.is_some() => {
+                tracing::warn!(trigger = context.trigger.name, "the backfill goes on with its next table, as {error}");
+                (sink.more, self.read) = (true, Some((request.clone(), request.next_table(), Vec::new())));
+                return Ok(());
+            }
+            selection => selection?,
+        };
+        if !source.is_ready_for_chunk().await? {
+            return Ok(());
+        }
+        let (rows, is_last) = next_rows(context, &selection, &request, pick.limit.unwrap_or(Items::PART)).await?;
+        let Some(pending) = source.pending_keys().await? else { return Ok(()) };
+        let layout =
+            Layout { columns: selection.sent.clone(), key: selection.key.clone(), member, ..self.own.layout() };
+        let (mut after, mut places, mut is_whole) = (request.clone(), Vec::new(), true);
+        sink.add_layout(layout.clone())?;
+        for (values, key, place) in rows {
+            let key = layout.labelled(key);
+            if !pending.contains(&key) {
+                let entry = digest(&key.0) ^ u128::from(request.asked_at.unsigned_abs());
+                let version = if self.rules().keeps_rows { entry | 1 << 126 } else { digest(&values) };
+                let change =
+                    Change { entry: Some(entry), ..Change::new(Item::new(key, Event::Insert, version), values) };
+                if sink.push(change)?.is_break() {
+                    is_whole = false;
+                    break;
+                }
+                places.push(place.clone());
+            }
+            (after.after, after.rows) = (Some(place), after.rows + 1);
+        }
+        let after = if is_last && is_whole { after.next_table() } else { after };
+        (sink.more, self.read) = (true, Some((request, after, places)));
+        Ok(())
+    }
+
+    fn advance(&mut self) -> Option<Advance> {
+        self.read.as_ref().map(|(_, after, _)| after.advance())
+    }
+
+    fn advance_over(&mut self, count: usize) -> Option<Advance> {
+        let (before, _, places) = self.read.as_ref()?;
+        Some(
+            Request { after: Some(places[count - 1].clone()), rows: before.rows + count as u64, ..before.clone() }
+                .advance(),
+        )
+    }
+}

@@ -1,0 +1,153 @@
+//! Changes that cannot be read again from their source, and so wait in the ledger with their values.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::complete::complete;
+use super::{Context, Pick, Reader, Sink, Source, Terms, stored};
+use crate::db::{Column, Kind, Table};
+use crate::model::{Change, Identity, Item, Key, Places, Remaining, Result, Rules, Value};
+use crate::spool::{Layout, Member, Spool};
+
+/// Of a larger change the long values are not kept, and are read from the table when it is sent.
+const MAX_BYTES: u64 = 4 << 20;
+
+/// A column's name, its declared type, and its kind.
+type Described = (String, String, Kind);
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Heading {
+    member: Option<Member>,
+    columns: Vec<Described>,
+    key: Vec<Described>,
+}
+
+/// What is stored. It does not follow [`Change`], so that it stays readable.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    heading: Heading,
+    values: Vec<Value>,
+    old: Option<Vec<Value>>,
+    partial: bool,
+    former_key: Option<Key>,
+    entry: Option<u128>,
+}
+
+pub fn is_kept(item: &Item, identity: Identity) -> bool {
+    identity == Identity::Sequence && !item.values.is_empty()
+}
+
+/// The items at `places`, each with all of its change.
+pub fn items(spool: &Spool, places: &Places) -> Result<Vec<Item>> {
+    let describe =
+        |columns: &[Column]| columns.iter().map(|own| (own.name.clone(), own.declared.clone(), own.kind)).collect();
+    let mut items = Vec::new();
+    spool.replay(places, |_, change| {
+        let (layout, is_large) = (&spool.layouts[change.table], Spool::size_of(change) > MAX_BYTES);
+        let heading =
+            Heading { member: layout.member.clone(), columns: describe(&layout.columns), key: describe(&layout.key) };
+        let Change { item, mut values, mut old, mut partial, former_key, entry, .. } = change.clone();
+        for value in values.iter_mut().chain(old.iter_mut().flatten()) {
+            if *value == Value::TooLarge || is_large && value.size() > 1024 {
+                (*value, partial) = (Value::Absent, true);
+            }
+        }
+        let bytes = stored::encode(&Stored { heading, values, old, partial, former_key, entry });
+        items.push(Item { values: vec![Value::Bytes(bytes.into())], ..item });
+        Ok(true)
+    })?;
+    Ok(items)
+}
+
+pub struct Kept<'a> {
+    context: &'a Context,
+    /// The source's own reader, which only says what its rows are like.
+    own: Box<dyn Reader + 'a>,
+}
+
+impl<'a> Kept<'a> {
+    pub fn new(source: &'a dyn Source, own: Box<dyn Reader + 'a>) -> Self {
+        Self { context: source.context(), own }
+    }
+
+    async fn layout_of(&self, heading: &Heading) -> Result<Layout> {
+        let (layout, session) = (
+            Layout { member: heading.member.clone(), ..self.own.layout() },
+            &mut self.context.database.session().await?,
+        );
+        let table = match layout.table(&self.context.trigger) {
+            Some(name) => session.find_table(name).await?,
+            None => None,
+        };
+        let column = |(name, declared, kind): &Described| {
+            let present = table.iter().flat_map(|table| &table.columns).find(|column| column.name == *name);
+            match present {
+                Some(column) if column.kind == *kind => column.clone(),
+                Some(_) => Column::new(session.dialect(), "", name, declared, *kind),
+                None => Column::new(session.dialect(), "", name, declared, *kind).gone(),
+            }
+        };
+        Ok(Layout {
+            columns: heading.columns.iter().map(column).collect(),
+            key: heading.key.iter().map(column).collect(),
+            ..layout
+        })
+    }
+}
+
+#[async_trait]
+impl Reader for Kept<'_> {
+    fn layout(&self) -> Layout {
+        self.own.layout()
+    }
+
+    fn terms(&self) -> Terms {
+        Terms::Position { control: None }
+    }
+
+    fn table(&self) -> Option<&Table> {
+        None
+    }
+
+    fn key(&self) -> Vec<Column> {
+        self.own.key()
+    }
+
+    fn rules(&self) -> Rules {
+        Rules {
+            remaining: Remaining::None,
+            can_set_aside: true,
+            keeps_rows: true,
+            has_floor: false,
+            ..self.own.rules()
+        }
+    }
+
+    async fn read(&mut self, pick: &Pick<'_>, sink: &mut Sink<'_>) -> Result<()> {
+        let mut known: Vec<(Heading, Layout)> = Vec::new();
+        for item in pick.only.unwrap_or_default() {
+            let bytes = item.values.first().and_then(Value::as_bytes).unwrap_or_default();
+            let Stored { heading, values, old, partial, former_key, entry } =
+                stored::decode(bytes, &self.context.trigger.name)?;
+            let table = match known.iter().position(|(own, _)| own.member == heading.member) {
+                Some(place) if known[place].0 == heading => place,
+                Some(_) => {
+                    sink.more = true;
+                    return Ok(());
+                }
+                None => {
+                    let layout = self.layout_of(&heading).await?;
+                    known.push((heading, layout.clone()));
+                    sink.add_layout(layout)?
+                }
+            };
+            let item = Item::new(item.key.clone(), item.event, item.version);
+            let mut change = Change { old, partial, former_key, entry, table, ..Change::new(item, values) };
+            complete(self.context, &known[table].1, vec![&mut change]).await?;
+            if sink.push(change)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! What keeps a log from being read, or its changes from being in it.
+
+use std::time::Duration;
+
+use super::position::{Installed, Position};
+use super::{Log, log_of};
+use crate::db::Session;
+use crate::db::log::{Names, Tapped};
+use crate::ledger::Diagnosed;
+use crate::model::{Fault, Finding, Result, Severity};
+use crate::source::Diagnosis;
+
+/// A slot that retains more is warned of.
+const MUCH: u64 = 1 << 30;
+
+impl Log {
+    /// The ledger's position, or why the log cannot be read on from it. None if it has none.
+    pub(super) async fn resumable(
+        &self,
+        session: &mut Session,
+        names: &Names,
+    ) -> Result<Option<Result<Position, String>>> {
+        // In this order, as a reader moves the ledger first and the server after it.
+        let log = log_of(session);
+        let beginning = log.beginning(session, names).await?;
+        let Some(position) = Position::load(&self.context, self.name()).await? else { return Ok(None) };
+        let point = &position.point;
+        let why = match beginning {
+            Err(why) => why,
+            Ok(beginning) if point.covers(&beginning) => {
+                for _ in 0..20 {
+                    if log.end(session).await?.covers(point) {
+                        return Ok(Some(Ok(position)));
+                    }
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                }
+                format!(
+                    "the server's log does not reach the ledger's position ({point}), as when another server answers, or this one was restored"
+                )
+            }
+            Ok(_) if log.keeps_place() => {
+                format!("the slot {} was made anew, or read past the ledger's position ({point})", names.slot)
+            }
+            Ok(_) => format!("the server has purged its binlog past the ledger's position ({point})"),
+        };
+        Ok(Some(Err(why)))
+    }
+
+    pub(super) async fn diagnosis(&self, before: &Diagnosed) -> Result<Diagnosis> {
+        let (session, installed) =
+            (&mut self.context.database.session().await?, Installed::load(&self.context, self.name()).await?);
+        let (log, names) = (log_of(session), self.names(session).await?);
+        let wanted = match self.wanted(session).await {
+            Err(error)
+                if error.fault == Fault::Missing
+                    && installed.is_some()
+                    && !error.to_string().contains("has no column") =>
+            {
+                return Ok(Diagnosis::of([Finding::from(error).missing_changes()]));
+            }
+            wanted => wanted?,
+        };
+        let needs = self.needs(&names, &wanted)?;
+        let mut diagnosis = Diagnosis::of(log.obstacles(session, &needs).await?);
+        if let Some(filter) = log.filter(session, &names).await? {
+            let before = before.capture.as_deref().filter(|_| installed.is_some());
+            diagnosis.see_publication(before, &names.publication, filter);
+        }
+        let Some(installed) = installed else {
+            diagnosis.findings.iter_mut().for_each(|finding| finding.misses_changes = false);
+            let has_slot = log.keeps_place() && log.beginning(session, &names).await?.is_ok();
+            diagnosis.findings.extend((!has_slot).then(|| Finding::error("the log is not read yet").drift()));
+            return Ok(diagnosis);
+        };
+        for wanted in &wanted {
+            let prefix = self.member(wanted).map(|member| member.shown + ".").unwrap_or_default();
+            diagnosis
+                .columns
+                .extend(wanted.table().columns.iter().map(|column| format!("{prefix}{}", column.with_type())));
+        }
+        let findings = &mut diagnosis.findings;
+        let is_sound = findings.iter().all(|finding| finding.severity != Severity::Error);
+        match self.resumable(session, &installed.names).await {
+            Ok(Some(Ok(position))) if log.keeps_place() => {
+                let retained = log.lag(session, &installed.names, &position.point).await?.retained;
+                findings.extend((retained > MUCH).then(|| {
+                    Finding::warning(format!("the server retains over {} GiB of its log for this trigger; keep a runner at work on it, or run `rowcall uninstall {}`", 1 << (retained / MUCH).ilog2(), self.name()))
+                }));
+            }
+            Ok(Some(Err(why))) => findings.push(Finding::error(why).missing_changes().drift()),
+            Err(error) if is_sound || error.fault != Fault::Setup => return Err(error),
+            _ => {}
+        }
+        let is_listed = |own: &Tapped| installed.tables.iter().any(|listed| listed.tapped == *own);
+        let new = Vec::from_iter(
+            wanted.iter().filter(|wanted| !is_listed(&Tapped::of(wanted.table()))).map(|wanted| wanted.shown.as_str()),
+        );
+        if !new.is_empty() {
+            findings.push(
+                Finding::error(format!("changes to {} are not read, being new to this trigger", new.join(", ")))
+                    .missing_changes()
+                    .drift(),
+            );
+        } else if wanted.len() < installed.tables.len() || names != installed.names {
+            findings.push(
+                Finding::error("`table` or the `log.` settings stand for other things than when it was installed")
+                    .drift(),
+            );
+        } else {
+            findings.extend(log.drift(session, &needs).await?);
+        }
+        Ok(diagnosis)
+    }
+
+    pub(super) async fn remarks(&self) -> Result<Vec<Finding>> {
+        let session = &mut self.context.database.session().await?;
+        let (names, wanted, slots) =
+            (self.names(session).await?, self.wanted(session).await?, self.all_slots(session).await?);
+        let mut findings = log_of(session).costs(session, &self.needs(&names, &wanted)?, &slots).await?;
+        for wanted in &wanted {
+            match wanted.selection.try_reading(session).await {
+                Err(error) if error.fault == Fault::Setup => findings.push(Finding::warning(format!(
+                    "`backfill`, and values that the log leaves out, need the table itself: {error}"
+                ))),
+                tried => tried?,
+            }
+        }
+        Ok(findings)
+    }
+}

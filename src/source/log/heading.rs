@@ -1,0 +1,112 @@
+//! How the rows of one relation in the log become changes.
+
+use super::position::Listed;
+use crate::config::Trigger;
+use crate::db::log::Relation;
+use crate::db::{Column, Dialect};
+use crate::model::{Change, Event, Identifier, Item, Key, Result, Row, Value, digest};
+use crate::spool::{Layout, Member};
+
+/// Each list has places in the relation's rows. None is a column that the log lacks.
+#[derive(PartialEq)]
+pub struct Heading {
+    pub table: usize,
+    pub layout: Layout,
+    sent: Vec<Option<usize>>,
+    key: Vec<Option<usize>>,
+    watched: Option<Vec<Option<usize>>>,
+    /// Whether its rows are sent as they are.
+    is_plain: bool,
+}
+
+pub fn layout(columns: Vec<Column>, key: Vec<Column>, member: Option<Member>) -> Layout {
+    Layout { columns, key, member, status: None, has_old: true, may_lack_values: true }
+}
+
+impl Heading {
+    pub fn new(trigger: &Trigger, dialect: &'static dyn Dialect, listed: &Listed, relation: &Relation) -> Result<Self> {
+        let (settings, present) = (trigger.table(), relation.present.as_ref());
+        let mut all =
+            Vec::from_iter(relation.columns.iter().zip(0..).map(|(column, place)| (column.clone(), Some(place))));
+        for (column, _) in &mut all {
+            if present.is_none_or(|table| table.column(&Identifier::exact(&column.name)).is_err()) {
+                *column = column.clone().gone();
+            }
+        }
+        for (place, column) in present.iter().flat_map(|table| &table.columns).enumerate() {
+            if column.is_generated() && !all.iter().any(|(own, _)| own.name == column.name) {
+                all.insert(place.min(all.len()), (column.clone(), None));
+            }
+        }
+        let logged = |name: &Identifier| all.iter().find(|(column, _)| dialect.means(name, &column.name)).cloned();
+        // One that the table has by now is read from there. Any other is a mistake, unless the table is gone.
+        let named = |names: &[Identifier]| -> Result<Vec<_>> {
+            let find = |name| match (logged(name), present) {
+                (Some(found), _) => Ok(found),
+                (None, Some(table)) => Ok((table.column(name)?.clone(), None)),
+                (None, None) => Ok((Column::null(dialect, &name.text), None)),
+            };
+            names.iter().map(find).collect()
+        };
+        let key = match settings.and_then(|settings| settings.key_columns.as_deref()) {
+            Some(names) => named(names)?,
+            None => {
+                let now =
+                    present.map(|table| Vec::from_iter(table.primary_key.iter().map(|column| column.name.clone())));
+                let found = |names: &Vec<String>| {
+                    names.iter().map(|name| logged(&Identifier::exact(name))).collect::<Option<Vec<_>>>()
+                };
+                now.iter().chain([&listed.key]).filter(|names| !names.is_empty()).find_map(found).unwrap_or_default()
+            }
+        };
+        let watched = trigger.capture.watch_columns.as_deref().map(named).transpose()?;
+        let sent = settings.and_then(|settings| settings.columns.as_deref()).map_or(Ok(all.clone()), named)?;
+        let ((columns, sent), (key_columns, key)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) =
+            (sent.into_iter().unzip(), key.into_iter().unzip());
+        let member =
+            settings.is_none().then(|| Member { shown: listed.shown.clone(), name: listed.tapped.exact_name() });
+        Ok(Self {
+            table: relation.table,
+            layout: layout(columns, key_columns, member),
+            is_plain: sent.iter().copied().eq((0..relation.columns.len()).map(Some)),
+            watched: watched.map(|watched| watched.into_iter().map(|(_, place)| place).collect()),
+            sent,
+            key,
+        })
+    }
+
+    /// None for an update of no watched column.
+    pub fn change(&self, event: Event, version: u128, mut new: Option<Row>, old: Option<Row>) -> Option<Change> {
+        let pick = |row: &Row, places: &[Option<usize>]| {
+            Row::from_iter(places.iter().map(|place| place.map_or(Value::Absent, |place| row[place].clone())))
+        };
+        if let (Some(new), Some(old)) = (&mut new, &old) {
+            new.iter_mut().zip(old).filter(|(new, _)| **new == Value::Absent).for_each(|(new, old)| *new = old.clone());
+        }
+        if let (Event::Update, Some(new), Some(watched)) = (event, &new, &self.watched)
+            && let Some(before) = old.as_ref().map(|old| pick(old, watched))
+            && !before.contains(&Value::Absent)
+            && digest(&before) == digest(&pick(new, watched))
+        {
+            return None;
+        }
+        let row = new.or_else(|| old.clone())?;
+        let key = self.layout.labelled(Key(pick(&row, &self.key)));
+        let former = old.as_ref().map(|old| pick(old, &self.key)).filter(|former| !former.contains(&Value::Absent));
+        let former_key = former.map(|former| self.layout.labelled(Key(former))).filter(|former| *former != key);
+        let sent = |row: Row| if self.is_plain { row } else { pick(&row, &self.sent) };
+        let change = Change::new(Item::new(key, event, version), sent(row));
+        Some(Change {
+            partial: change.values.contains(&Value::Absent),
+            old: old.map(sent),
+            former_key,
+            entry: Some(version),
+            ..change
+        })
+    }
+
+    pub fn truncation(&self, version: u128) -> Change {
+        let item = Item::new(self.layout.labelled(Key::default()), Event::Truncate, version);
+        Change { entry: Some(version), ..Change::new(item, vec![Value::Absent; self.sent.len()]) }
+    }
+}

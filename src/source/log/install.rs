@@ -1,0 +1,107 @@
+//! Sets a server up to be read, and fixes where the reading starts.
+
+use super::position::{Installed, Position};
+use super::{Log, log_of};
+use crate::db::Session;
+use crate::db::log::{Names, Steps};
+use crate::ledger::{Advance, Gap};
+use crate::model::{Error, Result, Severity, Value, digest};
+use crate::source::{Context, Plan};
+
+/// Those that are set, or else that `install` chose, which so outlive a rename of the trigger.
+pub async fn names_of(context: &Context, trigger: &crate::config::Trigger, session: &mut Session) -> Result<Names> {
+    let settings = trigger.log().expect("only a log's trigger has them");
+    let installed = Installed::load(context, &trigger.name).await.unwrap_or_default();
+    let own = match installed {
+        Some(installed) => installed.names,
+        None => {
+            let own = digest(&[Value::text(log_of(session).database(session).await?), Value::text(&trigger.name)]);
+            let plain = trigger.name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            let name = format!("rowcall_{plain:.40}_{:08x}", own as u32);
+            // Above those that people give their servers.
+            Names { slot: name.clone(), publication: name, server_id: own as u32 | 1 << 31 }
+        }
+    };
+    Ok(Names {
+        slot: settings.slot.clone().unwrap_or(own.slot),
+        publication: settings.publication.clone().unwrap_or(own.publication),
+        server_id: settings.server_id.unwrap_or(own.server_id),
+    })
+}
+
+fn plan_of(session: &Session, steps: Steps) -> Result<Plan> {
+    let mut plan = Plan::new(session)?;
+    (plan.exclusive, plan.finishing) = (steps.in_transaction, steps.afterwards);
+    Ok(plan)
+}
+
+impl Log {
+    pub(super) async fn names(&self, session: &mut Session) -> Result<Names> {
+        names_of(&self.context, &self.context.trigger, session).await
+    }
+
+    pub(super) async fn plan_install(&self) -> Result<Plan> {
+        let session = &mut self.context.database.session().await?;
+        let (log, names, wanted) = (log_of(session), self.names(session).await?, self.wanted(session).await?);
+        let needs = self.needs(&names, &wanted)?;
+        let obstacles =
+            log.obstacles(session, &needs).await?.into_iter().filter(|finding| finding.severity == Severity::Error);
+        let obstacles = Vec::from_iter(obstacles.map(|finding| finding.message));
+        if !obstacles.is_empty() {
+            return Err(Error::setup(obstacles.join(". Also, ")));
+        }
+        let steps = log.install(session, &needs).await?;
+        let mut plan = plan_of(session, steps)?;
+        let slots = self.all_slots(session).await?;
+        plan.notes.extend(log.costs(session, &needs, &slots).await?.into_iter().map(|finding| finding.message + "."));
+        Ok(plan)
+    }
+
+    pub(super) async fn plan_uninstall(&self) -> Result<Plan> {
+        let session = &mut self.context.database.session().await?;
+        let names = self.names(session).await?;
+        let steps = log_of(session).uninstall(session, &names).await?;
+        plan_of(session, steps)
+    }
+
+    pub(super) async fn all_slots(&self, session: &mut Session) -> Result<Vec<String>> {
+        let mut slots = Vec::new();
+        let is_own = |trigger: &&std::sync::Arc<crate::config::Trigger>| trigger.log().is_some();
+        for trigger in self.context.config.triggers.values().filter(is_own) {
+            slots.push(names_of(&self.context, trigger, session).await?.slot);
+        }
+        Ok(slots)
+    }
+
+    /// Keeps the position if the log can be read on from it. None if nothing is to change.
+    pub(super) async fn settle_in(&self) -> Result<Option<Advance>> {
+        let session = &mut self.context.database.session().await?;
+        let (log, names, wanted) = (log_of(session), self.names(session).await?, self.wanted(session).await?);
+        let installed = Installed { tables: wanted.iter().map(|wanted| wanted.listed()).collect(), names };
+        let (point, gap) = match self.resumable(session, &installed.names).await? {
+            Some(Ok(_)) if Installed::load(&self.context, self.name()).await?.as_ref() == Some(&installed) => {
+                return Ok(None);
+            }
+            Some(Ok(position)) => (position.point, None),
+            lost if log.keeps_place() => {
+                (log.beginning(session, &installed.names).await?.map_err(|_| self.not_installed())?, lost)
+            }
+            lost => (log.end(session).await?, lost),
+        };
+        // A diagnosis has opened one already, unless the ledger was out of its reach.
+        let is_known = self.context.ledger.gaps(Some(self.name())).await?.iter().any(|gap| gap.ended_at.is_none());
+        let now = self.context.ledger.now().await?;
+        let gap = gap
+            .and_then(Result::err)
+            .filter(|_| !is_known)
+            .map(|cause| Gap::ended(self.name(), "lost", None, now, &cause));
+        Ok(Some(Advance { gaps: Vec::from_iter(gap), ..installed.advance(&Position::at(point)) }))
+    }
+
+    pub(super) async fn skip_to_end(&self) -> Result<Advance> {
+        self.stored().await?;
+        let (session, now) = (&mut self.context.database.session().await?, self.context.ledger.now().await?);
+        let gap = Gap::ended(self.name(), "skipped", None, now, "the position was set to the end of the log");
+        Ok(Advance { gaps: vec![gap], ..Position::at(log_of(session).end(session).await?).advance() })
+    }
+}

@@ -1,0 +1,331 @@
+//! The server's own log, which asks nothing of a table.
+//!
+//! One runner keeps a connection to it, and reads ahead into a tail. The ledger's position is the truth: a batch is
+//! taken from the tail under the trigger's lease, and the server is told only what the ledger has.
+
+mod diagnose;
+mod heading;
+mod install;
+mod position;
+mod pump;
+mod reader;
+mod tables;
+mod tail;
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use tokio::sync::{Notify, watch};
+
+use super::selection::Selection;
+use super::subject::Subject;
+use super::{Backlog, Context, Diagnosis, Plan, Reader, Source};
+use crate::config::{LogSettings, Start};
+use crate::db::log::{self, Point, Reading};
+use crate::db::{Column, Session};
+use crate::ledger::{Advance, Diagnosed};
+use crate::model::{Doing, Error, Fault, Finding, Identity, Key, Result, Rules};
+use crate::spool::{Layout, Member};
+use position::{Installed, Position};
+use pump::Pump;
+use tail::{Tail, What};
+
+/// A position that has passed no change is recorded at most so often.
+const REST: Duration = Duration::from_secs(1);
+/// For so long a batch's layout is not looked up again. Its changes bring their own.
+const LAYOUT_LASTS: Duration = Duration::from_secs(10);
+
+pub struct Log {
+    context: Context,
+    settings: LogSettings,
+    tail: tokio::sync::Mutex<Option<Tail>>,
+    wake: Arc<Notify>,
+    stops_at_present: AtomicBool,
+    /// Whether another reader was at it, when this one last tried.
+    stands_by: AtomicBool,
+    layout: Mutex<Option<(Instant, Layout)>>,
+    memo: tokio::sync::Mutex<String>,
+}
+
+fn log_of(session: &Session) -> &'static dyn log::Log {
+    session.dialect().log().expect("the configuration allows no other database")
+}
+
+impl Log {
+    pub fn new(context: Context, settings: &LogSettings) -> Self {
+        Self {
+            context,
+            settings: settings.clone(),
+            tail: Default::default(),
+            wake: Arc::default(),
+            stops_at_present: false.into(),
+            stands_by: false.into(),
+            layout: Mutex::default(),
+            memo: Default::default(),
+        }
+    }
+
+    fn name(&self) -> &str {
+        &self.context.trigger.name
+    }
+
+    fn not_installed(&self) -> Error {
+        Error::setup(format!("the log is not read yet; run `rowcall install {}`", self.name()))
+    }
+
+    async fn stored(&self) -> Result<Position> {
+        Position::load(&self.context, self.name()).await?.ok_or_else(|| self.not_installed())
+    }
+
+    async fn installed(&self) -> Result<Installed> {
+        Installed::load(&self.context, self.name()).await?.ok_or_else(|| self.not_installed())
+    }
+
+    pub fn stands_by(&self) -> bool {
+        self.stands_by.load(Relaxed)
+    }
+
+    /// Past every change that a query has seen so far.
+    pub async fn end(&self) -> Result<Point> {
+        let session = &mut self.context.database.session().await?;
+        log_of(session).end_of_visible(session, &mut *self.memo.lock().await).await
+    }
+
+    pub async fn has_passed(&self, point: &Point) -> Result<bool> {
+        Ok(self.stored().await?.point.covers(point))
+    }
+
+    /// The tail, from the ledger's position on. None while another runner reads.
+    async fn follow<'a>(&self, held: &'a mut Option<Tail>) -> Result<Option<&'a mut Tail>> {
+        let position = self.stored().await?;
+        if let Some(mut tail) = held.take() {
+            let follows = tail.follow(&position);
+            let failure = Some(tail.buffer())
+                .filter(|buffer| buffer.entries.is_empty())
+                .and_then(|buffer| buffer.failure.clone());
+            match failure {
+                None if follows => return Ok(Some(held.insert(tail))),
+                Some(failure) if follows => return Err(failure).doing(|| "reading the log".into()),
+                _ => tail.close().await,
+            }
+        }
+        // The server takes a moment to notice that the last reader has gone.
+        let mut tries = 0..if self.stops_at_present.load(Relaxed) { 20 } else { 0 };
+        let started = loop {
+            match Box::pin(self.start()).await {
+                Err(error) if error.fault == Fault::Busy && tries.next().is_some() => {
+                    tokio::time::sleep(REST / 10).await
+                }
+                Err(error) if error.fault == Fault::Busy => break None,
+                started => break Some(started?),
+            }
+        };
+        if !self.stands_by.swap(started.is_none(), Relaxed) && started.is_none() {
+            tracing::info!(trigger = self.name(), "another runner is reading the log");
+        }
+        *held = started;
+        Ok(held.as_mut())
+    }
+
+    async fn start(&self) -> Result<Tail> {
+        let Context { trigger, database, config, .. } = &self.context;
+        Subject::of(self, &*self.open().await?).await?.verify(self, true).await?;
+        let (installed, mut session) = (self.installed().await?, database.session().await?);
+        let position = self.resumable(&mut session, &installed.names).await?.ok_or_else(|| self.not_installed())?;
+        let position =
+            position.map_err(|why| Error::setup(why).advise(format!("run `rowcall install {}`", self.name())))?;
+        let dialect = session.dialect();
+        drop(session);
+        let goal = if self.stops_at_present.load(Relaxed) { Some(self.end().await?) } else { None };
+        let settled = watch::Sender::new(position.point.clone());
+        let reading = Reading {
+            names: installed.names.clone(),
+            tables: installed.tables.iter().map(|listed| listed.tapped.clone()).collect(),
+            from: position.point.clone(),
+            settled: settled.subscribe(),
+            patience: config.lease.max(Duration::from_secs(3)),
+        };
+        let stream = database.read_log(reading).await.doing(|| "reading the log".into())?;
+        let pump = Pump::new(trigger, database, dialect, installed, &position);
+        let mut tail = Tail::start(stream, pump, position, settled, self.wake.clone());
+        tail.goal = goal;
+        Ok(tail)
+    }
+
+    /// False if a query still does not see those transactions after some seconds.
+    async fn await_visible(&self, point: &Point, numbers: &[u32]) -> Result<bool> {
+        for pause in (0..12).map(|round| Duration::from_millis(1 << round)) {
+            let mut session = self.context.database.session().await?;
+            if log_of(&session).is_visible(&mut session, point, numbers).await? {
+                return Ok(true);
+            }
+            drop(session);
+            tokio::time::sleep(pause).await;
+        }
+        Ok(false)
+    }
+
+    /// That of the first table. What was logged still flows once that is gone.
+    async fn first_layout(&self) -> Result<Layout> {
+        if let Some((_, layout)) = self
+            .layout
+            .lock()
+            .expect("no panic under the lock")
+            .clone()
+            .filter(|(since, _)| since.elapsed() < LAYOUT_LASTS)
+        {
+            return Ok(layout);
+        }
+        let mut session = self.context.database.session().await?;
+        let layout = match Installed::load(&self.context, self.name())
+            .await
+            .unwrap_or_default()
+            .and_then(|installed| installed.tables.into_iter().next())
+        {
+            Some(listed)
+                if self.settings.table.is_none() || session.find_table(&self.settings.tables[0]).await?.is_none() =>
+            {
+                let member = self
+                    .settings
+                    .table
+                    .is_none()
+                    .then(|| Member { shown: listed.shown, name: listed.tapped.exact_name() });
+                let named = |name: &String| Column::null(session.dialect(), name);
+                let columns = self.context.trigger.order_key.iter().map(|name| named(&name.text)).collect();
+                heading::layout(columns, listed.key.iter().map(named).collect(), member)
+            }
+            _ => {
+                let first = self.wanted(&mut session).await?.swap_remove(0);
+                heading::layout(first.selection.sent.clone(), first.selection.key.clone(), self.member(&first))
+            }
+        };
+        Ok(self.layout.lock().expect("no panic under the lock").insert((Instant::now(), layout)).1.clone())
+    }
+}
+
+#[async_trait]
+impl Source for Log {
+    fn context(&self) -> &Context {
+        &self.context
+    }
+
+    async fn poll(&self) -> Result<bool> {
+        let mut held = self.tail.lock().await;
+        let Some(tail) = self.follow(&mut held).await? else { return Ok(false) };
+        let has_arrived = match &tail.goal {
+            Some(goal) => tail.reach(goal, |buffer| !buffer.entries.is_empty()).await,
+            None => true,
+        };
+        let has_rested = tail.moved.is_none_or(|moved| moved.elapsed() >= REST);
+        Ok(tail.available() > 0 || !has_arrived || has_rested && tail.offer(0).is_some())
+    }
+
+    /// Now and then too, to keep the position moving, and to take over from a runner that has gone.
+    async fn woken(&self) {
+        tokio::time::timeout((self.context.config.lease / 3).min(10 * REST), self.wake.notified()).await.ok();
+    }
+
+    fn stop_at_present(&self) {
+        self.stops_at_present.store(true, Relaxed);
+    }
+
+    async fn close(&self) {
+        if let Some(mut tail) = self.tail.lock().await.take() {
+            if let Ok(position) = self.stored().await {
+                tail.follow(&position);
+            }
+            tail.close().await;
+        }
+    }
+
+    async fn open(&self) -> Result<Box<dyn Reader + '_>> {
+        let layout = self.first_layout().await?;
+        // Where there are several tables, each key begins with its table's name.
+        let rules =
+            self.context.rules_in_turn(&layout.labelled(Key(vec![crate::model::Value::Null; layout.key.len()])).0)?;
+        let rules = Rules { identity: Identity::Sequence, keeps_rows: true, can_set_aside: rules.may_pass, ..rules };
+        Ok(Box::new(reader::Step::new(self, layout, rules)))
+    }
+
+    async fn selections(&self) -> Result<Vec<(Option<Member>, Selection)>> {
+        let wanted = self.wanted(&mut self.context.database.session().await?).await?;
+        Ok(wanted.into_iter().map(|wanted| (self.member(&wanted), wanted.selection)).collect())
+    }
+
+    async fn is_ready_for_chunk(&self) -> Result<bool> {
+        let Some(position) = self.follow(&mut *self.tail.lock().await).await?.map(|tail| tail.position.clone()) else {
+            return Ok(false);
+        };
+        self.await_visible(&position.point, &position.recent).await
+    }
+
+    async fn pending_keys(&self) -> Result<Option<HashSet<Key>>> {
+        let (end, mut held) = (self.end().await?, self.tail.lock().await);
+        let Some(tail) = held.as_mut() else { return Ok(None) };
+        tail.goal.iter_mut().for_each(|goal| *goal = end.clone());
+        if !tail.reach(&end, |_| false).await {
+            return Ok(None);
+        }
+        let buffer = tail.buffer();
+        let changes = buffer
+            .entries
+            .iter()
+            .filter_map(|entry| if let What::Change(_, change) = &entry.what { Some(change) } else { None });
+        Ok(Some(changes.flat_map(|change| [&change.item.key].into_iter().chain(&change.former_key)).cloned().collect()))
+    }
+
+    async fn diagnose(&self, before: &Diagnosed) -> Result<Diagnosis> {
+        self.diagnosis(before).await
+    }
+
+    async fn check(&self) -> Result<Vec<Finding>> {
+        self.open().await?;
+        self.remarks().await
+    }
+
+    async fn backlog(&self) -> Result<Backlog> {
+        let (position, installed) = (self.stored().await?, self.installed().await?);
+        let session = &mut self.context.database.session().await?;
+        Ok(Backlog {
+            lag: Some(log_of(session).lag(session, &installed.names, &position.point).await?),
+            ..Backlog::default()
+        })
+    }
+
+    async fn install(&self) -> Result<Plan> {
+        self.plan_install().await
+    }
+
+    async fn uninstall(&self) -> Result<Plan> {
+        self.plan_uninstall().await
+    }
+
+    async fn position(&self) -> Result<Option<String>> {
+        Ok(Position::load(&self.context, self.name()).await?.map(|position| position.point.to_string()))
+    }
+
+    async fn first_position(&self, start: Option<&Start>) -> Result<Option<Advance>> {
+        match start {
+            Some(Start::Now) => self.skip_to_end().await.map(Some),
+            Some(_) => {
+                Err(Error::setup("a log's position can only be set to `now`")
+                    .advise(self.context.trigger.how_to_resend()))
+            }
+            None if Position::load(&self.context, self.name()).await?.is_some() => Ok(None),
+            None if log_of(&self.context.database.session().await?).keeps_place() => self.settle_in().await,
+            // Starting from now would hide a ledger that was lost.
+            None => Err(self.not_installed()),
+        }
+    }
+
+    async fn installed_position(&self) -> Result<Option<Advance>> {
+        self.settle_in().await
+    }
+
+    fn as_log(&self) -> Option<&Log> {
+        Some(self)
+    }
+}

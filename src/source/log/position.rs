@@ -1,0 +1,79 @@
+//! What the ledger holds for a log: what `install` found, and how far all is settled.
+
+use serde::{Deserialize, Serialize};
+
+use crate::db::log::{Names, Point, Tapped};
+use crate::ledger::Advance;
+use crate::model::Result;
+use crate::source::{Context, stored};
+
+const POSITION: i64 = 0;
+const INSTALLED: i64 = 1;
+/// The transactions that may be waiting for a replica are among so many of the last.
+const RECENT: usize = 256;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Installed {
+    pub names: Names,
+    /// Parents come before their children.
+    pub tables: Vec<Listed>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Listed {
+    pub tapped: Tapped,
+    /// As a receiver is told it.
+    pub shown: String,
+    /// For changes from before its key was renamed, or it was dropped.
+    pub key: Vec<String>,
+}
+
+/// A transaction's ID, and how many of its records are passed.
+pub type Within = Option<(u64, u64)>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// Differs whenever [`Installed`] does, or the log is begun anew.
+    pub epoch: u64,
+    pub point: Point,
+    /// Of the transaction after `point`, which may be larger than memory.
+    pub within: Within,
+    /// The numbers of the last transactions that were passed.
+    pub recent: Vec<u32>,
+}
+
+impl Position {
+    pub fn at(point: Point) -> Self {
+        Self { epoch: fastrand::u64(..), point, within: None, recent: Vec::new() }
+    }
+
+    pub async fn load(context: &Context, trigger: &str) -> Result<Option<Self>> {
+        load(context, trigger, POSITION).await
+    }
+
+    pub fn note(&mut self, numbers: impl Iterator<Item = u32>) {
+        self.recent.extend(numbers);
+        self.recent.dedup();
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT));
+    }
+
+    pub fn advance(&self) -> Advance {
+        Advance { put: vec![(POSITION, stored::encode(self))], ..Advance::default() }
+    }
+}
+
+impl Installed {
+    pub async fn load(context: &Context, trigger: &str) -> Result<Option<Self>> {
+        load(context, trigger, INSTALLED).await
+    }
+
+    pub fn advance(&self, position: &Position) -> Advance {
+        let mut advance = position.advance();
+        advance.put.push((INSTALLED, stored::encode(self)));
+        advance
+    }
+}
+
+async fn load<T: serde::de::DeserializeOwned>(context: &Context, name: &str, part: i64) -> Result<Option<T>> {
+    context.ledger.position(name, part).await?.map(|bytes| stored::decode(&bytes, name)).transpose()
+}

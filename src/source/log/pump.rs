@@ -1,0 +1,153 @@
+//! The task that turns a log's records into the entries of a tail.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::heading::Heading;
+use super::position::{Installed, Position, Within};
+use super::tail::{Entry, Place, Shared, What};
+use crate::config::Trigger;
+use crate::db::log::{Point, Record, Relation, Stream};
+use crate::db::{Database, Dialect};
+use crate::ledger::Gap;
+use crate::model::{Event, Result, Value, digest};
+use crate::spool::Spool;
+
+/// While it has no room, it asks so often whether the server is shutting down, which a reader would hold up.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+
+pub struct Pump {
+    trigger: Arc<Trigger>,
+    database: Arc<Database>,
+    dialect: &'static dyn Dialect,
+    installed: Installed,
+    epoch: u64,
+    /// Each table's newest, with the relation that it was made for.
+    headings: Vec<Option<(Arc<Relation>, Arc<Heading>)>>,
+    point: Arc<Point>,
+    transaction: Option<Transaction>,
+    /// What was delivered of a transaction that is yet to come again.
+    delivered: Within,
+}
+
+struct Transaction {
+    id: u64,
+    number: Option<u32>,
+    records: u64,
+    /// The upper half of its changes' versions.
+    stamp: u64,
+}
+
+impl Pump {
+    pub fn new(
+        trigger: &Arc<Trigger>,
+        database: &Arc<Database>,
+        dialect: &'static dyn Dialect,
+        installed: Installed,
+        from: &Position,
+    ) -> Self {
+        Self {
+            trigger: trigger.clone(),
+            database: database.clone(),
+            headings: vec![None; installed.tables.len()],
+            epoch: from.epoch,
+            point: from.point.clone().into(),
+            transaction: None,
+            delivered: from.within,
+            dialect,
+            installed,
+        }
+    }
+
+    /// Ends only with an error. What came before that is passed on.
+    pub async fn run(mut self, stream: &mut dyn Stream, shared: &Shared) -> Result<()> {
+        let (mut records, mut entries) = (Vec::new(), Vec::new());
+        loop {
+            while shared.is_full() {
+                if tokio::time::timeout(LOOK_EVERY, shared.room.notified()).await.is_err() {
+                    self.database.ping().await?;
+                }
+            }
+            let mut result = stream.read(&mut records).await;
+            for record in records.drain(..) {
+                if let Err(error) = self.take(record, &mut entries).await {
+                    result = Err(error);
+                    break;
+                }
+            }
+            shared.extend(&mut entries, self.place());
+            result?;
+        }
+    }
+
+    fn place(&self) -> Place {
+        let own = self.transaction.as_ref().filter(|own| own.records > 0).map(|own| (own.id, own.records));
+        let within = match (own, self.delivered) {
+            (Some(own), Some(delivered)) if own.0 == delivered.0 => Some(own.max(delivered)),
+            (own, delivered) => own.or(delivered),
+        };
+        Place { point: self.point.clone(), within }
+    }
+
+    async fn take(&mut self, record: Record, entries: &mut Vec<Entry>) -> Result<()> {
+        let (id, number, records, stamp) =
+            self.transaction.as_ref().map_or((0, None, 0, 0), |own| (own.id, own.number, own.records, own.stamp));
+        let version = u128::from(stamp) << 64 | u128::from(records);
+        let what = match record {
+            Record::Begin { id, number } => {
+                let stamp = digest(&[self.epoch, id].map(|part| Value::Integer(part.cast_signed()))) as u64 >> 2;
+                self.transaction = Some(Transaction { id, number, records: 0, stamp });
+                return Ok(());
+            }
+            Record::Commit(point) => {
+                self.delivered.take_if(|delivered| delivered.0 == id);
+                (self.point, self.transaction) = (point.into(), None);
+                return Ok(());
+            }
+            Record::Passed(point) if self.point.covers(&point) => return Ok(()),
+            Record::Passed(point) => {
+                self.point = point.into();
+                return Ok(());
+            }
+            _ if self.delivered.is_some_and(|delivered| delivered.0 == id && records < delivered.1) => None,
+            Record::Row { event, .. } if !self.trigger.events.contains(&event) => None,
+            Record::Row { relation, event, new, old } => {
+                let heading = self.heading(&relation)?;
+                heading.change(event, version, new, old).map(|change| What::Change(heading, change))
+            }
+            Record::Truncate { table } => Some(Box::pin(self.truncation(table, version)).await?),
+            Record::Gap { kind, cause } => Some(What::Gap { kind, cause }),
+        };
+        if let Some(what) = what {
+            let bytes = if let What::Change(_, change) = &what { Spool::size_of(change) } else { 0 }
+                + size_of::<Entry>() as u64;
+            entries.push(Entry { before: self.place(), number, bytes, what });
+        }
+        self.transaction.iter_mut().for_each(|own| own.records += 1);
+        Ok(())
+    }
+
+    /// The same one for as long as the columns are the same, though a server describes them again and again.
+    fn heading(&mut self, relation: &Arc<Relation>) -> Result<Arc<Heading>> {
+        let known = &mut self.headings[relation.table];
+        if let Some((_, heading)) = known.as_ref().filter(|(own, _)| Arc::ptr_eq(own, relation)) {
+            return Ok(heading.clone());
+        }
+        let new = Heading::new(&self.trigger, self.dialect, &self.installed.tables[relation.table], relation)?;
+        let heading =
+            known.take().map(|(_, heading)| heading).filter(|heading| **heading == new).unwrap_or_else(|| new.into());
+        Ok(known.insert((relation.clone(), heading)).1.clone())
+    }
+
+    async fn truncation(&mut self, table: usize, version: u128) -> Result<What> {
+        let listed = &self.installed.tables[table];
+        if !self.trigger.events.contains(&Event::Truncate) {
+            let cause = format!("{} was truncated, and none of its rows was sent as deleted", listed.shown);
+            return Ok(What::Gap { kind: Gap::TRUNCATED, cause });
+        }
+        let present = self.database.session().await?.find_table(&listed.tapped.exact_name()).await?;
+        let columns = present.as_ref().map(|table| table.columns.clone()).unwrap_or_default();
+        let heading = self.heading(&Arc::new(Relation { table, columns, present }))?;
+        Ok(What::Change(heading.clone(), heading.truncation(version)))
+    }
+}

@@ -1,0 +1,103 @@
+//! The tables that `table` stands for, as the catalog has them now.
+
+use super::Log;
+use super::position::Listed;
+use crate::db::log::{Names, Needs, Tapped};
+use crate::db::{Column, Session, Table};
+use crate::model::{Error, Identifier, Result, TableName};
+use crate::source::Context;
+use crate::source::selection::Selection;
+use crate::spool::Member;
+
+pub struct Wanted {
+    /// As a receiver is told it.
+    pub shown: String,
+    pub selection: Selection,
+}
+
+impl Wanted {
+    pub fn table(&self) -> &Table {
+        &self.selection.table
+    }
+
+    pub fn listed(&self) -> Listed {
+        let key = self.selection.key.iter().map(|column| column.name.clone()).collect();
+        Listed { tapped: Tapped::of(self.table()), shown: self.shown.clone(), key }
+    }
+}
+
+impl Log {
+    pub(super) fn member(&self, wanted: &Wanted) -> Option<Member> {
+        self.settings.table.is_none().then(|| Member { shown: wanted.shown.clone(), name: wanted.table().exact_name() })
+    }
+
+    /// Parents come before their children.
+    pub(super) async fn wanted(&self, session: &mut Session) -> Result<Vec<Wanted>> {
+        if let Some(settings) = &self.settings.table {
+            return Ok(vec![Wanted {
+                shown: settings.name.plain(),
+                selection: Selection::resolve(session, settings).await?,
+            }]);
+        }
+        let mut all: Vec<(Wanted, Vec<(String, String)>)> = Vec::new();
+        for written in &self.settings.tables {
+            for name in expanded(session, written).await? {
+                let table = session.table(&name).await?;
+                if !all.iter().any(|(known, _)| known.table().reference == table.reference) {
+                    let (parents, key) = (session.parents(&table).await?, table.primary_key.clone());
+                    all.push((Wanted { shown: name.plain(), selection: Selection::whole(table, key) }, parents));
+                }
+            }
+        }
+        let mut ordered = Vec::new();
+        while !all.is_empty() {
+            let is_parent = |parents: &[(String, String)], other: &Table| {
+                parents.iter().any(|(schema, name)| Some(schema) == other.schema.as_ref() && *name == other.name)
+            };
+            let waits = |place: &usize| {
+                all.iter()
+                    .enumerate()
+                    .any(|(other, (wanted, _))| other != *place && is_parent(&all[*place].1, wanted.table()))
+            };
+            // Tables that refer to each other in a circle go as they are listed.
+            ordered.push(all.remove((0..all.len()).find(|place| !waits(place)).unwrap_or(0)).0);
+        }
+        Ok(ordered)
+    }
+
+    pub(super) fn needs<'a>(&'a self, names: &'a Names, wanted: &'a [Wanted]) -> Result<Needs<'a>> {
+        let trigger = &self.context.trigger;
+        let compared = |wanted: &'a Wanted| -> Result<(&Table, Vec<Column>)> {
+            let (table, layout) = (wanted.table(), wanted.selection.layout());
+            let mut columns = wanted.selection.key.clone();
+            columns.extend(Context::watched_columns(trigger, table)?.unwrap_or_default());
+            for name in &trigger.order_key {
+                columns.push(
+                    layout.columns[layout
+                        .place_of(name, "order-key")
+                        .map_err(|error| error.advise(format!("every table needs it, and {} lacks it", table.name)))?]
+                    .clone(),
+                );
+            }
+            Ok((table, columns))
+        };
+        Ok(Needs { names, events: &trigger.events, tables: wanted.iter().map(compared).collect::<Result<_>>()? })
+    }
+}
+
+/// A wildcard leaves out rowcall's own tables.
+async fn expanded(session: &mut Session, written: &TableName) -> Result<Vec<TableName>> {
+    if !written.is_wildcard() {
+        return Ok(vec![written.clone()]);
+    }
+    let schema = session.planned_table(written).await?.schema.unwrap_or_default();
+    let mut names = super::log_of(session).tables_in(session, &schema).await?;
+    names.retain(|name| !name.starts_with("rowcall_"));
+    if names.is_empty() {
+        return Err(Error::setup(format!("`{written}` stands for no table that this user may see")));
+    }
+    Ok(names
+        .into_iter()
+        .map(|name| TableName { schema: written.schema.clone(), name: Identifier::exact(name) })
+        .collect())
+}

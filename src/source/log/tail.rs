@@ -1,0 +1,172 @@
+//! The changes that have been read from the log and are not settled yet. They stay until the ledger's position has passed them.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::heading::Heading;
+use super::position::{Position, Within};
+use super::pump::Pump;
+use crate::db::log::{Point, Stream};
+use crate::model::{Change, Error};
+
+/// A batch takes at most so much, and as much again is read while it is sent.
+pub const BATCH_BYTES: u64 = 6 << 20;
+
+#[derive(Clone, PartialEq)]
+pub struct Place {
+    pub point: Arc<Point>,
+    pub within: Within,
+}
+
+#[derive(Clone)]
+pub enum What {
+    Change(Arc<Heading>, Change),
+    Gap { kind: &'static str, cause: String },
+}
+
+pub struct Entry {
+    /// Where the log stands just before it.
+    pub before: Place,
+    /// Its transaction's.
+    pub number: Option<u32>,
+    pub bytes: u64,
+    pub what: What,
+}
+
+pub struct Buffer {
+    pub entries: VecDeque<Entry>,
+    pub bytes: u64,
+    /// Where the log stands after all of them.
+    pub end: Place,
+    /// Why no more will come.
+    pub failure: Option<Error>,
+    /// Whether the trigger has been woken for what it has not taken yet.
+    pub has_woken: bool,
+}
+
+pub struct Shared {
+    buffer: Mutex<Buffer>,
+    wake: Arc<Notify>,
+    pub room: Notify,
+}
+
+impl Shared {
+    fn buffer(&self) -> MutexGuard<'_, Buffer> {
+        self.buffer.lock().expect("no panic under the lock")
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.buffer().bytes >= 2 * BATCH_BYTES
+    }
+
+    pub fn extend(&self, entries: &mut Vec<Entry>, end: Place) {
+        let mut buffer = self.buffer();
+        if !entries.is_empty() && !std::mem::replace(&mut buffer.has_woken, true) {
+            self.wake.notify_one();
+        }
+        buffer.bytes += entries.iter().map(|entry| entry.bytes).sum::<u64>();
+        buffer.entries.extend(entries.drain(..));
+        buffer.end = end;
+    }
+}
+
+pub struct Tail {
+    shared: Arc<Shared>,
+    /// The ledger's, when it was last looked at.
+    pub position: Position,
+    /// The positions that a batch may record, each with the entries that it passes.
+    offered: Vec<(Position, usize)>,
+    /// A single run takes no transaction that begins after it.
+    pub goal: Option<Point>,
+    pub moved: Option<Instant>,
+    settled: watch::Sender<Point>,
+    stop: DropGuard,
+    task: tokio::task::JoinHandle<()>,
+}
+
+impl Tail {
+    pub fn start(
+        mut stream: Box<dyn Stream>,
+        pump: Pump,
+        position: Position,
+        settled: watch::Sender<Point>,
+        wake: Arc<Notify>,
+    ) -> Self {
+        let end = Place { point: position.point.clone().into(), within: position.within };
+        let buffer = Buffer { entries: VecDeque::new(), bytes: 0, end, failure: None, has_woken: false };
+        let (shared, stop) =
+            (Arc::new(Shared { buffer: buffer.into(), wake, room: Notify::new() }), CancellationToken::new());
+        let (own, stopped) = (shared.clone(), stop.clone());
+        let task = tokio::spawn(async move {
+            let pumping =
+                futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(pump.run(&mut *stream, &own)));
+            let ended = stopped.run_until_cancelled(pumping).await;
+            let failure = ended.and_then(|ended| {
+                ended.unwrap_or_else(|_| Err(Error::outage("a bug in rowcall's reader of the log"))).err()
+            });
+            stream.close().await;
+            // Its trigger tries again in its own time.
+            own.buffer().failure = failure;
+        });
+        Self { shared, position, offered: Vec::new(), goal: None, moved: None, settled, stop: stop.drop_guard(), task }
+    }
+
+    pub fn buffer(&self) -> MutexGuard<'_, Buffer> {
+        self.shared.buffer()
+    }
+
+    /// Lets go of what `position` has passed, and tells the server. False if another hand has put it there.
+    pub fn follow(&mut self, position: &Position) -> bool {
+        if *position == self.position {
+            return true;
+        }
+        let Some((_, count)) = self.offered.iter().find(|(offered, _)| offered == position) else { return false };
+        let mut buffer = self.shared.buffer();
+        buffer.bytes -= buffer.entries.drain(..*count).map(|entry| entry.bytes).sum::<u64>();
+        drop(buffer);
+        self.shared.room.notify_one();
+        self.settled.send_replace(position.point.clone());
+        (self.position, self.offered, self.moved) = (position.clone(), Vec::new(), Some(Instant::now()));
+        true
+    }
+
+    /// The position after the first `count` entries, unless that is the ledger's.
+    pub fn offer(&mut self, count: usize) -> Option<Position> {
+        let buffer = self.shared.buffer();
+        let Place { point, within } = buffer.entries.get(count).map_or(&buffer.end, |next| &next.before);
+        let mut position = Position { point: Point::clone(point), within: *within, ..self.position.clone() };
+        position.note(buffer.entries.range(..count).filter_map(|entry| entry.number));
+        drop(buffer);
+        self.offered.drain(..self.offered.len().saturating_sub(3));
+        (position != self.position).then(|| self.offered.push((position.clone(), count))).map(|()| position)
+    }
+
+    /// How many of the entries may be taken.
+    pub fn available(&self) -> usize {
+        let is_wanted = |entry: &Entry| self.goal.as_ref().is_none_or(|goal| !entry.before.point.covers(goal));
+        self.buffer().entries.partition_point(is_wanted)
+    }
+
+    /// Waits until the log is read up to `goal`, or `is_enough`, or no more can come. True for the first.
+    pub async fn reach(&self, goal: &Point, is_enough: impl Fn(&Buffer) -> bool) -> bool {
+        loop {
+            match self.buffer() {
+                buffer if buffer.end.point.covers(goal) => return true,
+                buffer if is_enough(&buffer) || buffer.failure.is_some() || buffer.bytes >= 2 * BATCH_BYTES => {
+                    return false;
+                }
+                _ => {}
+            }
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+
+    pub async fn close(self) {
+        drop(self.stop);
+        self.task.await.ok();
+    }
+}
