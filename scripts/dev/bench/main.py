@@ -9,6 +9,7 @@ import destinations
 import drains
 import failing
 import keys
+import log
 import lookups
 import pace
 import sources
@@ -30,6 +31,10 @@ CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     sources.sources10: POSTGRES,
     sources.cursor: POSTGRES,
     sources.writes: POSTGRES,
+    log.log: ("postgres", "mysql"),
+    log.log_large: ("postgres", "mysql"),
+    log.log_wake: POSTGRES,
+    log.log_backfill: POSTGRES,
     destinations.brokers: POSTGRES,
     destinations.requests: POSTGRES,
     destinations.copy: POSTGRES,
@@ -45,7 +50,7 @@ CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
 
 
 def main() -> None:
-    listed = "\n".join(f"  {case.__name__:12}{case.__doc__}" for case in CASES)
+    listed = "\n".join(f"  {case.__name__:14}{case.__doc__}" for case in CASES)
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"cases:\n{listed}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -59,7 +64,7 @@ def main() -> None:
         for kind in [only] if only else CASES[case]:
             with tempfile.TemporaryDirectory(prefix="rowcall-bench-") as work:
                 Path(work).chmod(0o755)
-                with database(kind, Path(work)) as db:
+                with database(kind, Path(work), has_log=case.__module__ == log.__name__) as db:
                     case(db, args.rounds)
 
 

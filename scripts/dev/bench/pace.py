@@ -14,6 +14,7 @@ from drains import graphile_command
 from rig import WORKER, Database, measure, peak_of, running
 
 SAMPLES = 300
+ADD_JOB = "SELECT graphile_worker.add_job('row', json_build_object('id', %s::int))"
 NOTIFY = """
 CREATE OR REPLACE FUNCTION wake() RETURNS trigger LANGUAGE plpgsql
 AS $$ BEGIN PERFORM pg_notify('rowcall', TG_TABLE_NAME); RETURN NULL; END $$;
@@ -62,9 +63,8 @@ def wake(db: Database, _: int) -> None:
         subprocess.run([db.work / "stamp"], cwd=db.work, check=True)
         time.sleep(0.01)
     report("one spawn", starts, db.work)
-    job = "SELECT graphile_worker.add_job('row', json_build_object('id', %s::int))"
     measure(graphile_command(db, "migrate"), db.work)
-    report("graphile-worker, commit to handler", commits(db, graphile_command(db, "clock"), job), db.work)
+    report("graphile-worker, commit to handler", commits(db, graphile_command(db, "clock"), ADD_JOB), db.work)
     for claim, name in product(("execution-id", "optimistic"), ("stamp", "worker")):
         db.create()
         db.sql(NOTIFY)

@@ -12,6 +12,7 @@ from urllib.parse import urlparse
 
 HERE = Path(__file__).parent
 ROWCALL = os.environ["ROWCALL"]
+NOTE = "'" + "a plain note " * 7 + "'"
 DISCARD = '#!/bin/sh\necho "$ROWCALL_ROW_COUNT $ROWCALL_PAYLOAD_BYTES" >> firings\nexec cat > /dev/null\n'
 
 # A worker that does nothing. With an argument it notes when it had read each firing.
@@ -73,7 +74,7 @@ class Database:
         for ledger in self.work.glob("rowcall-ledger.db*"):
             ledger.unlink()
 
-    def fill(self, rows: int, first: int = 1, note: str = "'" + "a plain note " * 7 + "'") -> None:
+    def insertion(self, rows: int, first: int, note: str = NOTE) -> str:
         last = first + rows - 1
         numbers = {
             "postgres": f"generate_series({first}, {last}) AS numbers (n)",
@@ -82,7 +83,10 @@ class Database:
         }[self.kind]
         name = "concat('customer number ', n)" if self.kind == "mysql" else "'customer number ' || n"
         values = f"n, {name}, {note}, n / 100.0, '2024-03-01 09:30:00', 1"
-        self.sql(f"INSERT INTO orders SELECT {values} FROM {numbers};")
+        return f"INSERT INTO orders SELECT {values} FROM {numbers};"
+
+    def fill(self, rows: int, first: int = 1, note: str = NOTE) -> None:
+        self.sql(self.insertion(rows, first, note))
         self.analyse()
 
     def analyse(self) -> None:
@@ -162,12 +166,14 @@ def running(command: list[str], work: Path) -> Iterator[subprocess.Popen[bytes]]
 
 
 @contextmanager
-def database(kind: str, work: Path) -> Iterator[Database]:
+def database(kind: str, work: Path, has_log: bool) -> Iterator[Database]:
     if kind == "sqlite":
         yield Database(kind, f"sqlite:{work}/bench.db", work)
         return
     server = [str(HERE.parent / "server"), "start", kind, str(work / kind)]
-    url = subprocess.check_output(server, text=True).strip()
+    url = subprocess.check_output(
+        server, text=True, env=os.environ | ({} if has_log else {"ROWCALL_WITHOUT_LOG": "1"})
+    ).strip()
     try:
         if kind == "postgres":
             yield Database(kind, f"{url}/postgres?sslmode=disable", work)
