@@ -16,10 +16,16 @@ groups:
         expr: rowcall_trigger_gaps > 0
         annotations:
           summary: "{{ $labels.trigger }} may have missed changes; `rowcall status` says which, and how to close the gap."
-      - alert: RowcallScriptFailing
-        expr: rowcall_failures_in_a_row >= 5
+      - alert: RowcallTriggerFailing
+        expr: rowcall_trigger_problem{kind=~"failing|stalled|locked"} == 1
+        for: 2m
         annotations:
-          summary: The script of {{ $labels.trigger }} keeps failing.
+          summary: "{{ $labels.trigger }} is {{ $labels.kind }}; `rowcall status` says why."
+      - alert: RowcallAlertsFailing
+        expr: rowcall_alerts_failing == 1
+        for: 5m
+        annotations:
+          summary: rowcall cannot deliver its own alerts.
       - alert: RowcallBacklogStands
         expr: rowcall_backlog_age_seconds > 900 unless rowcall_trigger_paused == 1
         annotations:

@@ -3,15 +3,16 @@
 //! The product is the `rowcall` command; the library offers only its entry point.
 //! `docs/architecture.md` explains the modules.
 
+mod alert;
 mod allocator;
 mod cli;
 mod config;
 mod db;
 mod destination;
 mod engine;
+mod environment;
 mod failpoint;
 mod ledger;
-mod locale;
 mod model;
 mod operate;
 mod source;

@@ -13,7 +13,7 @@ use crate::config::{Config, Trigger};
 use crate::db::{Database, Databases};
 use crate::destination::payload::Form;
 use crate::ledger::{Diagnosed, Ledger};
-use crate::model::{Finding, Result, Severity, did_you_mean};
+use crate::model::{Finding, Result, Severity, counted, did_you_mean};
 use crate::operate::ShownGap;
 use crate::source::{Context, Source, diagnosis};
 use crate::{destination, operate, source};
@@ -46,6 +46,13 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let triggers = super::triggers(config, &args.triggers)?;
     let (databases, copies, ledger) = (Database::all(config), Database::all(config), Ledger::reader(config));
     let mut lines = about("ledger".into(), check_ledger(config).await, &config.ledger.to_string());
+    for channel in &config.alerts {
+        lines.extend(about(
+            channel.key().into(),
+            destination::notice::check(channel).map(|()| Vec::new()),
+            "ready; nothing was sent",
+        ));
+    }
 
     let used = databases.values().filter(|database| {
         let name = &database.settings.name;
@@ -177,7 +184,6 @@ fn report(lines: &[Line], json: bool) -> Done {
             };
             output::print(format!("{}  {subject}: {}", output::paint(word, colour), output::flat(&finding.message)))?;
         }
-        let counted = |count: usize, word: &str| format!("{count} {word}{}", if count == 1 { "" } else { "s" });
         output::print(match (count(Severity::Error), count(Severity::Warning)) {
             (0, 0) => "All is well.".into(),
             (errors, 0) => counted(errors, "error"),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use diesel_async::SimpleAsyncConnection;
 
 use super::{Done, Failure, output, usage};
-use crate::config::Config;
+use crate::config::{Config, Inputs};
 use crate::db::{Database, sql, sqlite};
 use crate::engine::{self, Process, Runner, Stay};
 use crate::model::{Doing, Result};
@@ -56,7 +56,7 @@ pub async fn execute(args: &Args) -> Done {
         return Err(usage(format!("{dir} already has a {name} that the demo did not write; name another folder")));
     }
     lay_out(&args.dir, is_ours).await.doing(|| format!("laying out the demo in {dir}"))?;
-    let config = super::load(&properties)?;
+    let config = super::load(&Inputs { path: properties, overrides: Vec::new() })?;
     let trigger = super::trigger(&config, "orders")?.clone();
 
     output::print(format!(

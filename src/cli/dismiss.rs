@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{Done, output};
 use crate::config::Config;
-use crate::model::Error;
+use crate::model::{Error, counted};
 use crate::source::diagnosis;
 
 /// Take a trigger's gaps off show, once what they may have missed is dealt with
@@ -22,9 +22,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     match (dismissed, &lasting) {
         (0, Some(_)) => {}
         (0, None) => output::print(format!("{name} has no gap."))?,
-        (count, _) => {
-            output::print(format!("Dismissed {count} {} of {name}.", if count == 1 { "gap" } else { "gaps" }))?
-        }
+        (count, _) => output::print(format!("Dismissed {} of {name}.", counted(count, "gap")))?,
     }
     let Some(lasting) = lasting else { return Ok(()) };
     let why = found.and_then(|found| found.problem()).unwrap_or(lasting.cause);

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::{Done, output, usage};
 use crate::config::Config;
 use crate::ledger::{Firing, HistoryFilter, Ledger};
-use crate::model::{Error, Outcome};
-use crate::operate::{failure_of, time};
+use crate::model::{Error, Outcome, counted};
+use crate::operate::{about_keys, failure_of, time};
 
 /// List firings, newest first, or show one with the end of its script's output
 #[derive(clap::Args)]
@@ -17,8 +17,8 @@ pub struct Args {
     /// Only those that carried the row with this key (for several columns, as in 7,EU)
     #[arg(long, allow_hyphen_values = true)]
     key: Option<String>,
-    /// Only these: success, failed, timed-out, bad-data, try-later, not-started, interrupted, or error for all but success
-    #[arg(long, value_delimiter = ',', value_parser = outcomes)]
+    /// Only these: success, failed, timed-out, bad-data, try-later, not-started, interrupted, discarded, or error for every failure
+    #[arg(long, value_delimiter = ',', value_parser = Outcome::named)]
     outcome: Vec<Vec<Outcome>>,
     /// From this time on: 90m, 2d, 2024-03-01 or 2024-03-01T09:30 (UTC)
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
@@ -34,25 +34,16 @@ pub struct Args {
     json: bool,
 }
 
-fn outcomes(word: &str) -> Result<Vec<Outcome>, String> {
-    let word = word.trim().to_lowercase();
-    let named: Vec<_> = Outcome::ALL
-        .into_iter()
-        .filter(|outcome| outcome.name() == word || word == "error" && *outcome != Outcome::Success)
-        .collect();
-    if named.is_empty() {
-        Err(format!("choose from {}, error", Outcome::ALL.map(Outcome::name).join(", ")))
-    } else {
-        Ok(named)
-    }
-}
-
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let ledger = Ledger::reader(config);
     if let Some(id) = args.subject.as_ref().and_then(|subject| uuid::Uuid::parse_str(subject).ok()) {
         let found = ledger.firing(&id.to_string()).await?;
-        let (firing, keys) = found.ok_or_else(|| Error::setup(format!("the history has no firing {id}")))?;
-        return show(&firing, &keys, args.json);
+        let firing = found.ok_or_else(|| Error::setup(format!("the history has no firing {id}")))?;
+        return show(
+            &firing,
+            &ledger.keys_of(&firing.id, 0, if args.json { usize::MAX } else { 51 }).await?,
+            args.json,
+        );
     }
     // A trigger that was removed still has its history.
     if let Some(name) = &args.subject
@@ -69,16 +60,16 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
             outcomes: args.outcome.concat(),
             since: args.since,
             until: args.until,
+            skip: 0,
         })
         .await?;
     if args.json {
         return output::json(&firings.iter().map(as_json).collect::<Vec<_>>());
     }
     if firings.is_empty() {
-        let key = if args.key.is_some() {
-            " A key is its values alone, as in 4711 or 7,EU, or public.orders,7 if the trigger has several tables."
-        } else {
-            ""
+        let key = match args.key {
+            Some(_) => format!(" {}", about_keys(&ledger, args.subject.as_deref()).await?),
+            None => String::new(),
         };
         let failed = if args.outcome.contains(&vec![Outcome::Failed]) {
             " `--outcome error` finds every kind of failure."
@@ -86,13 +77,13 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
             ""
         };
         return output::print(format!(
-            "No firing matches. The history goes back {} days.{key}{failed}",
-            config.history.as_secs() / 86_400
+            "No firing matches. The history goes back {}.{key}{failed}",
+            counted(config.history.as_secs() / 86_400, "day")
         ));
     }
     let row = |firing: &Firing| {
         let counts = [firing.inserts, firing.updates, firing.deletes].map(|count| count.to_string());
-        let error = failure_of(firing).chars().take(100).collect();
+        let error = failure_of(firing).chars().take(160).collect();
         [
             vec![time::plain(firing.ended_at), firing.trigger_name.clone(), firing.outcome.clone()],
             counts.into(),

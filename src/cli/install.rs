@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use super::{Done, output};
-use crate::config::Config;
+use super::{Done, OneOrAll, output};
+use crate::config::{Config, Trigger};
 use crate::db::Database;
 use crate::destination::TableCopy;
 use crate::destination::payload::Form;
@@ -13,15 +13,18 @@ use crate::source::{self, Context, Plan, Source, diagnosis};
 /// Create what a trigger needs in the database; safe to run again
 #[derive(clap::Args)]
 pub struct Args {
-    /// The trigger's name, as `list-triggers` shows it
-    trigger: String,
+    #[command(flatten)]
+    which: OneOrAll,
     /// Only show the SQL
     #[arg(long)]
     print: bool,
 }
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
-    let trigger = super::trigger(config, &args.trigger)?;
+    args.which.each(config, async |trigger| install(config, trigger, args).await).await
+}
+
+async fn install(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> Done {
     if args.print {
         let source = super::open_to_read(config, trigger).0;
         let plan = source.install().await?;

@@ -9,9 +9,15 @@ pub struct Args {
     /// Print JSON, with every setting
     #[arg(long)]
     json: bool,
+    /// Print only the names, one on each line
+    #[arg(long, conflicts_with = "json")]
+    names: bool,
 }
 
 pub fn execute(config: &Config, args: &Args) -> Done {
+    if args.names {
+        return config.triggers.keys().try_for_each(output::print);
+    }
     let all: Vec<Value> = config.triggers.values().map(|trigger| trigger.settings()).collect();
     if args.json {
         return output::json(&all);
@@ -24,9 +30,12 @@ pub fn execute(config: &Config, args: &Args) -> Done {
         "STATUS COLUMN",
         "EVENTS",
         "INTERVAL",
+        "SCHEDULE",
         "END OPTION",
         "SCRIPT",
         "URL",
+        "BROKER",
+        "COPY",
         "ENABLED",
         "OWNER",
         "DESCRIPTION",

@@ -5,12 +5,14 @@ mod backfill;
 mod check;
 mod cursor;
 mod demo;
+mod discard;
 mod dismiss;
 mod fire;
 mod generate;
 mod history;
 mod init;
 mod install;
+mod interrupt;
 mod list_triggers;
 mod logging;
 mod output;
@@ -19,21 +21,27 @@ mod preview;
 mod progress;
 mod requeue;
 mod run;
+mod settings;
 mod status;
 mod uninstall;
 mod verify;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{Parser, Subcommand};
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::config::{Config, Problems, Trigger};
+use crate::config::{Config, Inputs, Trigger};
 use crate::db::Database;
 use crate::ledger::Ledger;
 use crate::model::Error;
 use crate::source::{self, Source};
+use settings::{Salvaged, load};
+
+/// The ID of `-D`, and the commands that have no use for it.
+const OVERRIDES: &str = "overrides";
+const UNCONFIGURED: [&str; 3] = ["init", "demo", "generate"];
 
 /// Watches database tables and runs a script with the rows that changed.
 #[derive(Parser)]
@@ -78,14 +86,26 @@ enum Command {
     /// Keep a trigger from firing, for all runners and across restarts
     Pause(pause::Args),
     /// Let a paused trigger fire again
-    Resume(pause::Args),
+    Resume(OneOrAll),
     Fire(fire::Args),
+    Interrupt(interrupt::Args),
     Requeue(requeue::Args),
+    Discard(discard::Args),
     Adopt(adopt::Args),
     Dismiss(dismiss::Args),
     Cursor(cursor::Args),
     Demo(demo::Args),
     Generate(generate::Args),
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct OneOrAll {
+    /// The trigger's name, as `list-triggers` shows it
+    trigger: Option<String>,
+    /// Every trigger that is enabled
+    #[arg(long)]
+    all: bool,
 }
 
 /// Why a command did not succeed.
@@ -105,55 +125,102 @@ impl<E: Into<Error>> From<E> for Failure {
     }
 }
 
-/// Runs the `rowcall` command with this process's arguments. It sets an environment variable, so
+impl Failure {
+    /// Tells it, and returns the exit status.
+    fn tell(self) -> u8 {
+        let (message, code) = match self {
+            Self::Reported => return 1,
+            Self::Runtime(error) => (format!("rowcall: {error}"), 1),
+            Self::Usage(message) => (message, 2),
+        };
+        output::tell(&message);
+        code
+    }
+}
+
+/// `-D` is not global, as one after the command would then replace those before it.
+fn command() -> clap::Command {
+    let overrides = Arg::new(OVERRIDES)
+        .short('D')
+        .value_name("KEY=VALUE")
+        .action(ArgAction::Append)
+        .help("Set a key for this call, over the files; with no value, remove it");
+    let add = |command: clap::Command| match UNCONFIGURED.contains(&command.get_name()) {
+        true => command,
+        false => command.arg(&overrides),
+    };
+    add(Cli::command()).mut_subcommands(add)
+}
+
+fn parse() -> (Inputs, Command) {
+    let matches = command().get_matches();
+    let Cli { config, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let (name, own) = matches.subcommand().expect("a command is required");
+    let given = [&matches, own].map(|matches| matches.try_get_many::<String>(OVERRIDES).ok().flatten());
+    let overrides = Vec::from_iter(given.into_iter().flatten().flatten().cloned());
+    if UNCONFIGURED.contains(&name) && !overrides.is_empty() {
+        self::command().error(clap::error::ErrorKind::ArgumentConflict, format!("`{name}` has no use for -D")).exit();
+    }
+    (Inputs { path: config, overrides }, command)
+}
+
+/// Runs the `rowcall` command with this process's arguments. It sets environment variables, so
 /// call it before any other thread starts.
 pub fn main() -> ExitCode {
     crate::allocator::share_one_heap();
-    crate::locale::choose_utf8();
-    let cli = Cli::parse();
+    let (inputs, command) = parse();
+    settings::read_service_variables(&inputs);
+    crate::environment::choose_utf8();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().expect("threads can be started");
-    let result = runtime.block_on(dispatch(&cli.config, cli.command));
+    let result = runtime.block_on(dispatch(&inputs, command));
     // A query that cannot be interrupted must not keep the process.
     runtime.shutdown_background();
-    let (message, code) = match result {
-        Ok(()) => return ExitCode::SUCCESS,
-        Err(Failure::Reported) => return ExitCode::FAILURE,
-        Err(Failure::Runtime(error)) => (format!("rowcall: {error}"), 1),
-        Err(Failure::Usage(message)) => (message, 2),
-    };
-    output::tell(&message);
-    ExitCode::from(code)
+    result.map_or_else(|failure| failure.tell().into(), |()| ExitCode::SUCCESS)
 }
 
-async fn dispatch(path: &Path, command: Command) -> Done {
+async fn dispatch(inputs: &Inputs, command: Command) -> Done {
     match command {
-        Command::Run(args) => run::execute(path, args).await,
-        Command::ListTriggers(args) => list_triggers::execute(&*load(path)?, &args),
-        Command::Check(args) => check::execute(&load(path)?, &args).await,
-        Command::Preview(args) => preview::execute(&load(path)?, &args).await,
-        Command::Install(args) => install::execute(&load(path)?, &args).await,
-        Command::Uninstall(args) => uninstall::execute(&load(path)?, &args).await,
-        Command::Cursor(args) => cursor::execute(&load(path)?, &args).await,
-        Command::Init(args) => init::execute(path, &args).await,
-        Command::Backfill(args) => backfill::execute(&load(path)?, &args).await,
-        Command::Verify(args) => verify::execute(&load(path)?, &args).await,
-        Command::Status(args) => status::execute(&load(path)?, &args).await,
-        Command::History(args) => history::execute(&load(path)?, &args).await,
-        Command::Pause(args) => pause::execute(&*load(path)?, &args, true).await,
-        Command::Resume(args) => pause::execute(&*load(path)?, &args, false).await,
-        Command::Fire(args) => fire::execute(&load(path)?, &args).await,
-        Command::Requeue(args) => requeue::execute(&load(path)?, &args).await,
-        Command::Adopt(args) => adopt::execute(&load(path)?, &args).await,
-        Command::Dismiss(args) => dismiss::execute(&load(path)?, &args).await,
+        Command::Run(args) => run::execute(inputs, args).await,
+        Command::ListTriggers(args) => list_triggers::execute(&*load(inputs)?, &args),
+        Command::Check(args) => check::execute(&load(inputs)?, &args).await,
+        Command::Preview(args) => preview::execute(&load(inputs)?, &args).await,
+        Command::Install(args) => install::execute(&load(inputs)?, &args).await,
+        Command::Uninstall(args) => uninstall::execute(&load(inputs)?, &args).await,
+        Command::Cursor(args) => cursor::execute(&load(inputs)?, &args).await,
+        Command::Init(args) => init::execute(&inputs.path, &args).await,
+        Command::Backfill(args) => backfill::execute(&load(inputs)?, &args).await,
+        Command::Verify(args) => verify::execute(&load(inputs)?, &args).await,
+        Command::Status(args) => status::execute(&Salvaged::load(inputs).await?, &args).await,
+        Command::History(args) => history::execute(&Salvaged::load(inputs).await?.config, &args).await,
+        Command::Pause(args) => pause::pause(&Salvaged::load(inputs).await?, &args).await,
+        Command::Resume(args) => pause::resume(&Salvaged::load(inputs).await?, &args).await,
+        Command::Interrupt(args) => interrupt::execute(&Salvaged::load(inputs).await?, &args).await,
+        Command::Fire(args) => fire::execute(&load(inputs)?, &args).await,
+        Command::Requeue(args) => requeue::execute(&load(inputs)?, &args).await,
+        Command::Discard(args) => discard::execute(&load(inputs)?, &args).await,
+        Command::Adopt(args) => adopt::execute(&load(inputs)?, &args).await,
+        Command::Dismiss(args) => dismiss::execute(&load(inputs)?, &args).await,
         Command::Generate(args) => generate::execute(&args),
         Command::Demo(args) => demo::execute(&args).await,
     }
 }
 
-fn load(path: &Path) -> Result<Arc<Config>, Failure> {
-    let config = Config::load(path).map_err(|problems: Problems| Failure::Usage(problems.to_string()))?;
-    logging::start(&config);
-    Ok(Arc::new(config))
+impl OneOrAll {
+    /// Among all, one that fails is told of, and keeps no other from its turn.
+    async fn each(&self, config: &Config, work: impl AsyncFn(&Arc<Trigger>) -> Done) -> Done {
+        if let Some(name) = &self.trigger {
+            return work(trigger(config, name)?).await;
+        }
+        let mut done = Ok(());
+        for trigger in run::enabled(config, &[])? {
+            output::print(format!("-- {}", trigger.name))?;
+            if let Err(failure) = work(&trigger).await {
+                failure.tell();
+                done = Err(Failure::Reported);
+            }
+        }
+        done
+    }
 }
 
 fn trigger<'a>(config: &'a Config, name: &str) -> Result<&'a Arc<Trigger>, Failure> {

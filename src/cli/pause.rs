@@ -1,27 +1,63 @@
-use super::{Done, output};
-use crate::config::Config;
-use crate::ledger::Ledger;
-use crate::operate::Overview;
+use std::time::Duration;
+
+use super::settings::Salvaged;
+use super::{Done, Failure, OneOrAll, output, usage};
+use crate::ledger::{Ledger, millis};
+use crate::model::parse_duration;
+use crate::operate::{self, Overview, time};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The trigger's name, as `list-triggers` shows it
-    trigger: String,
+    #[command(flatten)]
+    which: OneOrAll,
+    /// Resume by itself after so long: 90s, 2h or 3d
+    #[arg(long = "for", value_name = "TIME", value_parser = length)]
+    length: Option<Duration>,
+    /// Resume by itself at this time: 06:30 or 2024-03-01T09:30 in UTC, or 2024-03-01T09:30+09:00
+    #[arg(long, value_name = "TIME", conflicts_with = "length")]
+    until: Option<String>,
 }
 
-pub async fn execute(config: &Config, args: &Args, paused: bool) -> Done {
-    let (name, ledger) = (&super::trigger(config, &args.trigger)?.name, Ledger::new(config));
-    ledger.set_paused(name, paused).await?;
-    output::print(if paused {
-        format!("Paused {name}, for all runners. A script that is running finishes; new rows wait.")
-    } else {
-        format!("Resumed {name}.")
-    })?;
-    if !Overview::read(&ledger, config).await?.is_attended(name) {
-        output::print(format!(
-            "Note: no runner has {name} on the ledger {}. If one is up, give --config as it was given.",
-            config.ledger
-        ))?;
+fn length(text: &str) -> Result<Duration, &'static str> {
+    let is_sensible = |length: &Duration| (Duration::from_millis(1)..Duration::from_secs(1 << 32)).contains(length);
+    parse_duration(text.trim()).filter(is_sensible).ok_or("give a length of time, such as 90s, 2h or 3d")
+}
+
+pub async fn pause(settings: &Salvaged, args: &Args) -> Done {
+    let (names, ledger) = (chosen(settings, &args.which)?, Ledger::new(&settings.config));
+    let now = ledger.now().await?;
+    let until = match args.until.as_deref().map(|text| time::coming(text.trim(), now)) {
+        Some(None) => return Err(usage("--until: give a time such as 06:30 or 2024-03-01T09:30, or use --for 2h")),
+        Some(Some(past)) if past <= now => return Err(usage(format!("--until: {} has passed", time::plain(past)))),
+        until => until.flatten().or(args.length.map(|length| now + millis(length))),
+    };
+    for name in &names {
+        output::print(operate::pause(&ledger, name, until).await?)?;
     }
-    Ok(())
+    note_absence(settings, &ledger, &names).await
+}
+
+pub async fn resume(settings: &Salvaged, which: &OneOrAll) -> Done {
+    let (names, ledger) = (chosen(settings, which)?, Ledger::new(&settings.config));
+    for name in &names {
+        output::print(operate::resume(&ledger, name).await?)?;
+    }
+    note_absence(settings, &ledger, &names).await
+}
+
+fn chosen(settings: &Salvaged, which: &OneOrAll) -> Result<Vec<String>, Failure> {
+    let mut names = settings.names(which.trigger.as_slice())?;
+    names.retain(|name| !which.all || settings.config.triggers.get(name).is_none_or(|trigger| trigger.enabled));
+    Ok(names)
+}
+
+async fn note_absence(settings: &Salvaged, ledger: &Ledger, names: &[String]) -> Done {
+    let overview = Overview::read(ledger, &settings.config).await?;
+    if names.iter().any(|name| overview.is_attended(name)) {
+        return Ok(());
+    }
+    let (what, ledger) = (if let [name] = names { name } else { "any of them" }, &settings.config.ledger);
+    output::print(format!(
+        "Note: no runner has {what} on the ledger {ledger}. If one is up, give --config as it was given."
+    ))
 }

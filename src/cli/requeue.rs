@@ -19,9 +19,5 @@ pub struct Args {
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
     let source =
         source::of(super::trigger(config, &args.trigger)?, config, &Database::all(config), &Ledger::new(config));
-    output::print(match operate::requeue(&*source, &args.key).await? {
-        0 => "No row is parked.".into(),
-        1 => "1 row waits again.".into(),
-        count => format!("{count} rows wait again."),
-    })
+    output::print(operate::requeue(&*source, &args.key).await?)
 }

@@ -1,4 +1,3 @@
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -8,10 +7,10 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::{Done, Failure, load, usage};
-use crate::config::{Config, Trigger};
-use crate::engine::{self, Process, Runner, Stay};
+use crate::config::{Config, Inputs, Trigger};
+use crate::engine::{self, Current, Process, Runner, Stay};
 use crate::model::Fault;
-use crate::web::{self, Current};
+use crate::{alert, web};
 
 /// After scripts were told to end, how long settling may take.
 const LAST_WAIT: Duration = Duration::from_secs(10);
@@ -25,28 +24,27 @@ pub struct Args {
     /// Drain what waits, and exit
     #[arg(long)]
     once: bool,
-    /// Only these [default: all that are enabled]
+    /// Only these [default: all that are enabled; with --once, but for `schedule = manual`]
     #[arg(value_name = "TRIGGER")]
     triggers: Vec<String>,
 }
 
-pub async fn execute(path: &Path, args: Args) -> Done {
+pub async fn execute(inputs: &Inputs, args: Args) -> Done {
     let mut hangups = signal(SignalKind::hangup())?;
-    let config = load(path)?;
-    let triggers = enabled(&config, &args.triggers)?;
+    let config = load(inputs)?;
+    let mut triggers = enabled(&config, &args.triggers)?;
     let process = Process::new(&config);
     let work = async {
         if args.once {
             process.ledger.now().await?;
-            let drained = with_progress(
-                &process,
-                engine::run_once(Runner::new(config.clone(), &process, Stay::UntilDrained), triggers),
-            )
-            .await;
+            triggers.retain(|trigger| !trigger.is_manual() || !args.triggers.is_empty());
+            let runner = Runner::new(config.clone(), &process, Stay::UntilDrained);
+            let drained = with_progress(&process, engine::run_once(runner.clone(), triggers.clone())).await;
+            alert::tell_once(&(runner, triggers)).await;
             return if drained { Ok(()) } else { Err(Failure::Reported) };
         }
         serve(
-            path,
+            inputs,
             &args.triggers,
             (Runner::new(config.clone(), &process, Stay::UntilStopped(None)), triggers),
             &mut hangups,
@@ -80,7 +78,7 @@ pub fn enabled(config: &Config, names: &[String]) -> Result<Vec<Arc<Trigger>>, F
 }
 
 /// Runs one configuration after another. An old one's scripts finish while the new one starts.
-async fn serve(path: &Path, names: &[String], start: Current, hangups: &mut Signal) -> Done {
+async fn serve(inputs: &Inputs, names: &[String], start: Current, hangups: &mut Signal) -> Done {
     let (first, process) = (&start.0.config.clone(), &start.0.process.clone());
     // A ledger that is only away may come back. One that is too new will not.
     if let Ok(Err(error)) = tokio::time::timeout(Duration::from_secs(5), process.ledger.now()).await
@@ -95,9 +93,10 @@ async fn serve(path: &Path, names: &[String], start: Current, hangups: &mut Sign
     while let Some((runner, triggers)) = next.take() {
         current.send_replace((runner.clone(), triggers.clone()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), triggers = triggers.len(), ledger = %first.ledger, "running");
+        running.spawn(alert::keep_telling((runner.clone(), triggers.clone())));
         running.spawn(engine::run(runner.clone(), triggers));
         while next.is_none() && process.shutdown.run_until_cancelled(hangups.recv()).await.is_some() {
-            next = reload(path, names, first, process)
+            next = reload(inputs, names, first, process)
                 .await
                 .map(|(config, triggers)| {
                     (Runner::new(config, process, Stay::UntilStopped(Some(runner.config.clone()))), triggers)
@@ -116,12 +115,12 @@ async fn serve(path: &Path, names: &[String], start: Current, hangups: &mut Sign
 }
 
 async fn reload(
-    path: &Path,
+    inputs: &Inputs,
     names: &[String],
     first: &Config,
     process: &Process,
 ) -> Result<(Arc<Config>, Vec<Arc<Trigger>>), String> {
-    let config = Config::load(path).map_err(|problems| problems.to_string())?;
+    let config = Config::load_from(inputs).map_err(|problems| problems.to_string())?;
     if let Some(key) = first.change_that_needs_restart(&config) {
         return Err(format!("`{key}` has changed, which needs a restart"));
     }

@@ -5,6 +5,8 @@ use super::endpoint::Endpoint;
 use super::secret::{Password, Secret};
 use super::section::{Section, Uses};
 
+pub const DEFAULT_LEDGER: &str = "rowcall-ledger.db";
+
 pub const KEYS: &Uses = &[("a JDBC URL with a `classpath`", &["classpath", "driver"]), ("ODBC and JDBC", &["dialect"])];
 
 #[derive(Debug, PartialEq)]
@@ -62,7 +64,7 @@ pub(super) fn ledger(section: &mut Section) -> Endpoint {
     let folder = section.folder;
     let named = section.parse("ledger.url", |url| Endpoint::parse(url, folder));
     let is_wrong = named.is_none() && section.has("ledger.url");
-    let mut ledger = named.unwrap_or_else(|| Endpoint::Sqlite(folder.join("rowcall-ledger.db")));
+    let mut ledger = named.unwrap_or_else(|| Endpoint::Sqlite(folder.join(DEFAULT_LEDGER)));
     match (password_file(section, "ledger.password-file"), ledger.credentials()) {
         (Some(password), Some((_, own))) => *own = Some(password),
         (Some(_), None) if !is_wrong => {

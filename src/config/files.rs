@@ -1,4 +1,4 @@
-//! Reads properties files as sources for the config crate, which layers them into one tree.
+//! Reads properties files and `-D` as sources for the config crate, which layers them into one tree.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -9,29 +9,71 @@ use config::{ConfigError, Map, Source, Value, ValueKind};
 use java_properties::{LineContent, PropertiesIter};
 
 use super::Problems;
+use super::connection::DEFAULT_LEDGER;
 use super::interpolate::interpolate;
 use super::variables::Variables;
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_NAME_BYTES: usize = 100;
+/// The place of a value from the command line.
+const OVERRIDE: &str = "-D";
 
 /// Values by key. Each has `FILE:LINE` as its origin, and is nil if it was already reported. One with
 /// variables is a pair: as it reads, and as it was written.
 pub type Values = Map<String, Value>;
 
+/// Where a call's settings come from.
+#[derive(Debug, Clone)]
+pub struct Inputs {
+    pub path: PathBuf,
+    /// Each is `KEY=VALUE`.
+    pub overrides: Vec<String>,
+}
+
 pub struct Tree {
     pub folder: PathBuf,
+    /// False if a file could not be read.
+    pub is_whole: bool,
     pub global: Values,
+    pub defaults: Values,
     pub connections: Map<String, Values>,
+    /// With the defaults under their own values.
     pub triggers: Map<String, Values>,
     pub variables: Variables,
 }
 
-/// One file's values, by group (`global`, `connection`, `trigger`), name and key.
+/// One layer's values, by group (`global`, `defaults`, `connection`, `trigger`), name and key.
 #[derive(Debug, Clone, Default)]
-struct PropertiesFile(Map<String, Map<String, Values>>);
+struct Layer(Map<String, Map<String, Values>>);
 
-impl Source for PropertiesFile {
+impl Layer {
+    /// Later layers override earlier ones, key by key.
+    fn merged(layers: Vec<Self>) -> Result<Self, ConfigError> {
+        let merged = config::Config::builder().add_source(layers).build()?.cache.into_table()?;
+        let named = |group: Value| -> Result<Map<String, Values>, ConfigError> {
+            group.into_table()?.into_iter().map(|(name, values)| Ok((name, values.into_table()?))).collect()
+        };
+        let groups = merged.into_iter().map(|(name, group)| named(group).map(|named| (name, named)));
+        groups.collect::<Result<_, ConfigError>>().map(Self)
+    }
+
+    fn take(&mut self, group: &str) -> Map<String, Values> {
+        self.0.swap_remove(group).unwrap_or_default()
+    }
+
+    /// Of a group that has no names.
+    fn take_values(&mut self, group: &str) -> Values {
+        self.take(group).swap_remove("").unwrap_or_default()
+    }
+
+    /// Takes out the keys that `-D` has given no value.
+    fn drop_removed(&mut self) {
+        let is_removed = |value: &Value| value.origin() == Some(OVERRIDE) && value.kind == "".into();
+        self.0.values_mut().flat_map(Map::values_mut).for_each(|values| values.retain(|_, value| !is_removed(value)));
+    }
+}
+
+impl Source for Layer {
     fn clone_into_box(&self) -> Box<dyn Source + Send + Sync> {
         Box::new(self.clone())
     }
@@ -52,36 +94,50 @@ struct Reader<'a> {
     variables: Variables,
 }
 
-pub fn read(path: &Path, problems: &Problems) -> Option<Tree> {
-    let report = |message: String| problems.add(path.display(), None, message);
-    let (folder, paths) = list(path).map_err(report).ok()?;
-    let mut reader = Reader { problems, seen: HashMap::new(), variables: Variables::default() };
-    let mut builder = config::Config::builder();
-    let mut readable = true;
+pub fn read(inputs: &Inputs, problems: &Problems) -> Option<Tree> {
+    let report = |message: String| problems.add(inputs.path.display(), None, message);
+    let (folder, paths) = list(&inputs.path).map_err(report).ok()?;
+    let (mut reader, mut layers) = (Reader::new(problems), Vec::new());
     for path in &paths {
         match decode(path) {
-            Ok(text) => builder = builder.add_source(reader.parse(path, &text)),
-            Err(message) => {
-                problems.add(path.display(), None, message);
-                readable = false;
-            }
+            Ok(text) => layers.push(reader.parse(path, &text)),
+            Err(message) => problems.add(path.display(), None, message),
         }
     }
-    let variables = reader.variables;
-    drop(reader.seen);
-    // With a file unread, most of what the rest would report follows from that alone.
-    let merged = readable.then(|| builder.build())?.map_err(|error| report(error.to_string())).ok()?;
-    let mut groups = merged.cache.into_table().unwrap_or_default();
-    let mut group = |name: &str| -> Map<String, Values> {
-        let named = groups.swap_remove(name).and_then(|value| value.into_table().ok()).unwrap_or_default();
-        named.into_iter().map(|(name, values)| (name, values.into_table().unwrap_or_default())).collect()
-    };
-    Some(Tree {
-        folder,
-        global: group("global").swap_remove("").unwrap_or_default(),
-        connections: group("connection"),
-        triggers: group("trigger"),
-        variables,
+    let is_whole = layers.len() == paths.len();
+    layers.push(reader.overrides(&inputs.overrides));
+
+    let mut all = Layer::merged(layers).map_err(|error| report(error.to_string())).ok()?;
+    all.drop_removed();
+    let (global, defaults) = (all.take_values("global"), all.take_values("defaults"));
+    if !defaults.is_empty() {
+        let under = all.0.get("trigger").into_iter().flat_map(Map::keys).map(|name| (name.clone(), defaults.clone()));
+        let under = Layer(Map::from_iter([("trigger".to_owned(), under.collect())]));
+        all = Layer::merged(vec![under, all]).map_err(|error| report(error.to_string())).ok()?;
+    }
+    if !global.contains_key("ledger.url")
+        && !inputs.path.is_dir()
+        && let Some(other) = names_ledger(&folder)
+    {
+        let message = format!(
+            "this file alone would use another ledger than {} names; give the whole folder, with --config {}, or set `ledger.url` here too",
+            other.display(),
+            folder.display()
+        );
+        problems.add(inputs.path.display(), Some("ledger.url"), message);
+    }
+    let (connections, triggers) = (all.take("connection"), all.take("trigger"));
+    Some(Tree { folder, is_whole, global, defaults, connections, triggers, variables: reader.variables })
+}
+
+/// The file that sets `ledger.url` for all of `folder`. One with triggers of its own may be a configuration
+/// apart, which the default ledger beside it then shows.
+fn names_ledger(folder: &Path) -> Option<PathBuf> {
+    list(folder).ok()?.1.into_iter().find(|path| {
+        let ignored = Problems::default();
+        let mut file = Reader::new(&ignored).parse(path, &decode(path).unwrap_or_default());
+        let is_apart = file.0.contains_key("trigger") && folder.join(DEFAULT_LEDGER).exists();
+        file.take_values("global").contains_key("ledger.url") && !is_apart
     })
 }
 
@@ -156,9 +212,31 @@ fn with_pairs_joined(text: &str) -> String {
     result + rest
 }
 
-impl Reader<'_> {
-    fn parse(&mut self, path: &Path, text: &str) -> PropertiesFile {
-        let mut file = PropertiesFile::default();
+impl<'a> Reader<'a> {
+    fn new(problems: &'a Problems) -> Self {
+        Self { problems, seen: HashMap::new(), variables: Variables::default() }
+    }
+
+    fn overrides(&mut self, overrides: &[String]) -> Layer {
+        let mut layer = Layer::default();
+        let in_files = std::mem::take(&mut self.seen);
+        let is_unset = |key: &str| {
+            split(key).is_ok_and(|(group, name, field)| !in_files.contains_key(&(group, name.into(), field)))
+        };
+        for text in overrides {
+            match text.split_once('=') {
+                Some((key, value)) if value.trim().is_empty() && is_unset(key.trim()) => {
+                    self.problems.add(OVERRIDE, Some(key.trim()), "no file sets it, so there is nothing to remove");
+                }
+                Some((key, value)) => self.add(&mut layer, OVERRIDE.into(), key.trim(), value),
+                None => self.problems.add(OVERRIDE, None, "write KEY=VALUE, as in -D log.level=debug"),
+            }
+        }
+        layer
+    }
+
+    fn parse(&mut self, path: &Path, text: &str) -> Layer {
+        let mut file = Layer::default();
         let place = |line: usize| format!("{}:{line}", path.display());
         for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
             match line {
@@ -177,7 +255,7 @@ impl Reader<'_> {
         file
     }
 
-    fn add(&mut self, file: &mut PropertiesFile, place: String, key: &str, raw: &str) {
+    fn add(&mut self, file: &mut Layer, place: String, key: &str, raw: &str) {
         if key.is_empty() && raw.trim().is_empty() {
             return;
         }
@@ -209,6 +287,9 @@ impl Reader<'_> {
 /// Splits a key into group, name and field. Only the user's own names keep their letter case.
 fn split(key: &str) -> Result<(&'static str, &str, String), String> {
     let (first, rest) = key.split_once('.').unwrap_or((key, ""));
+    if first.eq_ignore_ascii_case("defaults") {
+        return Ok(("defaults", "", field_name(rest)));
+    }
     let Some(group) = ["connection", "trigger"].into_iter().find(|group| first.eq_ignore_ascii_case(group)) else {
         return Ok(("global", "", key.to_lowercase()));
     };
@@ -220,7 +301,11 @@ fn split(key: &str) -> Result<(&'static str, &str, String), String> {
             "a {group}'s name is made of letters, digits, `-` and `_`, at most {MAX_NAME_BYTES} bytes"
         ));
     }
-    let field = match field.split_once('.') {
+    Ok((group, name, field_name(field)))
+}
+
+fn field_name(field: &str) -> String {
+    match field.split_once('.') {
         Some((env, variable)) if env.eq_ignore_ascii_case("env") => format!("env.{variable}"),
         Some((related, rest))
             if related.eq_ignore_ascii_case("related")
@@ -229,6 +314,5 @@ fn split(key: &str) -> Result<(&'static str, &str, String), String> {
             format!("related.{name}.{}", last.to_lowercase())
         }
         _ => field.to_lowercase(),
-    };
-    Ok((group, name, field))
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{DestinationSettings, SourceSettings, Trigger};
+use super::{DestinationSettings, Schedule, SourceSettings, Trigger};
 use crate::model::Identifier;
 
 impl Trigger {
@@ -22,7 +22,7 @@ impl Trigger {
             "table": table.map(|table| table.name.to_string()).or_else(|| Some(Vec::from_iter(self.log()?.tables.iter().map(ToString::to_string)).join(","))),
             "status_column": self.status().map(|status| status.column.to_string()),
             "events": self.events,
-            "interval": seconds(self.interval),
+            "interval": self.schedule.is_none().then(|| seconds(self.interval)),
             "wake": self.wake,
             "end_option": self.end_option,
             "script": script.map(|script| &script.name),
@@ -56,6 +56,8 @@ impl Trigger {
             "description": self.description,
         });
         let sending = json!({
+            "schedule": self.schedule.as_ref().map(Schedule::shown),
+            "warn_after": seconds(self.warn_after),
             "worker": script.map(|script| script.is_worker),
             "http_report": http.map(|http| http.has_report),
             "http_method": http.map(|http| http.method.as_str()),
@@ -127,6 +129,17 @@ impl Trigger {
                 })
             }
         }
+    }
+
+    /// From where to where, in a few words.
+    pub fn route(&self) -> String {
+        let destination = match &self.destination {
+            DestinationSettings::Script(script) => script.name.clone(),
+            DestinationSettings::Http(http) => http.origin.clone(),
+            DestinationSettings::Broker(broker) => broker.address.origin.clone(),
+            DestinationSettings::Copy(copy) => format!("a copy on {}", copy.connection),
+        };
+        format!("{} ({}) → {destination}", self.table_name(), self.source.name()).trim_start().into()
     }
 
     /// How the rows that the table has now are all sent.

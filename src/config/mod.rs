@@ -1,8 +1,10 @@
 //! Properties files to checked, typed settings. A wrong configuration gets no further than here.
 
+mod alert;
 mod bridge;
 mod capture;
 mod connection;
+mod defaults;
 mod destination;
 mod endpoint;
 mod files;
@@ -10,6 +12,7 @@ mod interpolate;
 mod listing;
 mod log;
 mod problem;
+mod schedule;
 mod secret;
 mod section;
 mod shaping;
@@ -27,6 +30,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use alert::AlertChannel;
 pub use bridge::{Api, Bridge, DialectName};
 pub use capture::{Account, CaptureSettings, OnDrift};
 pub use connection::Connection;
@@ -35,8 +39,10 @@ pub use destination::{
     ScriptSettings,
 };
 pub use endpoint::{ChannelBinding, Endpoint, Host, Role, Server, Tls, TlsMode};
+pub use files::Inputs;
 pub use log::LogSettings;
 pub use problem::Problems;
+pub use schedule::Schedule;
 pub use secret::{Password, Secret};
 pub use shaping::{Format, RelatedSettings, Syntax, TemplateSettings};
 pub use sources::{
@@ -48,6 +54,7 @@ pub use trigger::{Delivery, EndOption, TableSettings, Trigger, Wake};
 pub use web::WebSettings;
 
 use crate::model::{IdPool, did_you_mean};
+use defaults::Defaults;
 use section::Section;
 
 const MAX_TRIGGERS: usize = 10_000;
@@ -57,9 +64,11 @@ const MAX_TRIGGERS: usize = 10_000;
 pub enum LogLevel {
     Off,
     Error,
-    #[serde(alias = "warning")]
+    #[serde(alias = "warning", alias = "notice")]
     Warn,
+    #[serde(alias = "finfo")]
     Info,
+    #[serde(alias = "finest")]
     Debug,
     Trace,
 }
@@ -93,6 +102,7 @@ pub struct Config {
     pub log_level: LogLevel,
     pub log_format: LogFormat,
     pub web: Option<WebSettings>,
+    pub alerts: Vec<AlertChannel>,
     pub connections: BTreeMap<String, Arc<Connection>>,
     pub triggers: BTreeMap<String, Arc<Trigger>>,
     /// The variables that passwords and tokens were read from. Scripts do not get them.
@@ -113,10 +123,28 @@ impl Config {
 }
 
 impl Config {
-    /// Reads a properties file, or all of them in a folder, and reports every mistake in one pass.
     pub fn load(path: &Path) -> Result<Self, Problems> {
+        Self::load_from(&Inputs { path: path.into(), overrides: Vec::new() })
+    }
+
+    /// Of a configuration with mistakes: the settings that are no trigger's or connection's, and the triggers'
+    /// names. None if a mistake leaves the ledger in doubt.
+    pub fn salvage(inputs: &Inputs) -> Option<(Self, Vec<String>)> {
         let problems = Problems::default();
-        let Some(tree) = files::read(path, &problems) else {
+        let tree = files::read(inputs, &problems)?;
+        let mut global = Section::new(String::new(), tree.global, &tree.folder, &problems);
+        let config = Self::read_global(&mut global, &tree.folder);
+        global.finish(&[]);
+        let defaults = Defaults::new(tree.defaults);
+        let named = tree.triggers.into_iter().filter(|(_, values)| values.len() - defaults.inherited(values).len() > 1);
+        (!problems.has_key_under("ledger.")).then(|| (config, named.map(|(name, _)| name).collect()))
+    }
+
+    /// Reads a properties file, or all of them in a folder, and reports every mistake in one pass.
+    pub fn load_from(inputs: &Inputs) -> Result<Self, Problems> {
+        let (problems, path) = (Problems::default(), &inputs.path);
+        // With a file unread, most of what the rest would report follows from that alone.
+        let Some(tree) = files::read(inputs, &problems).filter(|tree| tree.is_whole) else {
             return Err(problems);
         };
         let section = |prefix: String, values| Section::new(prefix, values, &tree.folder, &problems);
@@ -148,20 +176,29 @@ impl Config {
             );
             return Err(problems);
         }
-        let whole: Vec<String> =
-            tree.triggers.iter().filter(|(_, values)| values.len() > 1).map(|(name, _)| name.clone()).collect();
-        let mut triggers = Vec::new();
+        let (mut defaults, mut triggers) = (Defaults::new(tree.defaults), Vec::new());
+        let is_whole = |values: &files::Values| values.len() - defaults.inherited(values).len() > 1;
+        let whole =
+            Vec::from_iter(tree.triggers.iter().filter(|(_, values)| is_whole(values)).map(|(name, _)| name.clone()));
+        let has_triggers = !tree.triggers.is_empty();
         for (name, values) in tree.triggers {
-            let only = values.keys().next().filter(|_| values.len() == 1 && !problems.is_full()).cloned();
-            let mut section = section(format!("trigger.{name}."), values);
-            if let Some((key, hint)) =
-                only.map(|key| (key, did_you_mean(&name, &whole))).filter(|(_, hint)| !hint.is_empty())
+            let inherited = defaults.inherited(&values);
+            let own = Vec::from_iter(values.keys().filter(|key| !inherited.contains(*key)).cloned());
+            // Under defaults, a table may be all that a trigger needs.
+            if let [only] = &own[..]
+                && (only != "table" || inherited.is_empty())
+                && !problems.is_full()
+                && let hint = did_you_mean(&name, &whole)
+                && !hint.is_empty()
             {
-                section.reject(&key, format!("no other key names a trigger `{name}`{hint}"));
+                section(format!("trigger.{name}."), values)
+                    .reject(only, format!("no other key names a trigger `{name}`{hint}"));
                 continue;
             }
-            triggers.extend(Trigger::read(&name, &mut section, &config, &names));
-            section.finish(trigger::KEYS);
+            triggers.extend(defaults.read_trigger(&name, values, &config, &names, &problems));
+        }
+        if has_triggers {
+            defaults.finish(&config, &problems);
         }
         sharing::check(&mut triggers, &config.connections, &problems);
         config.triggers = triggers.into_iter().map(|trigger| (trigger.name.clone(), Arc::new(trigger))).collect();
@@ -188,6 +225,7 @@ impl Config {
             log_level: section.word("log.level").unwrap_or(LogLevel::Info),
             log_format: section.word("log.format").unwrap_or(LogFormat::Text),
             web: WebSettings::read(section),
+            alerts: AlertChannel::read_all(section),
             connections: BTreeMap::new(),
             triggers: BTreeMap::new(),
             secret_variables: BTreeSet::new(),
@@ -216,10 +254,12 @@ impl Config {
     }
 
     pub fn trigger(&self, name: &str) -> Result<&Arc<Trigger>, String> {
-        self.triggers.get(name).ok_or_else(|| {
-            let hint = did_you_mean(name, self.triggers.keys());
-            let hint = if hint.is_empty() { "; `rowcall list-triggers` shows them all".into() } else { hint };
-            format!("there is no trigger `{name}`{hint}")
-        })
+        self.triggers.get(name).ok_or_else(|| no_such_trigger(name, self.triggers.keys()))
     }
+}
+
+pub fn no_such_trigger<'a>(name: &str, known: impl IntoIterator<Item = &'a String>) -> String {
+    let hint = did_you_mean(name, known);
+    let hint = if hint.is_empty() { "; `rowcall list-triggers` shows them all".into() } else { hint };
+    format!("there is no trigger `{name}`{hint}")
 }

@@ -4,7 +4,7 @@ use std::fmt;
 /// Mistakes beyond this many are counted, not listed.
 const MAX_LISTED: usize = 200;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct Problem {
     place: String,
     key: Option<String>,
@@ -13,12 +13,16 @@ struct Problem {
 
 /// Every mistake found in a configuration.
 #[derive(Debug, Default)]
-pub struct Problems(RefCell<Vec<Problem>>);
+pub struct Problems {
+    found: RefCell<Vec<Problem>>,
+    /// How many were found before these.
+    before: usize,
+}
 
 impl Problems {
     /// `place` is `FILE:LINE`, or a file alone.
     pub(super) fn add(&self, place: impl fmt::Display, key: Option<&str>, message: impl Into<String>) {
-        self.0.borrow_mut().push(Problem {
+        self.found.borrow_mut().push(Problem {
             place: place.to_string(),
             key: key.map(|key| shortened(key).escape_debug().to_string()),
             message: message.into(),
@@ -26,12 +30,34 @@ impl Problems {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
+        self.found.borrow().is_empty()
     }
 
     /// Whether further mistakes go unlisted, and so deserve no search for a mend.
     pub(super) fn is_full(&self) -> bool {
-        self.0.borrow().len() >= MAX_LISTED
+        self.before + self.found.borrow().len() >= MAX_LISTED
+    }
+
+    /// For a reading that may be thrown away.
+    pub(super) fn blank(&self) -> Self {
+        Self { before: self.found.borrow().len(), ..Self::default() }
+    }
+
+    /// A mistake in a default is met by each trigger, and told once.
+    pub(super) fn absorb(&self, others: Self) {
+        let mut found = self.found.borrow_mut();
+        for problem in others.found.into_inner() {
+            if !found.iter().take(MAX_LISTED).any(|known| *known == problem) {
+                found.push(problem);
+            }
+        }
+    }
+
+    pub(super) fn has_key_under(&self, prefix: &str) -> bool {
+        self.found
+            .borrow()
+            .iter()
+            .any(|problem| problem.key.as_ref().is_some_and(|key| key.to_lowercase().starts_with(prefix)))
     }
 }
 
@@ -44,7 +70,7 @@ pub(super) fn shortened(text: &str) -> String {
 
 impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let problems = self.0.borrow();
+        let problems = self.found.borrow();
         let mut listed: Vec<_> = problems.iter().take(MAX_LISTED).collect();
         listed.sort_by_key(|problem| {
             let (file, line) = problem.place.rsplit_once(':').unwrap_or((&problem.place, ""));

@@ -1,6 +1,8 @@
 //! Typed reading of the keys under one prefix. A bad value is reported and read as absent, so
 //! that one pass finds every mistake.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -14,7 +16,7 @@ use serde::de::{self, DeserializeOwned};
 use super::Problems;
 use super::files::Values;
 use super::problem::shortened;
-use crate::model::{Identifier, did_you_mean};
+use crate::model::{Identifier, did_you_mean, parse_duration};
 
 const YEAR_SECONDS: f64 = 365.0 * 86_400.0;
 
@@ -25,13 +27,36 @@ pub struct Section<'a> {
     prefix: String,
     values: Values,
     asked: Vec<String>,
+    /// The keys that come from `defaults.`, and those of them that were rejected, with the reason.
+    inherited: HashSet<String>,
+    unusable: RefCell<Vec<(String, String)>>,
     pub folder: &'a Path,
     problems: &'a Problems,
 }
 
 impl<'a> Section<'a> {
     pub fn new(prefix: String, values: Values, folder: &'a Path, problems: &'a Problems) -> Self {
-        Self { prefix, values, asked: Vec::new(), folder, problems }
+        Self {
+            prefix,
+            values,
+            asked: Vec::new(),
+            inherited: HashSet::new(),
+            unusable: RefCell::default(),
+            folder,
+            problems,
+        }
+    }
+
+    pub fn inheriting(self, inherited: HashSet<String>) -> Self {
+        Self { inherited, ..self }
+    }
+
+    pub fn take_unusable(&self) -> Vec<(String, String)> {
+        self.unusable.take()
+    }
+
+    pub fn asked(&self) -> &[String] {
+        &self.asked
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -44,12 +69,24 @@ impl<'a> Section<'a> {
 
     /// Where `key` is set, or else where the section begins.
     pub fn place(&self, key: &str) -> &str {
-        let value = self.values.get(key).or(self.values.values().next());
+        let own = |key: &String| !self.inherited.contains(key);
+        let value =
+            self.values.get(key).or_else(|| self.values.iter().find(|(key, _)| own(key)).map(|(_, value)| value));
         value.and_then(|value| value.origin()).unwrap_or_default()
     }
 
+    /// For a key that does not go with the other settings. That is no mistake in a default.
     pub fn reject(&self, key: &str, message: impl Into<String>) {
-        self.problems.add(self.place(key), Some(&format!("{}{key}", self.prefix)), message);
+        match self.inherited.contains(key) {
+            true => self.unusable.borrow_mut().push((key.into(), message.into())),
+            false => self.report(key, message),
+        }
+    }
+
+    /// For a value that is wrong in itself.
+    pub fn report(&self, key: &str, message: impl Into<String>) {
+        let prefix = if self.inherited.contains(key) { "defaults." } else { &self.prefix };
+        self.problems.add(self.place(key), Some(&format!("{prefix}{key}")), message);
     }
 
     /// Reports `key` if it is absent. `example` shows a likely value.
@@ -80,10 +117,10 @@ impl<'a> Section<'a> {
     pub fn parse<T, E: Display>(&mut self, key: &str, parse: impl FnOnce(&str) -> Result<T, E>) -> Option<T> {
         let text = self.text(key)?;
         if text.is_empty() {
-            self.reject(key, "is empty; give a value or remove the line");
+            self.report(key, "is empty; give a value or remove the line");
             return None;
         }
-        parse(&text).map_err(|error| self.reject(key, format!("{error}{}", likely_slip(&text)))).ok()
+        parse(&text).map_err(|error| self.report(key, format!("{error}{}", likely_slip(&text)))).ok()
     }
 
     /// Like `parse`, with the value shown in the error.
@@ -104,9 +141,10 @@ impl<'a> Section<'a> {
 
     pub fn seconds(&mut self, key: &str, least: f64) -> Option<Duration> {
         self.shown(key, |text| {
-            let seconds = text.parse().ok().filter(|seconds| (least..=YEAR_SECONDS).contains(seconds));
-            let mend = || format!("give seconds as a plain number, such as 10 or 2.5, from {least} up to a year");
-            seconds.map(Duration::from_secs_f64).ok_or_else(mend)
+            let time = parse_duration(text).filter(|time| (least..=YEAR_SECONDS).contains(&time.as_secs_f64()));
+            time.ok_or_else(|| {
+                format!("give seconds, or a time with its unit such as 250ms, 5m or 2h, from {least} s up to a year")
+            })
         })
     }
 
@@ -161,7 +199,7 @@ impl<'a> Section<'a> {
 
     /// Reports the keys that nobody asked for. `known` are those that other settings would use.
     pub fn finish(self, known: &Uses) {
-        for key in self.values.keys().filter(|key| !self.asked.contains(key)) {
+        for key in self.values.keys().filter(|key| !self.asked.contains(key) && !self.inherited.contains(*key)) {
             let is_it =
                 |known: &&str| known == key || known.strip_suffix("NAME").is_some_and(|family| key.starts_with(family));
             let message = if let Some((purpose, _)) = known.iter().find(|(_, keys)| keys.iter().any(is_it)) {
@@ -186,6 +224,7 @@ impl<'a> Section<'a> {
                     .filter(|_| tail.contains('.'))
                     .map(|group| format!("{group}.{tail}")),
             );
+            names.push(format!("defaults.{tail}"));
         }
         names.sort();
         names.dedup();

@@ -6,15 +6,24 @@ use super::section::{Section, Uses};
 use super::shaping::Shaping;
 use super::sources::{self, SourceKind};
 use super::{
-    CaptureSettings, ClaimMode, Config, DestinationSettings, Endpoint, LogLevel, LogSettings, SourceSettings,
+    CaptureSettings, ClaimMode, Config, DestinationSettings, Endpoint, LogLevel, LogSettings, Schedule, SourceSettings,
     StatusSettings,
 };
 use crate::model::{Event, Identifier, TableName};
+
+/// The keys that any trigger may have.
+#[rustfmt::skip]
+pub const COMMON_KEYS: [&str; 23] = [
+    "connection", "source", "events", "interval", "schedule", "wake", "end-option", "delivery", "store-in-memory", "max-rows",
+    "max-bytes", "max-row-bytes", "order-key", "max-rate", "timeout", "warn-after", "concurrency", "retry-max-delay", "enabled",
+    "log-level", "owner", "description", "script",
+];
 
 /// The keys that only some triggers use.
 #[rustfmt::skip]
 pub const KEYS: &Uses = &[
     ("a source that reads one table", &["table", "columns", "where"]),
+    ("a `schedule` with a cron expression", &["time-zone"]),
     ("a source with a key", &["key-columns"]),
     ("`source = status` or `queue`", &["order-by"]),
     ("a source other than `status`", &["park"]),
@@ -111,7 +120,9 @@ pub struct Trigger {
     pub destination: DestinationSettings,
     pub shaping: Shaping,
     pub events: Vec<Event>,
+    /// With a schedule it is only the first delay after a failure.
     pub interval: Duration,
+    pub schedule: Option<Schedule>,
     pub wake: Wake,
     pub end_option: EndOption,
     pub delivery: Delivery,
@@ -126,6 +137,8 @@ pub struct Trigger {
     /// Rows a second.
     pub max_rate: Option<f64>,
     pub timeout: Option<Duration>,
+    /// A firing that takes longer counts as stalled.
+    pub warn_after: Duration,
     pub concurrency: u16,
     /// Sets bad rows aside in the ledger, for a source with no status to park them in.
     pub park: bool,
@@ -162,6 +175,7 @@ impl Trigger {
         let max_rows = Some(section.number("max-rows", 0..=1_000_000_000).unwrap_or(10_000)).filter(|rows| *rows > 0);
         let shaping = Shaping::read(name, section, destination.as_ref());
         let interval = section.seconds("interval", 0.001).unwrap_or(Duration::from_secs(10));
+        let schedule = Schedule::read(section);
         let wake = section.word("wake").unwrap_or(Wake::Poll);
         let end_option = section.word("end-option").unwrap_or(EndOption::OnSuccess);
         let delivery = section.word("delivery").unwrap_or(Delivery::AtLeastOnce);
@@ -177,6 +191,7 @@ impl Trigger {
         });
         let timeout =
             section.seconds("timeout", 0.001).or(destination.as_ref().and_then(DestinationSettings::default_timeout));
+        let warn_after = section.seconds("warn-after", 2.0).unwrap_or(Duration::from_secs(30));
         let concurrency = section.number("concurrency", 1..=1000).unwrap_or(1);
         let parks = park || section.has("status.failed");
         let max_attempts = parks.then(|| section.number("max-attempts", 1..=1_000_000)).flatten().unwrap_or(5);
@@ -195,6 +210,7 @@ impl Trigger {
             shaping,
             events,
             interval,
+            schedule,
             wake,
             end_option,
             delivery,
@@ -206,6 +222,7 @@ impl Trigger {
             order_key,
             max_rate,
             timeout,
+            warn_after,
             concurrency,
             max_attempts,
             retry_max_delay,
@@ -244,7 +261,7 @@ impl Trigger {
         } else if self.events.len() > 1 && !self.source.tells_events() {
             section.reject(
                 "events",
-                "nothing in these rows tells their event, so this names the one event of all; give one",
+                "this source cannot tell an insert from an update, so every row is sent as the same event; give just one, such as `insert`",
             );
         }
         let endpoint = config.connections.get(&self.connection).map(|connection| &connection.endpoint);
@@ -307,6 +324,10 @@ impl Trigger {
 
     pub fn log(&self) -> Option<&LogSettings> {
         if let SourceSettings::Log(log) = &self.source { Some(log) } else { None }
+    }
+
+    pub fn is_manual(&self) -> bool {
+        self.schedule.as_ref().is_some_and(Schedule::is_manual)
     }
 
     pub fn has_several_tables(&self) -> bool {

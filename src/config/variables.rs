@@ -18,8 +18,8 @@ impl Variables {
     pub fn note(&mut self, group: &str, key: &str, name: &str, value: &str) {
         match (group, key) {
             ("connection", "url") | ("global", "ledger.url") => drop(self.in_urls.insert(name.into(), value.into())),
-            ("connection", "password") | ("global", "web.token") => drop(self.secret.insert(name.into())),
-            ("trigger", _) if SECRET_KEYS.contains(&key) || key.starts_with("http.header.") => {
+            ("connection", "password") | ("global", "web.token" | "alert.url") => drop(self.secret.insert(name.into())),
+            ("trigger" | "defaults", _) if SECRET_KEYS.contains(&key) || key.starts_with("http.header.") => {
                 self.secret.insert(name.into());
             }
             _ => {}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::described::Described;
 use super::gather::{self, Gathered};
 use super::log::{Reading, Stream};
-use super::pool::{Connect, Pool};
+use super::pool::{Connect, Pool, within};
 use super::{Driver, Hosts, Origin, Session, SignIn, bridge, mysql, postgres, sqlite};
 use crate::config::{Config, Connection, Endpoint};
 use crate::model::{Doing, Error, Result};
@@ -128,14 +128,20 @@ impl Database {
     }
 
     pub async fn ping(&self) -> Result<()> {
-        let mut pooled = self.pool.get().await?;
-        let answered = pooled.start().ping().await;
-        pooled.done(answered)
+        let pinging = async {
+            let mut pooled = self.pool.get().await?;
+            let answered = within(self.limits.silence, pooled.start().ping()).await;
+            pooled.done(answered)
+        };
+        pinging.await.doing(|| self.connecting())
+    }
+
+    fn connecting(&self) -> String {
+        format!("connecting to {} ({})", self.settings.name, self.settings.endpoint)
     }
 
     pub async fn session(&self) -> Result<Session> {
-        let Connection { name, endpoint, .. } = &*self.settings;
-        let pooled = self.pool.get().await.doing(|| format!("connecting to {name} ({endpoint})"))?;
+        let pooled = self.pool.get().await.doing(|| self.connecting())?;
         Ok(Session::new(pooled, self.limits, self.known.clone()))
     }
 

@@ -221,6 +221,11 @@ pub trait Dialect: Debug + Send + Sync {
     /// A read by key that locks its rows, passing over locked ones if the database can.
     fn locking(&self, select: &Select<'_>, key: &[Column]) -> Sql;
 
+    /// A query for a text on each other session that may hold locks on rows of `table`, the oldest first.
+    fn lock_holders(&self, _table: &TableName) -> Option<Sql> {
+        None
+    }
+
     /// The statement that indexes `column` with the least harm to the application.
     fn create_index(&self, table: &Table, column: &str, name: &str) -> String {
         format!("CREATE INDEX {} ON {} ({column})", self.quote(name), table.reference)

@@ -4,6 +4,7 @@ mod broker;
 mod copy;
 mod guard;
 mod http;
+pub mod notice;
 mod output;
 pub mod payload;
 mod program;
@@ -13,6 +14,7 @@ mod script;
 mod search;
 mod worker;
 
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -46,7 +48,9 @@ pub struct Parcel<'a> {
     pub is_last: bool,
     /// Changes whenever equal content would be a new change rather than a retry.
     pub generation: String,
-    /// Cancelled when the firing must end now: at a forced stop, or when the lease is lost.
+    /// The ID of the script's process, once it has one. Else 0.
+    pub process: AtomicU32,
+    /// Cancelled when the firing must end now: at a forced stop, when the lease is lost, or at a person's word.
     pub abort: &'a CancellationToken,
     /// Cancelled when the runner is asked to stop.
     pub shutdown: &'a CancellationToken,
@@ -87,6 +91,10 @@ pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>, copies: &Databases) -> B
 }
 
 impl Parcel<'_> {
+    fn note_process(&self, group: &guard::Group) {
+        self.process.store(group.leader.id().unwrap_or(0), std::sync::atomic::Ordering::Relaxed);
+    }
+
     /// The last thing before a receiver gets changes.
     async fn confirm_lease(&self) -> Result<()> {
         crate::failpoint::reach("written");

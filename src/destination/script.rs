@@ -36,22 +36,8 @@ impl Script {
         Self { trigger: trigger.clone(), settings: settings.clone(), config: config.clone() }
     }
 
-    /// With all but its input and its firing's variables.
     pub fn command(&self) -> Result<(Command, Program)> {
-        let program = Program::find(&self.settings)?;
-        let mut command = Command::new(&program.path);
-        command.args(&self.settings.args).current_dir(&self.config.folder);
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        crate::locale::restore_for(&mut command);
-        for variable in &self.config.secret_variables {
-            command.env_remove(variable);
-        }
-        if let Some(user) = &program.user {
-            command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
-            command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
-        }
-        command.envs(self.settings.env.iter().cloned());
-        Ok((command, program))
+        command(&self.settings, &self.config)
     }
 
     fn start(&self, parcel: &Parcel<'_>, payload: &Payload, report: Option<&String>) -> Result<Group> {
@@ -83,6 +69,7 @@ impl Script {
     }
 
     async fn run(&self, mut group: Group, parcel: &Parcel<'_>) -> Answer {
+        parcel.note_process(&group);
         let output = Arc::new(Output::new(&self.trigger.name, parcel.firing));
         let mut following = Box::pin(output.follow(&mut group.leader).fuse());
         let mut waiting = std::pin::pin!(self.wait(&mut group, parcel));
@@ -96,6 +83,24 @@ impl Script {
         drop(following);
         Answer { output: output.tail(), ..answer }
     }
+}
+
+/// With all but its input and its firing's variables.
+pub fn command(settings: &ScriptSettings, config: &Config) -> Result<(Command, Program)> {
+    let program = Program::find(settings)?;
+    let mut command = Command::new(&program.path);
+    command.args(&settings.args).current_dir(&config.folder);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    crate::environment::restore_for(&mut command);
+    for variable in &config.secret_variables {
+        command.env_remove(variable);
+    }
+    if let Some(user) = &program.user {
+        command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+        command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
+    }
+    command.envs(settings.env.iter().cloned());
+    Ok((command, program))
 }
 
 /// So that the user of `run-as` can open /dev/stdin, and the files beside the payload.

@@ -140,7 +140,7 @@ impl<'a> Search<'a> {
         let Tactics { splits, doubts, passes, .. } = self.tactics;
         match answer.outcome {
             Outcome::Success => return self.note_success(&part, answer, successes),
-            Outcome::Interrupted => self.end(part, Receipt::Unknown, Stop::Interrupted),
+            Outcome::Interrupted | Outcome::Discarded => self.end(part, Receipt::Unknown, Stop::Interrupted),
             Outcome::TryLater if answer.may_have_arrived => self.end(part, Receipt::Unknown, Stop::Declined),
             Outcome::TryLater | Outcome::NotStarted => self.end(part, Receipt::Unsent, Stop::Declined),
             _ if !splits && passes => {

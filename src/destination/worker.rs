@@ -107,6 +107,7 @@ impl Workers {
         let facts = parcel.facts(payload.size).into_iter().map(|(name, fact)| (name.to_owned(), fact));
         let header = format!("{}\n", serde_json::Value::Object(facts.collect()));
         worker.output.begin(parcel.firing);
+        parcel.note_process(&worker.group);
         let answered = tokio::select! {
             biased;
             answered = worker.exchange(header, payload, parcel.firing) => answered,

@@ -36,6 +36,8 @@ pub enum Ask<'a> {
     /// Those behind a batch that is being sent, and behind the one before it that is being settled.
     Ahead(&'a Batch<'a>, &'a Items),
     Due(Due),
+    /// One that is set aside, whatever it waits for.
+    Discarded(&'a SetAside),
     /// The next chunk of a backfill.
     Backfill,
 }
@@ -89,6 +91,7 @@ async fn open<'a>(watch: &'a Watch, ask: Ask<'_>) -> Result<Box<dyn Reader + 'a>
                 own
             }
         }
+        Ask::Discarded(record) if kept::is_kept(&record.item, rules.identity) => Box::new(Kept::new(source, own)),
         _ => own,
     })
 }
@@ -156,6 +159,21 @@ impl<'a> Batch<'a> {
                     return Ok(());
                 }
             }
+            Ask::Discarded(record) => {
+                // Read again, as it may have gone through before the lease was had.
+                let mut due = watch.ledger().numbered(watch.name(), &[record.serial]).await?;
+                only = due.iter().map(|record| record.item.clone()).collect();
+                if only.is_empty() {
+                    return Err(Error::setup(format!(
+                        "the change with the key `{}` has just gone through",
+                        record.item.key
+                    )));
+                } else if due[0].is_parked() && source.requeue(&only, false).await? > Some(0) {
+                    // It was still parked in its status column, so no newer change waits, whatever its values.
+                    due[0].sent_as = None;
+                }
+                (want.only, want.limit, self.due) = (Some(&only[..]), None, Some(due));
+            }
         }
         let mut headway = std::mem::take(&mut watch.memory().headway);
         if !want.resume {
@@ -164,6 +182,7 @@ impl<'a> Batch<'a> {
         want.passed_over = Some(&headway.passed_over);
         let Filled { spool, more, floor } = source::fill(source, &mut *self.reader, Some(&self.lease), want).await?;
         (self.spool, self.more, self.record.advance) = (spool, more || !headway.passed_over.is_empty(), floor);
+        watch.memory().locked.latest.extend(self.reader.locked());
         let may_come_back = rules.identity.is_by_key() && rules.remaining != Remaining::None;
         if more && may_come_back && rules.can_set_aside && self.due.is_none() {
             headway.note(&self.spool, rules.identity)?;
@@ -194,6 +213,11 @@ impl<'a> Batch<'a> {
         let (standing, now) = self.watch.ledger().trigger_state(self.watch.name()).await?;
         (self.standing, self.now) = (standing, (now, Instant::now()));
         Ok(())
+    }
+
+    /// Whether the row of a record that it was to retry is no longer there.
+    pub fn has_found_gone(&self, record: &SetAside) -> bool {
+        self.record.cleared.contains(&record.serial)
     }
 
     pub fn policy(&self) -> Policy<'_> {
@@ -262,6 +286,10 @@ impl<'a> Batch<'a> {
             since => since.is_none().then_some(Some(self.now.0)),
         };
         record.cleared.extend(decision.cleared);
+        let has_failed = decision.backoff.is_some_and(|backoff| backoff.failures > 0);
+        if has_failed && self.due.is_none() && self.reader.rules().identity.is_by_key() {
+            record.tried = self.spool.labels()?.iter().take(Items::PART).map(|label| label.stamp.content).collect();
+        }
         (record.firings, record.backoff, record.set_aside) = (firings, decision.backoff, decision.set_aside);
         let has_moved = rows > 0 || record.advance.is_some() || !record.cleared.is_empty();
         if has_moved {

@@ -1,16 +1,17 @@
 //! `rowcall run`: the triggers, and the upkeep beside them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::future::{join, join_all};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::health::Health;
 use super::watch::Watch;
-use super::{Runner, diagnose, listen, recover};
+use super::{Runner, diagnose, listen, reach, recover, schedule};
 use crate::config::Trigger;
 use crate::ledger::{LeaseRow, RunnerRow};
 use crate::model::{Fault, Result};
@@ -29,30 +30,49 @@ type Watches = HashMap<String, Arc<Watch>>;
 pub async fn run(runner: Arc<Runner>, triggers: Vec<Arc<Trigger>>) {
     let (start, count) = (Instant::now(), triggers.len() as u32);
     let (mut running, mut watches) = (JoinSet::new(), Watches::new());
+    let own = Arc::new(RunnerRow::new(triggers.iter().map(|trigger| trigger.name.as_str())));
     for (place, trigger) in (0..).zip(&triggers) {
         let watch = Watch::new(&runner, trigger);
         let step = trigger.interval / count;
         let phase = TOGETHER * (step * place).div_duration_f64(TOGETHER) as u32;
-        running.spawn(watch.clone().run(start + step.min(STAGGER) * place, start + phase));
+        match trigger.schedule.clone() {
+            Some(schedule) => running.spawn(schedule::keep(watch.clone(), schedule, own.clone())),
+            None => running.spawn(watch.clone().run(start + step.min(STAGGER) * place, start + phase)),
+        };
         watches.insert(trigger.name.clone(), watch);
     }
-    let (watches, own) = (Arc::new(watches), RunnerRow::new(triggers.iter().map(|trigger| trigger.name.as_str())));
+    let watches = Arc::new(watches);
     let upkeep = async {
         tokio::join!(
             tend(&runner, &watches),
             look_for_set_aside(&runner, &watches),
-            announce(&runner, &own),
             prune(&runner),
-            diagnose::all(&runner, &watches),
+            follow_connections(&runner, &watches),
             listen::all(&runner, &watches)
         )
     };
-    runner.stop.run_until_cancelled(upkeep).await;
-    running.join_all().await;
+    let work = async {
+        runner.stop.run_until_cancelled(upkeep).await;
+        running.join_all().await;
+    };
+    // Also while its last scripts finish, or the others would take it for dead.
+    tokio::select! { () = work => (), () = announce(&runner, &own) => () }
     tokio::time::timeout(Duration::from_secs(2), runner.ledger().withdraw(&own)).await.ok();
 }
 
-/// Recovers lapsed leases, and passes on the calls of `rowcall fire`.
+/// Each goes by itself, so that one that is down holds up no other.
+async fn follow_connections(runner: &Runner, watches: &Watches) {
+    let mut connections: BTreeMap<&str, Vec<&Watch>> = BTreeMap::new();
+    for watch in watches.values() {
+        connections.entry(&watch.trigger.connection).or_default().push(watch);
+    }
+    let each = connections.iter().map(|(name, watches)| {
+        join(reach::follow(runner, name, watches), diagnose::keep_examining(runner, &runner.databases[*name], watches))
+    });
+    join_all(each).await;
+}
+
+/// Recovers lapsed leases, ends timed pauses, and passes on the calls of `rowcall fire`.
 async fn tend(runner: &Arc<Runner>, watches: &Arc<Watches>) {
     let mut tender = Tender { runner, watches, called: None };
     let mut health = Health::of("recovery");
@@ -81,7 +101,9 @@ impl Tender<'_> {
     async fn look(&mut self) -> Result<(Vec<LeaseRow>, i64)> {
         let ledger = self.runner.ledger();
         let now = ledger.now().await?;
-        for (name, time) in ledger.called_after(*self.called.get_or_insert(now)).await? {
+        let called = *self.called.get_or_insert(now - 1);
+        ledger.end_timed_pauses().await?;
+        for (name, time) in ledger.called_after(called).await? {
             self.watches.get(&name).inspect(|watch| watch.call.notify_one());
             self.called = self.called.max(Some(time));
         }

@@ -1,7 +1,5 @@
 //! Diagnoses each trigger at start and again and again, tells what it finds, and repairs drift if asked to.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -118,17 +116,7 @@ async fn repair(watch: &Watch) -> Result<Diagnosis> {
     Ok(repaired)
 }
 
-/// Each connection goes by itself, so that one that is down holds up no other.
-pub async fn all(runner: &Runner, watches: &HashMap<String, Arc<Watch>>) {
-    let mut connections: BTreeMap<&str, Vec<&Watch>> = BTreeMap::new();
-    for watch in watches.values() {
-        connections.entry(&watch.trigger.connection).or_default().push(watch);
-    }
-    let rounds = connections.iter().map(|(name, watches)| keep_examining(runner, &runner.databases[*name], watches));
-    futures_util::future::join_all(rounds).await;
-}
-
-async fn keep_examining(runner: &Runner, database: &Database, watches: &[&Watch]) {
+pub async fn keep_examining(runner: &Runner, database: &Database, watches: &[&Watch]) {
     let (period, is_crowd) = (period(runner), watches.len() > CROWD);
     let mut turns: Vec<(Instant, Examiner)> = watches.iter().map(|_| (Instant::now(), Examiner::default())).collect();
     let (mut stamp, mut next_stamp) = (None, Instant::now());

@@ -23,7 +23,8 @@ struct Trouble {
     tries: u32,
     /// The last that was logged.
     logged: Option<(Fault, String)>,
-    noted: bool,
+    /// The last that the ledger has.
+    noted: Option<String>,
 }
 
 impl Health {
@@ -39,7 +40,7 @@ impl Health {
     pub async fn failed(&mut self, ledger: &Ledger, error: &Error) -> Duration {
         let (trigger, subject, message) = (self.trigger.as_deref(), &self.subject, error.to_string());
         let trouble =
-            self.trouble.get_or_insert(Trouble { since: Instant::now(), tries: 0, logged: None, noted: false });
+            self.trouble.get_or_insert(Trouble { since: Instant::now(), tries: 0, logged: None, noted: None });
         trouble.tries += 1;
         // A lock that is in the way once or twice is no news, and an outage goes by many names.
         let passing = error.fault == Fault::Busy && trouble.tries < 3;
@@ -55,10 +56,10 @@ impl Health {
                 ),
                 _ => tracing::error!(trigger, "{subject}{message} (retrying)"),
             }
-            (trouble.logged, trouble.noted) = (Some((error.fault, message.clone())), false);
+            trouble.logged = Some((error.fault, message.clone()));
         }
-        if let Some(trigger) = trigger.filter(|_| !passing && !trouble.noted) {
-            trouble.noted = ledger.set_trouble(trigger, Some(error)).await.is_ok();
+        if let Some(trigger) = trigger.filter(|_| !passing && trouble.noted.as_ref() != Some(&message)) {
+            trouble.noted = ledger.set_trouble(trigger, Some(error)).await.ok().map(|()| message);
             self.clear = false;
         }
         (FIRST_DELAY * (1 << (trouble.tries - 1).min(10))).min(MAX_DELAY)

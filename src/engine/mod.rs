@@ -4,17 +4,21 @@ mod adopt;
 mod batch;
 mod daemon;
 mod diagnose;
+mod discard;
 mod drain;
 mod headway;
 mod health;
 mod lanes;
 mod listen;
+mod locks;
 mod log;
 mod once;
 mod past;
 mod policy;
 mod position;
+mod reach;
 mod recover;
+mod schedule;
 mod send;
 mod settle;
 #[cfg(test)]
@@ -23,9 +27,10 @@ mod size;
 mod survey;
 mod tally;
 mod turn;
+mod underway;
 mod watch;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
@@ -34,13 +39,18 @@ use tokio_util::sync::CancellationToken;
 
 pub use adopt::adopt;
 pub use daemon::run;
+pub use discard::discard;
 pub use once::{poll_once, run_once};
 pub use position::{alone, place_installed, reposition};
 pub use tally::Tallies;
 
-use crate::config::Config;
+use crate::config::{Config, Trigger};
 use crate::db::{Database, Databases};
 use crate::ledger::Ledger;
+use crate::model::Error;
+
+/// The configuration at work, and the triggers that this runner has of it.
+pub type Current = (Arc<Runner>, Vec<Arc<Trigger>>);
 
 /// What lasts as long as the process, through reloads.
 pub struct Process {
@@ -91,6 +101,10 @@ pub struct Runner {
     once: bool,
     /// The fresh batches after which it ends.
     most_batches: usize,
+    /// A table that never falls quiet is left after this many batches that each took all there was.
+    last_batches: usize,
+    /// The connections that do not answer.
+    outages: Mutex<HashMap<String, Error>>,
     /// The configuration that it has taken over from.
     former: Option<Arc<Config>>,
 }
@@ -119,8 +133,31 @@ impl Runner {
             stop,
             once,
             most_batches,
+            last_batches: 3,
+            outages: Mutex::default(),
             former,
         })
+    }
+
+    /// For one run of a schedule, on the same connections.
+    fn for_one_run(&self) -> Arc<Self> {
+        Arc::new(Self {
+            config: self.config.clone(),
+            databases: self.databases.clone(),
+            copies: self.copies.clone(),
+            process: self.process.clone(),
+            stop: self.stop.clone(),
+            once: true,
+            most_batches: usize::MAX,
+            last_batches: 1,
+            outages: Mutex::default(),
+            former: self.former.clone(),
+        })
+    }
+
+    /// Why the trigger's database cannot be reached.
+    pub fn outage_of(&self, trigger: &Trigger) -> Option<Error> {
+        self.outages.lock().expect("no panic under the lock").get(&trigger.connection).cloned()
     }
 
     fn ledger(&self) -> &Ledger {

@@ -17,8 +17,6 @@ use crate::ledger::{LeaseRow, Refusal};
 use crate::model::Result;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
-/// A table that never falls quiet is left after this many firings that each took all there was.
-const LAST_BATCHES: usize = 3;
 /// How long rows that the application has locked are waited for at the end.
 const LAST_LOOKS: usize = 20;
 
@@ -54,9 +52,10 @@ pub async fn poll_once(runner: &Arc<Runner>, trigger: &Arc<Trigger>) -> Result<b
     polled
 }
 
-async fn drain_all(watch: &Arc<Watch>) -> Result<bool> {
+pub async fn drain_all(watch: &Arc<Watch>) -> Result<bool> {
     let (runner, is_own) = (&watch.runner, |row: &LeaseRow| row.trigger_name == watch.name());
     outwait(runner, is_own, usize::MAX).await?;
+    watch.ledger().end_timed_pauses().await?;
     watch.source.stop_at_present();
     watch.ledger().hurry(watch.name(), false).await?;
     watch.clone().run(Instant::now(), Instant::now()).await?;
@@ -83,7 +82,7 @@ impl Ender {
         Ok(match next {
             _ if watch.memory().fresh_batches >= watch.runner.most_batches => None,
             Next::Now { .. } | Next::Paced(_) => Some(next),
-            Next::CaughtUp if self.last_batches < LAST_BATCHES => Some(Next::Now { resume: false }),
+            Next::CaughtUp if self.last_batches < watch.runner.last_batches => Some(Next::Now { resume: false }),
             Next::Refused(Refusal::PoolExhausted) if holds_any(&watch.runner).await? => Some(Next::Paced(LOOK_EVERY)),
             Next::Refused(Refusal::Busy) if ledger.holds_any(|name| name == watch.name()) => {
                 Some(Next::Paced(LOOK_EVERY))
@@ -97,7 +96,7 @@ impl Ender {
                 tracing::info!(trigger = watch.name(), "left alone: {why}");
                 None
             }
-            Next::CaughtUp | Next::Idle | Next::Failing(_) => None,
+            Next::CaughtUp | Next::Idle | Next::Failing(_) | Next::Soon(_) => None,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Sends a batch in as many firings as it takes, and gathers a receipt for each change.
 
 use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -11,11 +12,11 @@ use tracing::Instrument;
 
 use super::batch::Batch;
 use super::policy::Ending;
-use super::{lanes, log};
+use super::{lanes, log, underway};
 use crate::destination::payload::{Contents, Size};
 use crate::destination::{Parcel, Search, Sent};
 use crate::ledger::{Firing, millis};
-use crate::model::{Answer, Error, Event, Fault, Items, Outcome, Places, Result, Settling, Stop};
+use crate::model::{Answer, Error, Event, Fault, Items, Outcome, Places, Refused, Result, Settling, Stop};
 
 /// After this long a batch starts no further firing, so that what it has done is recorded and newer
 /// changes get their turn.
@@ -55,7 +56,8 @@ struct Open {
     began: Instant,
     places: Places,
     bytes: u64,
-    refused: Vec<usize>,
+    /// Each with its place.
+    refused: Vec<(usize, Refused)>,
     attempt: i32,
     answer: Answer,
 }
@@ -152,7 +154,8 @@ impl Sender<'_> {
             let id = open.as_ref().map_or_else(new_id, |open| open.id.clone());
             let (parcel, mut began) = (self.parcel(&id, &part, group, is_last)?, Instant::now());
             let (attempt, span) = (parcel.attempt, tracing::debug_span!("firing", firing = id));
-            let endings = match batch.watch.destination.send(&parcel).instrument(span).await {
+            let sending_it = batch.watch.destination.send(&parcel).instrument(span);
+            let endings = match underway::shown(batch, &parcel, sending_it).await {
                 Err(error) if error.fault == Fault::Rejected => {
                     Sent::of(Size { rows: part.len(), bytes: 0 }, Answer::new(Outcome::BadData, error.to_string()))
                 }
@@ -163,7 +166,7 @@ impl Sender<'_> {
             search.put_back(part);
             for (places, Sent { answer, size }) in endings {
                 let (id, began) = (id.take().unwrap_or_else(new_id), std::mem::replace(&mut began, Instant::now()));
-                let refused = answer.refused_among(&places);
+                let refused = answer.refused_among(&places).into_iter().zip(answer.refused.clone()).collect();
                 self.note(
                     Open { id, began, places, bytes: size.bytes, refused, attempt, answer },
                     search,
@@ -238,44 +241,66 @@ impl Sender<'_> {
                 + 1,
             is_last,
             generation: format!("{} {successes} {slot} {identity}", standing.created_at),
+            process: 0.into(),
             abort: &self.abort,
             shutdown: &watch.runner.process.shutdown,
         })
     }
 
-    fn refusal(&self, refused: &[usize]) -> String {
+    fn refusal(&self, refused: &[(usize, Refused)]) -> String {
         let labels = self.batch.spool.labels().unwrap_or_default();
-        let keys = refused.iter().take(NAMED_KEYS).filter_map(|place| Some(labels.get(*place)?.item.key.to_string()));
+        let keys =
+            refused.iter().take(NAMED_KEYS).filter_map(|(place, _)| Some(labels.get(*place)?.item.key.to_string()));
         let more = if refused.len() > NAMED_KEYS { " …" } else { "" };
         let keys = Vec::from_iter(keys).join(" ");
         format!("the receiver refuses {} of the rows ({keys}{more}), and any behind them come again", refused.len())
     }
 
-    fn close(&self, open: Open, is_logged_now: bool, sending: &mut Sending) {
+    /// `firing`, as an entry of the history for the changes at `places`.
+    fn entry(&self, firing: Firing, places: &Places) -> (Firing, Items) {
         let spool = &self.batch.spool;
-        let (items, counts) =
-            (spool.items_at(&open.places).unwrap_or_default(), spool.counts_at(&open.places).unwrap_or_default());
+        let counts = spool.counts_at(places).unwrap_or_default();
         let [inserts, updates, deletes] = Event::ALL.map(|event| counts.of(event) as i64);
+        let items = self.batch.policy().rules.has_key.then(|| spool.items_at(places).ok()).flatten();
+        (Firing { inserts, updates, deletes, ..firing }, items.unwrap_or_default())
+    }
+
+    fn close(&self, open: Open, is_logged_now: bool, sending: &mut Sending) {
         let Answer { outcome, reason, output, .. } = open.answer;
         let firing = Firing {
             id: open.id,
             trigger_name: self.batch.watch.name().into(),
-            ended_at: 0,
             milliseconds: millis(open.began.elapsed()),
             outcome: outcome.name().into(),
             bytes: open.bytes as i64,
             attempt: open.attempt,
             reason: if open.refused.is_empty() { reason } else { self.refusal(&open.refused) },
             output,
-            inserts,
-            updates,
-            deletes,
+            ..Firing::default()
         };
+        let whole = self.entry(firing, &open.places);
         match is_logged_now {
-            true => log::fired(&firing, open.refused.len(), None),
+            true => log::fired(&whole.0, open.refused.len(), None),
             false => sending.unlogged.push(sending.firings.len()),
         }
-        sending.firings.push((firing, if self.batch.policy().rules.has_key { items } else { Items::default() }));
+        match open.refused.is_empty() {
+            true => sending.firings.push(whole),
+            false => sending.firings.extend(self.split(whole.0, &open.places, &open.refused)),
+        }
+    }
+
+    /// The rows that a success has refused get an entry of their own, so that the history never shows them as sent.
+    fn split(&self, firing: Firing, places: &Places, refused: &[(usize, Refused)]) -> Vec<(Firing, Items)> {
+        let own: HashSet<usize> = refused.iter().map(|(place, _)| *place).collect();
+        let [taken, left]: [Places; 2] =
+            [false, true].map(|is_own| places.iter().filter(|place| own.contains(place) == is_own).collect());
+        let outcome = if refused.iter().all(|(_, line)| line.later) { Outcome::TryLater } else { Outcome::BadData };
+        let words = refused.iter().find_map(|(_, line)| line.error.as_ref());
+        let reason = format!("{}{}", firing.reason, words.map(|words| format!(": {words}")).unwrap_or_default());
+        let id = if taken.is_empty() { firing.id.clone() } else { new_id() };
+        let left = self.entry(Firing { id, outcome: outcome.name().into(), reason, ..firing.clone() }, &left);
+        let taken = (!taken.is_empty()).then(|| self.entry(Firing { reason: String::new(), ..firing }, &taken));
+        taken.into_iter().chain([left]).collect()
     }
 }
 

@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Runner;
 use super::health::Health;
+use super::{Runner, locks};
 use crate::db::{Database, Table};
 use crate::failpoint;
 use crate::ledger::{Lease, Record, Slots};
-use crate::model::{Doing, Fault, Result, Settlement};
+use crate::model::{Doing, Fault, Item, Result, Settlement};
 use crate::source::{Source, State};
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const MAX_DELAY: Duration = Duration::from_secs(2);
+/// Rows that are still locked at this try have been so for about three seconds.
+const LOCK_TRIES: i32 = 6;
 /// How long a runner that is about to end waits for its ledger.
 const LAST_WAIT: Duration = Duration::from_secs(5);
 
@@ -43,15 +45,13 @@ impl Unsettled<'_> {
             Err(error) if state.terms.gives_up(error) => {
                 return insist(runner, &trigger, || lease.release()).await.and(settled);
             }
+            Ok(true) if tries > LOCK_TRIES => drop(runner.ledger().forget_lock(&trigger).await),
             Ok(true) => {}
             Ok(false) | Err(_) => {
                 let delay =
                     (FIRST_DELAY * (1 << tries.min(10))).min(if settled.is_ok() { MAX_DELAY } else { MAX_DELAY * 5 });
-                if tries == 5 && settled.is_ok() {
-                    tracing::info!(
-                        trigger,
-                        "the application has locked some rows of a firing; they are settled once it lets go"
-                    );
+                if tries >= LOCK_TRIES && settled.is_ok() {
+                    Box::pin(tell_of_lock(runner, &trigger, database, &settlement, tries == LOCK_TRIES)).await;
                 }
                 insist(runner, &trigger, || lease.hand_over(&settlement, delay, state.terms.holds_trigger())).await?;
                 drop(lease);
@@ -60,6 +60,17 @@ impl Unsettled<'_> {
             }
         }
         insist(runner, &trigger, || lease.release()).await.map(|()| true)
+    }
+}
+
+async fn tell_of_lock(runner: &Runner, trigger: &str, database: &Database, left: &Settlement, is_news: bool) {
+    let first = left.0.iter().find_map(|portion| portion.items.parts().next()?.ok()).unwrap_or_default();
+    let recorded = locks::record(runner, trigger, database, &Item::keys(&first), locks::LASTING).await;
+    if let Some(cause) = recorded.ok().filter(|_| is_news) {
+        tracing::info!(
+            trigger,
+            "the application has locked some rows of a firing; they are settled once it lets go: {cause}"
+        );
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::batch::{Ask, Batch, Report};
 use super::watch::Watch;
-use super::{drain, survey};
+use super::{discard, drain, locks, survey};
 use crate::ledger::{Due, Refusal, TriggerState};
 use crate::model::{Error, Fault, Remaining, Result, Stop};
 use crate::source::{self, Want};
@@ -23,6 +23,8 @@ pub enum Next {
     CaughtUp,
     Idle,
     Failing(Duration),
+    /// After so long, or after the interval if that is shorter.
+    Soon(Duration),
     /// `max-rate` has been used up for so long.
     Paced(Duration),
     Paused,
@@ -42,6 +44,9 @@ pub async fn turn(watch: &Watch, resume: bool) -> Result<Next> {
                 watch.has_set_aside.store(true, Relaxed);
                 continue;
             }
+            Err(error) if error.fault == Fault::Busy => {
+                return Err(error.advise(Box::pin(locks::holders(&watch.runner, watch.name(), watch.database())).await));
+            }
             next => next?,
         };
         let is_exhausted = next == Next::Refused(Refusal::PoolExhausted);
@@ -55,12 +60,15 @@ pub async fn turn(watch: &Watch, resume: bool) -> Result<Next> {
         if matches!(next, Next::CaughtUp | Next::Idle) {
             watch.memory().caught_up = Some(began);
         }
-        return Ok(next);
+        let next = locks::review(watch, next).await;
+        let is_waiting = !matches!(next, Next::Now { .. }) && watch.may_have_discards.load(Relaxed);
+        return Ok(if is_waiting && !watch.runner.once { Next::Soon(discard::LOOK_EVERY) } else { next });
     }
     Ok(Next::Refused(Refusal::Busy))
 }
 
 async fn try_turn(watch: &Watch, resume: bool) -> Result<Next> {
+    discard::serve_asked(watch).await?;
     if survey::is_due(watch) {
         Box::pin(survey::survey(watch)).await?;
     }

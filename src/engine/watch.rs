@@ -12,6 +12,7 @@ use tracing::Instrument;
 use super::Runner;
 use super::headway::Headway;
 use super::health::Health;
+use super::locks::Locked;
 use super::once::Ender;
 use super::turn::{Next, turn};
 use crate::config::Trigger;
@@ -30,10 +31,13 @@ pub struct Watch {
     pub wake: Notify,
     /// Like `wake`, but from a person, so that it also revives a trigger that an error stopped.
     pub call: Notify,
+    /// Tells it that its database has gone away, or is back.
+    pub reach: Notify,
     /// As last read, so that an idle trigger need not ask the ledger.
     pub has_set_aside: AtomicBool,
-    /// Set by a call, and cleared when the ledger is seen to have no request.
+    /// Both are set by a call, and cleared when the ledger is seen to have no such request.
     pub may_have_backfill: AtomicBool,
+    pub may_have_discards: AtomicBool,
     /// Whether a change has failed, and has not gone through in its batch after all.
     pub has_failed: AtomicBool,
     pub memory: Mutex<Memory>,
@@ -51,6 +55,7 @@ pub struct Memory {
     pub retried_through: i64,
     pub fresh_batches: usize,
     pub headway: Headway,
+    pub locked: Locked,
     /// Set while it is less than `max-rows`.
     pub batch_size: Option<usize>,
     /// Whether the destination took little time over the last batch.
@@ -75,10 +80,19 @@ impl Watch {
             destination,
             wake: Notify::new(),
             call: Notify::new(),
+            reach: Notify::new(),
+            may_have_discards: AtomicBool::new(false),
             has_set_aside: AtomicBool::new(true),
             has_failed: AtomicBool::new(false),
             memory: Mutex::default(),
         })
+    }
+
+    /// A person may have left anything for it in the ledger.
+    pub fn note_call(&self) {
+        for flag in [&self.has_set_aside, &self.may_have_backfill, &self.may_have_discards] {
+            flag.store(true, Relaxed);
+        }
     }
 
     pub fn database(&self) -> &Database {
@@ -135,17 +149,22 @@ impl Watch {
                     }
                     due = match result {
                         Ok(Next::Now { .. }) => Instant::now(),
-                        Ok(Next::Failing(delay)) => Instant::now() + delay.min(interval),
+                        Ok(Next::Failing(delay) | Next::Soon(delay)) => Instant::now() + delay.min(interval),
                         Ok(Next::Paced(delay)) => Instant::now() + delay,
                         Ok(_) => due,
                         Err(error) => Instant::now() + Box::pin(health.failed(self.ledger(), &error)).await,
                     };
                 }
                 () = self.call.notified() => {
-                    self.has_set_aside.store(true, Relaxed);
-                    self.may_have_backfill.store(true, Relaxed);
+                    self.note_call();
                     (due, halted) = (Instant::now(), false);
                 }
+                () = self.reach.notified(), if !halted => match self.runner.outage_of(&self.trigger) {
+                    Some(_) if is_troubled => {}
+                    Some(error) => due = Instant::now() + Box::pin(health.failed(self.ledger(), &error)).await,
+                    None if is_troubled => due = Instant::now(),
+                    None => drop(Box::pin(health.mended(self.ledger())).await),
+                },
                 () = self.wake.notified(), if free => due = Instant::now(),
                 () = self.source.woken(), if free && !is_troubled => due = Instant::now(),
                 () = reached(due), if free => {

@@ -1,9 +1,10 @@
 //! Past firings, each with the keys that it carried.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::time::Duration;
 
-use diesel::sql_types::{BigInt, Text};
+use diesel::sql_types::{BigInt, Nullable, Text};
 use diesel::{ExpressionMethods, Insertable, QueryDsl, Queryable};
 use diesel_async::RunQueryDsl;
 
@@ -11,12 +12,12 @@ use super::link::{Link, run};
 use super::schema::rowcall_firing::dsl as firings;
 use super::schema::rowcall_firing_keys::dsl as keys;
 use super::{Ledger, millis, storable};
-use crate::model::{Items, Outcome, Result};
+use crate::model::{Items, Key, Outcome, Result};
 
 /// Stands between the keys of a list. UTF-8 never holds it.
 const BETWEEN: u8 = 0xFF;
 
-#[derive(Debug, Clone, Queryable, Insertable)]
+#[derive(Debug, Clone, Default, Queryable, Insertable)]
 #[diesel(table_name = super::schema::rowcall_firing)]
 pub struct Firing {
     /// A UUID of version 7, so that IDs sort by time.
@@ -43,6 +44,8 @@ pub struct HistoryFilter {
     pub since: Option<i64>,
     pub until: Option<i64>,
     pub key: Option<String>,
+    /// So many of the newest are left out.
+    pub skip: usize,
     pub limit: usize,
 }
 
@@ -85,6 +88,11 @@ fn unpacked(data: &[u8]) -> Vec<u8> {
     lz4_flex::decompress_size_prepended(data).unwrap_or_default()
 }
 
+fn keys_in(list: &[u8]) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
+    let inner = list.get(1..list.len().saturating_sub(1));
+    inner.into_iter().flat_map(|inner| inner.split(|byte| *byte == BETWEEN)).map(String::from_utf8_lossy)
+}
+
 impl Ledger {
     pub(super) async fn has_firing(&self, id: &str) -> Result<bool> {
         let mut link = self.link().await?;
@@ -101,15 +109,26 @@ impl Ledger {
         let Some(key) = &filter.key else {
             return self.firings(filter, None).await;
         };
-        let mut found = Vec::new();
-        for ids in self.carriers(filter.trigger.as_deref(), key).await?.chunks(500) {
-            found.extend(self.firings(filter, Some(ids)).await?);
-            if found.len() >= filter.limit {
+        let needle = [&[BETWEEN], key.as_bytes(), &[BETWEEN]].concat();
+        let (trigger, finder) = (filter.trigger.as_deref(), memchr::memmem::Finder::new(&needle));
+        let mut carriers = self.carriers(trigger, |list| finder.find(list).is_some()).await?;
+        if carriers.is_empty() {
+            let loose = Key::loosely(key);
+            let finder =
+                memchr::memmem::Finder::new(loose.split(',').max_by_key(|part| part.len()).unwrap_or_default());
+            let has_it =
+                |list: &[u8]| finder.find(list).is_some() && keys_in(list).any(|key| Key::loosely(&key) == loose);
+            carriers = self.carriers(trigger, has_it).await?;
+        }
+        let (mut found, first) =
+            (Vec::new(), HistoryFilter { skip: 0, limit: filter.skip + filter.limit, ..filter.clone() });
+        for ids in carriers.chunks(500) {
+            found.extend(self.firings(&first, Some(ids)).await?);
+            if found.len() >= first.limit {
                 break;
             }
         }
-        found.truncate(filter.limit);
-        Ok(found)
+        Ok(found.into_iter().skip(filter.skip).take(filter.limit).collect())
     }
 
     async fn firings(&self, filter: &HistoryFilter, among: Option<&[String]>) -> Result<Vec<Firing>> {
@@ -131,14 +150,13 @@ impl Ledger {
             if let Some(until) = filter.until {
                 query = query.filter(firings::ended_at.le(until));
             }
-            query.order((firings::ended_at.desc(), firings::id.desc())).limit(filter.limit as i64).load::<Firing>(c)
+            let query = query.order((firings::ended_at.desc(), firings::id.desc()));
+            query.limit(filter.limit as i64).offset(filter.skip as i64).load::<Firing>(c)
         })
     }
 
-    /// The IDs of the firings that carried `key`, newest first.
-    async fn carriers(&self, trigger: Option<&str>, key: &str) -> Result<Vec<String>> {
-        let needle = [&[BETWEEN], key.as_bytes(), &[BETWEEN]].concat();
-        let finder = memchr::memmem::Finder::new(&needle);
+    /// The IDs of the firings with a list of keys that `has_it`, newest first.
+    async fn carriers(&self, trigger: Option<&str>, has_it: impl Fn(&[u8]) -> bool) -> Result<Vec<String>> {
         let (mut found, mut after, mut page) = (Vec::new(), (String::new(), -1), 64);
         loop {
             let mut link = self.link().await?;
@@ -161,21 +179,45 @@ impl Ledger {
             after = (id.clone(), *part);
             let bytes: usize = lists.iter().map(|list| list.2.len()).sum();
             page = if bytes < 1 << 20 { (page * 2).min(4096) } else { 64 };
-            found.extend(lists.into_iter().filter(|list| finder.find(&unpacked(&list.2)).is_some()).map(|list| list.0));
+            found.extend(lists.into_iter().filter(|list| has_it(&unpacked(&list.2))).map(|list| list.0));
         }
     }
 
-    /// One firing, and its first keys.
-    pub async fn firing(&self, id: &str) -> Result<Option<(Firing, Vec<String>)>> {
+    pub async fn firing(&self, id: &str) -> Result<Option<Firing>> {
         let mut link = self.link().await?;
-        let Some(firing) = run!(link, |c| firings::rowcall_firing.find(id).load::<Firing>(c))?.pop() else {
-            return Ok(None);
-        };
-        let first = run!(link, |c| keys::rowcall_firing_keys.find((id, 0)).select(keys::data).load::<Vec<u8>>(c))?;
-        let list = first.first().map(|data| unpacked(data)).unwrap_or_default();
-        let inner = list.get(1..list.len().saturating_sub(1));
-        let keys = inner.into_iter().flat_map(|inner| inner.split(|byte| *byte == BETWEEN));
-        Ok(Some((firing, keys.map(|key| String::from_utf8_lossy(key).into_owned()).collect())))
+        Ok(run!(link, |c| firings::rowcall_firing.find(id).load::<Firing>(c))?.pop())
+    }
+
+    /// Up to `limit` of a firing's keys, after the first `skip`.
+    pub async fn keys_of(&self, id: &str, mut skip: usize, limit: usize) -> Result<Vec<String>> {
+        let (mut link, mut found) = (self.link().await?, Vec::new());
+        for part in 0.. {
+            let list = keys::rowcall_firing_keys.find((id, part)).select(keys::data);
+            let Some(data) = run!(link, |c| list.load::<Vec<u8>>(c))?.pop().filter(|_| found.len() < limit) else {
+                break;
+            };
+            let list = unpacked(&data);
+            found.extend(keys_in(&list).skip(skip).take(limit - found.len()).map(String::from));
+            skip = skip.saturating_sub(keys_in(&list).count());
+        }
+        Ok(found)
+    }
+
+    /// Whether any of the trigger's firings has its keys on record, as none of a table without a key does.
+    pub async fn has_keys(&self, trigger: &str) -> Result<bool> {
+        let mut link = self.link().await?;
+        let own = keys::rowcall_firing_keys.filter(keys::trigger_name.eq(trigger));
+        Ok(!run!(link, |c| own.select(keys::part).limit(1).load::<i32>(c))?.is_empty())
+    }
+
+    /// For each trigger whose last batch failed: its first failure since a success.
+    pub async fn failing_since(&self) -> Result<HashMap<String, Option<i64>>> {
+        let mut link = self.link().await?;
+        let query = "SELECT t.name, (SELECT f.ended_at FROM rowcall_firing f
+            WHERE f.trigger_name = t.name AND f.ended_at >= COALESCE(t.last_success_at, 0) AND f.outcome NOT IN ('success', 'discarded')
+            ORDER BY f.ended_at LIMIT 1) FROM rowcall_trigger t WHERE t.failures > 0";
+        let found: Vec<_> = run!(link, |c| diesel::dsl::sql::<(Text, Nullable<BigInt>)>(query).load(c))?;
+        Ok(found.into_iter().collect())
     }
 
     /// Rows delivered and firings failed from `since` to `until`, by trigger, in stretches of `step`.
@@ -185,14 +227,15 @@ impl Ledger {
         let query = format!(
             "SELECT trigger_name, ended_at - ended_at % {step} AS start,
                     CAST(SUM(CASE WHEN outcome = 'success' THEN inserts + updates + deletes ELSE 0 END) AS {whole}) AS delivered,
-                    CAST(SUM(CASE WHEN outcome = 'success' THEN 0 ELSE 1 END) AS {whole}) AS failures
+                    CAST(SUM(CASE WHEN outcome IN ('success', 'discarded') THEN 0 ELSE 1 END) AS {whole}) AS failures
              FROM rowcall_firing WHERE ended_at >= {since} AND ended_at < {until} GROUP BY 2, 1"
         );
         run!(link, |c| diesel::sql_query(&query).load::<Activity>(c))
     }
 
-    /// Removes the firings older than `keep`, in small transactions.
+    /// Removes the firings and the undelivered alerts that are older than `keep`, in small transactions.
     pub async fn prune(&self, keep: Duration) -> Result<()> {
+        self.prune_alerts(keep).await?;
         loop {
             let mut link = self.link().await?;
             let old = firings::rowcall_firing.filter(firings::ended_at.lt(link.now().await? - millis(keep)));

@@ -73,7 +73,7 @@ pub struct Lease {
     pub slot: Option<i32>,
     /// Whether other leases of the trigger had rows left to settle when this one was taken.
     pub follows_unsettled: bool,
-    token: String,
+    pub token: String,
     /// Cancelled when a renewal finds the lease gone.
     pub lost: CancellationToken,
     _renewing: AbortOnDropHandle<()>,

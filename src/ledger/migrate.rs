@@ -19,8 +19,12 @@ macro_rules! migration {
 }
 
 /// In order. MySQL cannot roll DDL back, so each must be safe to run again.
-const MIGRATIONS: &[[&str; 3]] =
-    &[migration!("0001_ledger.sql"), migration!("0002_diagnosis.sql"), migration!("0003_set_aside.sql")];
+const MIGRATIONS: &[[&str; 3]] = &[
+    migration!("0001_ledger.sql"),
+    migration!("0002_diagnosis.sql"),
+    migration!("0003_set_aside.sql"),
+    migration!("0004_operation.sql"),
+];
 
 /// 0 for a ledger that is yet to be created. One from a newer rowcall is refused.
 pub async fn version(backend: &mut Backend) -> Result<usize> {

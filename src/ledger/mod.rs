@@ -1,11 +1,14 @@
-//! rowcall's own database: leases, history, failing rows, positions and pause flags.
+//! rowcall's own database: leases, history, failing rows, positions, pauses and alerts.
 //!
 //! Runners coordinate through it alone. All its times are milliseconds since 1970 by its own
 //! clock, so hosts need not agree on the time.
 
+mod alert;
 mod counter;
 mod diagnosis;
+mod discard;
 mod gap;
+mod hindrance;
 mod history;
 mod lane;
 mod lease;
@@ -17,6 +20,7 @@ mod runners;
 mod schema;
 mod set_aside;
 mod subject;
+mod timer;
 mod trigger;
 
 use std::collections::HashMap;
@@ -24,8 +28,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use alert::{AlertRow, Telling, Told};
 pub use diagnosis::Diagnosed;
+pub use discard::Stage;
 pub use gap::Gap;
+pub use hindrance::{LockRow, Underway, packed_keys, unpacked_keys};
 pub use history::{Firing, HistoryFilter};
 pub use lease::{Lapsed, Lease, LeaseRow, Refusal, Request, Slots};
 pub use position::{Advance, FLOOR};
@@ -33,6 +40,7 @@ pub use record::{Backoff, Record};
 pub use runners::RunnerRow;
 pub use set_aside::{Due, SetAsideCounts};
 pub use subject::SubjectRow;
+pub use timer::Timer;
 pub use trigger::{STOPPED, TriggerState};
 
 use crate::config::{Config, Endpoint};

@@ -7,7 +7,7 @@ use diesel_async::RunQueryDsl;
 
 use super::link::{Link, run};
 use super::schema::rowcall_trigger::dsl as triggers;
-use super::{Advance, Firing, Lease, SubjectRow, history, millis, position, set_aside, storable, subject};
+use super::{Advance, Firing, Lease, SubjectRow, discard, history, millis, position, set_aside, storable, subject};
 use crate::model::{Fault, Items, Outcome, Result, SetAside, Settlement};
 
 /// When the trigger may fire next.
@@ -37,6 +37,8 @@ pub struct Record {
     pub set_aside: Vec<SetAside>,
     /// The serial numbers of the changes that are no longer set aside.
     pub cleared: Vec<i64>,
+    /// The digests of a failed batch's changes, by which a discard knows that a row is as it was.
+    pub tried: Vec<u128>,
     pub advance: Option<Advance>,
     /// What `set_aside` and `advance` are about.
     pub subject: Option<SubjectRow>,
@@ -67,6 +69,9 @@ impl Lease {
             position::advance(&mut link, &self.trigger, advance).await?;
         }
         set_aside::change(&mut link, &self.trigger, &record.set_aside, &record.cleared).await?;
+        if !record.tried.is_empty() {
+            discard::note_tried(&mut link, &self.trigger, &record.tried).await?;
+        }
         for (firing, keys) in &record.firings {
             history::add(&mut link, firing, keys).await?;
         }

@@ -174,3 +174,77 @@ diesel::table! {
         cause -> Text,
     }
 }
+
+diesel::table! {
+    rowcall_timer (trigger_name) {
+        trigger_name -> Text,
+        paused_until -> Nullable<BigInt>,
+        schedule -> Text,
+        scheduled_through -> BigInt,
+        run_by -> Text,
+    }
+}
+
+diesel::table! {
+    rowcall_underway (firing_id) {
+        firing_id -> Text,
+        trigger_name -> Text,
+        lease_token -> Text,
+        runner -> Text,
+        process_id -> Nullable<BigInt>,
+        began_at -> BigInt,
+        stalls_at -> BigInt,
+        row_keys -> Text,
+        is_interrupted -> Bool,
+    }
+}
+
+diesel::table! {
+    rowcall_lock (trigger_name) {
+        trigger_name -> Text,
+        since -> BigInt,
+        expires_at -> BigInt,
+        cause -> Text,
+        row_keys -> Text,
+    }
+}
+
+diesel::table! {
+    rowcall_discard (id) {
+        id -> Text,
+        trigger_name -> Text,
+        row_key -> Text,
+        expires_at -> BigInt,
+        stage -> Text,
+        error -> Nullable<Text>,
+    }
+}
+
+diesel::table! {
+    rowcall_tried (trigger_name) {
+        trigger_name -> Text,
+        digests -> Binary,
+    }
+}
+
+diesel::table! {
+    rowcall_told (trigger_name) {
+        trigger_name -> Text,
+        revision -> BigInt,
+        problems -> Text,
+        parked_at -> BigInt,
+        silence_at -> BigInt,
+        gaps -> BigInt,
+    }
+}
+
+diesel::table! {
+    rowcall_alert (channel, id) {
+        id -> Text,
+        channel -> Text,
+        body -> Text,
+        made_at -> BigInt,
+        due_at -> BigInt,
+        error -> Nullable<Text>,
+    }
+}

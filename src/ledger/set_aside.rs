@@ -13,7 +13,7 @@ use super::schema::rowcall_suspect::dsl as suspects;
 use super::schema::rowcall_trigger::dsl as triggers;
 use super::{Advance, Ledger, counter, lane, position, storable, trigger};
 use crate::db::{Sql, sql};
-use crate::model::{Error, Result, SentAs, SetAside, Value, Wait};
+use crate::model::{Error, Key, Result, SentAs, SetAside, Value, Wait};
 
 /// The ledger's format that brought these tables.
 pub(super) const FORMAT: usize = 3;
@@ -21,15 +21,27 @@ pub(super) const FORMAT: usize = 3;
 pub(super) const AT_ONCE: usize = 1000;
 
 const STATEMENT_BYTES: usize = 2 << 20;
+/// A parked change is due at no time, so this in `due_at` says that an alert has told of it.
+const TOLD: i64 = -1;
 
 /// How many of a trigger's changes are set aside.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct SetAsideCounts {
     /// They go as soon as the trigger gets to them.
     pub queued: u64,
     pub retrying: u64,
     pub held: u64,
     pub parked: u64,
+    /// The first failure among the retrying, and among the parked.
+    pub retrying_since: Option<i64>,
+    pub parked_since: Option<i64>,
+    /// The error of one of each.
+    pub retrying_error: String,
+    pub parked_error: String,
+    /// When the first of the retrying may go.
+    pub next_try_at: Option<i64>,
+    /// Whether some are parked that no alert has told of.
+    pub has_untold: bool,
 }
 
 /// Which of the changes that wait for their time may go.
@@ -106,14 +118,37 @@ impl Ledger {
         })
     }
 
-    /// The first `limit` of those that have failed or are parked.
-    pub async fn failing(&self, trigger: &str, limit: usize) -> Result<Vec<SetAside>> {
+    /// Like `set_aside`, of those that have failed or are parked.
+    pub async fn failing(&self, trigger: &str, after: i64, limit: usize) -> Result<Vec<SetAside>> {
         let Some(mut link) = self.link_from_format(FORMAT).await? else {
-            return self.set_aside(trigger, None, 0, limit).await;
+            return self.set_aside(trigger, None, after, limit).await;
         };
         let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger));
-        let page = own.filter(records::failures.gt(0)).order(records::serial).limit(limit as i64);
-        unpacked(run!(link, |c| page.load(c))?)
+        let page = own.filter(records::failures.gt(0)).filter(records::serial.gt(after));
+        unpacked(run!(link, |c| page.order(records::serial).limit(limit as i64).load(c))?)
+    }
+
+    /// Those that have failed and have `key`: exactly if any has, and else but for quotes and spaces.
+    pub async fn failing_with(&self, trigger: &str, key: &str) -> Result<Vec<SetAside>> {
+        let (mut alike, mut after, loose) = (Vec::new(), Some(0), Key::loosely(key));
+        while let Some(serial) = after {
+            let page = self.failing(trigger, serial, AT_ONCE).await?;
+            after = page.get(AT_ONCE - 1).map(|last| last.serial);
+            alike.extend(page.into_iter().filter(|record| Key::loosely(&record.item.key.to_string()) == loose));
+        }
+        let is_exact = |record: &SetAside| record.item.key.to_string() == key;
+        if alike.iter().any(is_exact) {
+            alike.retain(is_exact);
+        }
+        Ok(alike)
+    }
+
+    /// The first `limit` of the parked that no alert has told of.
+    pub async fn untold(&self, trigger: &str, limit: usize) -> Result<Vec<SetAside>> {
+        let mut link = self.link().await?;
+        let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger));
+        let untold = own.filter(records::waits_for.eq(Wait::Person.name())).filter(records::due_at.ne(TOLD));
+        unpacked(run!(link, |c| untold.order(records::serial).limit(limit as i64).load(c))?)
     }
 
     /// The first `limit` that may go.
@@ -139,23 +174,32 @@ impl Ledger {
     pub async fn set_aside_counts(&self) -> Result<HashMap<String, SetAsideCounts>> {
         let query = match self.link_from_format(FORMAT).await? {
             Some(_) => {
-                "SELECT trigger_name, waits_for, CASE WHEN failures > 0 THEN 'failed' ELSE '' END, COUNT(*) FROM rowcall_set_aside GROUP BY 1, 2, 3"
+                "SELECT trigger_name, waits_for, CASE WHEN failures > 0 THEN 'failed' ELSE '' END, COUNT(*), MIN(since), MIN(due_at), MAX(due_at), MAX(error) FROM rowcall_set_aside GROUP BY 1, 2, 3"
             }
             None => {
-                "SELECT trigger_name, CASE WHEN parked THEN 'person' ELSE 'time' END, 'failed', COUNT(*) FROM rowcall_suspect GROUP BY 1, 2"
+                "SELECT trigger_name, CASE WHEN parked THEN 'person' ELSE 'time' END, 'failed', COUNT(*), MIN(since), MIN(due_at), MAX(due_at), MAX(error) FROM rowcall_suspect GROUP BY 1, 2"
             }
         };
         let (mut link, mut all) = (self.link().await?, HashMap::<_, SetAsideCounts>::new());
-        let query = || diesel::dsl::sql::<(Text, Text, Text, BigInt)>(query);
-        for (trigger, waits_for, past, rows) in run!(link, |c| query().load::<(String, String, String, i64)>(c))? {
-            let counts = all.entry(trigger).or_default();
-            let count = match waits_for.as_str() {
-                "person" => &mut counts.parked,
-                "turn" => &mut counts.held,
-                _ if past == "failed" => &mut counts.retrying,
-                _ => &mut counts.queued,
-            };
-            *count += rows.unsigned_abs();
+        let query = || diesel::dsl::sql::<(Text, Text, Text, BigInt, BigInt, BigInt, BigInt, Text)>(query);
+        type Group = (String, String, String, i64, i64, i64, i64, String);
+        let groups: Vec<Group> = run!(link, |c| query().load(c))?;
+        for (trigger, waits_for, past, rows, since, first_due, last_due, error) in groups {
+            let (counts, rows) = (all.entry(trigger).or_default(), rows.unsigned_abs());
+            match waits_for.as_str() {
+                "person" => {
+                    counts.parked += rows;
+                    (counts.parked_since, counts.parked_error) = (Some(since), error);
+                    counts.has_untold |= last_due != TOLD;
+                }
+                "turn" => counts.held += rows,
+                _ if past == "failed" => {
+                    counts.retrying += rows;
+                    (counts.retrying_since, counts.retrying_error) = (Some(since), error);
+                    counts.next_try_at = Some(first_due);
+                }
+                _ => counts.queued += rows,
+            }
         }
         Ok(all)
     }
@@ -208,6 +252,16 @@ impl Ledger {
         });
         unpacked(stored.collect())
     }
+}
+
+/// The parked changes with `serials`, or all.
+pub(super) async fn mark_as_told(link: &mut Link, trigger: &str, serials: Option<&[i64]>) -> Result<()> {
+    let all = || vec![sql!(" WHERE trigger_name = ", Value::text(trigger))];
+    for these in serials.map_or_else(all, |serials| numbered_in(trigger, serials)) {
+        let untold = sql!(these, " AND waits_for = 'person' AND due_at <> ", TOLD);
+        link.execute(sql!("UPDATE rowcall_set_aside SET due_at = ", TOLD, untold)).await?;
+    }
+    Ok(())
 }
 
 /// WHERE clauses that together pick a trigger's rows with `serials`.

@@ -79,20 +79,17 @@ impl Ledger {
         lock(&mut link, trigger).await.map(|()| link)
     }
 
-    /// Resuming also asks for a poll at once.
-    pub async fn set_paused(&self, trigger: &str, paused: bool) -> Result<()> {
-        let mut link = self.enrolled(trigger).await?;
-        run!(link, |c| diesel::update(triggers::rowcall_trigger.find(trigger))
-            .set(triggers::paused.eq(paused))
-            .execute(c))?;
-        drop(link);
-        if paused { Ok(()) } else { self.call(trigger).await }
-    }
-
     /// Asks the runners to poll now, whatever delay or error held the trigger.
     pub async fn call(&self, trigger: &str) -> Result<()> {
         let mut link = self.enrolled(trigger).await?;
         let called = (triggers::called_at.eq(link.now().await?), triggers::retry_at.eq(0));
+        run!(link, |c| diesel::update(triggers::rowcall_trigger.find(trigger)).set(called).execute(c)).map(drop)
+    }
+
+    /// Has the runners look at what is asked of the trigger. Unlike `call`, it cuts no delay short.
+    pub async fn call_for_requests(&self, trigger: &str) -> Result<()> {
+        let mut link = self.enrolled(trigger).await?;
+        let called = triggers::called_at.eq(link.now().await?);
         run!(link, |c| diesel::update(triggers::rowcall_trigger.find(trigger)).set(called).execute(c)).map(drop)
     }
 

@@ -16,12 +16,14 @@ pub enum Outcome {
     /// Exit 75: no row is to blame.
     TryLater,
     NotStarted,
-    /// Ended by a stop or a lost lease.
+    /// Ended by a stop, a lost lease or a person.
     Interrupted,
+    /// Not sent: a person had it settled.
+    Discarded,
 }
 
 impl Outcome {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Success,
         Self::Failed,
         Self::TimedOut,
@@ -29,7 +31,24 @@ impl Outcome {
         Self::TryLater,
         Self::NotStarted,
         Self::Interrupted,
+        Self::Discarded,
     ];
+
+    pub fn is_error(self) -> bool {
+        !matches!(self, Self::Success | Self::Discarded)
+    }
+
+    /// Those that `word` stands for, which is one's name or `error`.
+    pub fn named(word: &str) -> Result<Vec<Self>, String> {
+        let word = word.trim().to_lowercase();
+        let is_meant = |outcome: &Self| outcome.name() == word || word == "error" && outcome.is_error();
+        let named = Vec::from_iter(Self::ALL.into_iter().filter(is_meant));
+        if named.is_empty() {
+            Err(format!("choose from {}, error", Self::ALL.map(Self::name).join(", ")))
+        } else {
+            Ok(named)
+        }
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -40,6 +59,7 @@ impl Outcome {
             Self::TryLater => "try-later",
             Self::NotStarted => "not-started",
             Self::Interrupted => "interrupted",
+            Self::Discarded => "discarded",
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::time;
+use super::{Kind, Problem, time};
 use crate::config::Trigger;
 use crate::ledger::Gap;
 
@@ -20,24 +20,17 @@ pub struct ShownGap {
 
 impl ShownGap {
     pub fn new(gap: &Gap, trigger: &Trigger) -> Self {
-        let (name, resend) = (&trigger.name, trigger.how_to_resend());
-        let close = match (gap.id.as_str(), trigger.status().is_some() || trigger.takes_backfill_requests()) {
-            _ if trigger.destination.copy().is_some() && trigger.takes_backfill_requests() => {
-                format!("`rowcall verify {name} --repair` mends the copy, and `rowcall dismiss {name}` then closes it")
-            }
-            (Gap::TRUNCATED, _) => format!("remove those rows at the receiver, and run `rowcall dismiss {name}`"),
-            (_, true) => format!("{resend} and closes it; `rowcall dismiss {name}` closes it as it is"),
-            (_, false) => {
-                format!("{resend}, though not those that were deleted; `rowcall dismiss {name}` then closes it")
-            }
-        };
+        Self::of(gap, Some(trigger))
+    }
+
+    pub(super) fn of(gap: &Gap, trigger: Option<&Trigger>) -> Self {
+        let close =
+            trigger.map_or("mend the configuration, and look again".into(), |trigger| how_to_close(gap, trigger));
         let mend = if gap.ended_at.is_some() { close } else { format!("once the cause is mended, {close}") };
         Self { from: gap.began_at, until: gap.ended_at, cause: gap.cause.clone(), mend }
     }
-}
 
-impl std::fmt::Display for ShownGap {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+    pub fn problem(&self) -> Problem {
         let when = match (self.from.map(time::plain), self.until.map(time::plain)) {
             (Some(from), _) if self.from == self.until => format!("at {from}"),
             (Some(from), Some(until)) => format!("between {from} and {until}"),
@@ -45,6 +38,26 @@ impl std::fmt::Display for ShownGap {
             (None, Some(until)) => format!("before {until}"),
             (None, None) => "since an unknown time".into(),
         };
-        write!(f, "changes may be missing {when}, as {}. To close the gap: {}", self.cause, self.mend)
+        let cause = format!("changes may be missing {when}, as {}", self.cause);
+        Problem::new(Kind::Gap, self.from, cause, format!("To close the gap: {}", self.mend))
+    }
+}
+
+fn how_to_close(gap: &Gap, trigger: &Trigger) -> String {
+    let (name, resend) = (&trigger.name, trigger.how_to_resend());
+    match (gap.id.as_str(), trigger.status().is_some() || trigger.takes_backfill_requests()) {
+        _ if trigger.destination.copy().is_some() && trigger.takes_backfill_requests() => {
+            format!("`rowcall verify {name} --repair` mends the copy, and `rowcall dismiss {name}` then closes it")
+        }
+        (Gap::TRUNCATED, _) => format!("remove those rows at the receiver, and run `rowcall dismiss {name}`"),
+        (_, true) => format!("{resend} and closes it; `rowcall dismiss {name}` closes it as it is"),
+        (_, false) => format!("{resend}, though not those that were deleted; `rowcall dismiss {name}` then closes it"),
+    }
+}
+
+impl std::fmt::Display for ShownGap {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Problem { cause, next, .. } = self.problem();
+        write!(f, "{cause}. {next}")
     }
 }

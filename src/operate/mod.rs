@@ -1,21 +1,28 @@
-//! What the commands and the dashboard both show and do.
+//! What the commands, the dashboard and the alerts share.
 
 mod gap;
 mod overview;
 mod probe;
+mod problem;
+mod report;
 mod requeue;
+mod standing;
+mod steer;
 pub mod time;
 pub mod verify;
 
 pub use gap::ShownGap;
-pub use overview::{Overview, Report, State, count};
+pub use overview::{Overview, Silence, count};
 pub use probe::probe;
+pub use problem::{Kind, Problem};
+pub use report::{Report, State};
 pub use requeue::requeue;
+pub use steer::{discard, fire, interrupt, pause, resume};
 
 use serde::Serialize;
 
-use crate::ledger::Firing;
-use crate::model::{Event, SetAside};
+use crate::ledger::{Firing, Ledger};
+use crate::model::{Event, Result, SetAside};
 
 /// A row that has failed alone, as listings show it.
 #[derive(Serialize)]
@@ -23,17 +30,25 @@ pub struct FailingRow {
     pub key: String,
     pub event: Event,
     pub parked: bool,
+    /// Those of its failures that count towards parking it, which those in an outage do not.
     pub attempts: i32,
+    pub failures: i32,
     #[serde(serialize_with = "time::serialize")]
     pub since: Option<i64>,
     pub error: String,
 }
 
+impl FailingRow {
+    pub fn state(&self) -> &'static str {
+        if self.parked { "parked" } else { "retrying" }
+    }
+}
+
 impl From<SetAside> for FailingRow {
     fn from(record: SetAside) -> Self {
         let parked = record.is_parked();
-        let SetAside { item, attempts, since, error, .. } = record;
-        Self { key: item.key.to_string(), event: item.event, parked, attempts, since: Some(since), error }
+        let SetAside { item, attempts, failures, since, error, .. } = record;
+        Self { key: item.key.to_string(), event: item.event, parked, attempts, failures, since: Some(since), error }
     }
 }
 
@@ -43,4 +58,17 @@ pub fn failure_of(firing: &Firing) -> String {
         Some(last) if !firing.reason.is_empty() => format!("{}: {last}", firing.reason),
         _ => firing.reason.clone(),
     }
+}
+
+/// Why a search of the history for a key may have found nothing.
+pub async fn about_keys(ledger: &Ledger, trigger: Option<&str>) -> Result<&'static str> {
+    if let Some(name) = trigger
+        && ledger.trigger_state(name).await?.0.last_firing_at.is_some()
+        && !ledger.has_keys(name).await?
+    {
+        return Ok(
+            "The history has no keys of this trigger, so it cannot tell whether that row was sent. A table with no primary key needs `key-columns` for that.",
+        );
+    }
+    Ok("A key is its values alone, as in 4711 or 7,EU, or public.orders,7 if the trigger has several tables.")
 }

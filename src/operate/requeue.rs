@@ -1,12 +1,12 @@
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use crate::model::{Error, Item, Items, Result, SetAside, Wait};
+use crate::model::{Error, Item, Items, Key, Result, SetAside, Wait};
 use crate::source::Source;
 use crate::source::subject::{Subject, under_former_names};
 
 /// Lets parked rows wait again, each with its own event: those with `keys`, or all. A row that
-/// is only waiting out its delay goes at once too. Returns how many.
-pub async fn requeue(source: &dyn Source, keys: &[String]) -> Result<u64> {
+/// is only waiting out its delay goes at once too. Returns the answer for a person.
+pub async fn requeue(source: &dyn Source, keys: &[String]) -> Result<String> {
     let (ledger, trigger) = (&source.context().ledger, &source.context().trigger);
     let name = &trigger.name;
     if ledger.subject(name).await?.is_some() {
@@ -17,22 +17,31 @@ pub async fn requeue(source: &dyn Source, keys: &[String]) -> Result<u64> {
         return Err(Error::setup(told));
     }
     let (mut after, mut chosen) = (Some(0), Vec::<(i64, Option<Item>)>::new());
-    let (wanted, mut found): (HashSet<&String>, HashSet<&String>) = (keys.iter().collect(), HashSet::new());
+    let wanted: HashSet<String> = keys.iter().map(|key| Key::loosely(key)).collect();
+    let mut alike = HashMap::<String, Vec<(String, i64, Option<Item>)>>::new();
     while let Some(serial) = after {
-        let page = ledger.set_aside(name, None, serial, Items::PART).await?;
+        let page = ledger.failing(name, serial, Items::PART).await?;
         after = page.get(Items::PART - 1).map(|last| last.serial);
-        for SetAside { serial, item, waits_for, failures, .. } in page {
-            let key = item.key.to_string();
-            if (keys.is_empty() || wanted.contains(&key)) && failures > 0 {
-                found.extend(wanted.get(&key).copied());
-                chosen.push((serial, Some(item).filter(|_| waits_for == Wait::Person)));
+        for SetAside { serial, item, waits_for, .. } in page {
+            let (key, parked) = (item.key.to_string(), Some(item).filter(|_| waits_for == Wait::Person));
+            if keys.is_empty() {
+                chosen.push((serial, parked));
+            } else if let Some(loose) = wanted.get(&Key::loosely(&key)) {
+                alike.entry(loose.clone()).or_default().push((key, serial, parked));
             }
         }
     }
-    if let Some(key) = keys.iter().find(|key| !found.contains(key)) {
-        return Err(Error::setup(format!("no row with the key `{key}` is parked"))
-            .advise(format!("`rowcall status {name}` lists those that are")));
+    for key in keys {
+        let Some(alike) = alike.get(&Key::loosely(key)) else {
+            return Err(Error::setup(format!("no row with the key `{key}` is parked"))
+                .advise(format!("`rowcall status {name}` lists those that are")));
+        };
+        let is_exact = alike.iter().any(|(own, ..)| own == key);
+        let meant = alike.iter().filter(|(own, ..)| !is_exact || own == key);
+        chosen.extend(meant.map(|(_, serial, parked)| (*serial, parked.clone())));
     }
+    chosen.sort_by_key(|(serial, _)| *serial);
+    chosen.dedup_by_key(|(serial, _)| *serial);
     let (parked, retrying): (Vec<_>, Vec<_>) = chosen.into_iter().partition(|(_, parked)| parked.is_some());
     let (serials, items): (Vec<i64>, Vec<Item>) =
         parked.into_iter().filter_map(|(serial, item)| Some((serial, item?))).unzip();
@@ -44,5 +53,9 @@ pub async fn requeue(source: &dyn Source, keys: &[String]) -> Result<u64> {
     }
     ledger.requeue(name, &Vec::from_iter(retrying.iter().map(|(serial, _)| *serial))).await?;
     ledger.call(name).await?;
-    Ok(unparked.unwrap_or(serials.len() as u64) + retrying.len() as u64)
+    Ok(match unparked.unwrap_or(serials.len() as u64) + retrying.len() as u64 {
+        0 => "No row is parked.".into(),
+        1 => "1 row waits again.".into(),
+        count => format!("{count} rows wait again."),
+    })
 }

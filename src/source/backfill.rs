@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::selection::{Projection, Selection, order_of};
 use super::{Context, Pick, Reader, Sink, Source, Terms, stored};
-use crate::db::{Column, Select, Session, Sql, Table, sql};
+use crate::db::{Column, Select, Session, Sql, sql};
 use crate::ledger::{Advance, Ledger};
 use crate::model::{
     Change, Doing, Error, Event, Fault, Item, Items, Key, Remaining, Result, Row, Rules, Settling, Value, digest,
@@ -216,10 +216,6 @@ impl Reader for Chunk<'_> {
 
     fn terms(&self) -> Terms {
         Terms::Position { control: None }
-    }
-
-    fn table(&self) -> Option<&Table> {
-        None
     }
 
     fn key(&self) -> Vec<Column> {

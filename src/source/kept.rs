@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::complete::complete;
 use super::{Context, Pick, Reader, Sink, Source, Terms, stored};
-use crate::db::{Column, Kind, Table};
+use crate::db::{Column, Kind};
 use crate::model::{Change, Identity, Item, Key, Places, Remaining, Result, Rules, Value};
 use crate::spool::{Layout, Member, Spool};
 
@@ -103,10 +103,6 @@ impl Reader for Kept<'_> {
 
     fn terms(&self) -> Terms {
         Terms::Position { control: None }
-    }
-
-    fn table(&self) -> Option<&Table> {
-        None
     }
 
     fn key(&self) -> Vec<Column> {

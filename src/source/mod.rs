@@ -179,7 +179,9 @@ pub trait Reader: Send + Sync {
     fn terms(&self) -> Terms;
 
     /// Saves settling a read of the catalog.
-    fn table(&self) -> Option<&Table>;
+    fn table(&self) -> Option<&Table> {
+        None
+    }
 
     /// The tables whose columns decide what is read, as `open` found them.
     fn described(&self) -> Vec<&Table> {
@@ -195,6 +197,11 @@ pub trait Reader: Send + Sync {
     /// will not let it mark are read as unfit.
     async fn claim(&mut self, _lease: &Lease, _pick: &Pick<'_>) -> Result<()> {
         Ok(())
+    }
+
+    /// The keys of rows that `claim` passed over, as someone has locked them. One is empty if the table has no key.
+    fn locked(&mut self) -> Vec<Key> {
+        Vec::new()
     }
 
     /// Parks a row that could not be claimed. False if the database refuses that too.

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 use super::{Backlog, Context, Diagnosis, Pick, Reader, Sink, Source, Terms};
 use crate::config::SourceSettings;
-use crate::db::{Column, Table};
+use crate::db::Column;
 use crate::ledger::{Advance, Diagnosed, Lease};
 use crate::model::{Change, Error, Event, Finding, Identity, Item, Key, Result, Rules, Settlement, Value, Verdict};
 use crate::spool::Layout;
@@ -110,10 +110,6 @@ impl Reader for Reading<'_> {
         } else {
             Terms::Simulated
         }
-    }
-
-    fn table(&self) -> Option<&Table> {
-        None
     }
 
     fn key(&self) -> Vec<Column> {

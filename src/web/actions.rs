@@ -1,46 +1,60 @@
 //! The buttons.
 
+use std::sync::Arc;
+
 use axum::body::Bytes;
 use axum::extract::{Path, State};
-use axum::http::header::REFERER;
+use axum::http::header::{ACCEPT, REFERER};
 use axum::http::{HeaderMap, StatusCode, Uri};
-use axum::response::Redirect;
+use axum::response::{IntoResponse, Redirect, Response};
 
-use super::{Problem, Shared, parts};
-use crate::model::Fault;
+use super::guard::header;
+use super::parameters::Parameters;
+use super::{Refusal, Shared, Web, parts};
+use crate::model::Error;
 use crate::{operate, source};
 
+/// Answers in words if those are asked for, and else leads back to the page.
 pub async fn act(
     State(web): Shared,
     Path((name, action)): Path<(String, String)>,
     headers: HeaderMap,
     body: Bytes,
-) -> Result<Redirect, Problem> {
-    let (trigger, runner, ledger) = (web.trigger(&name)?, web.runner(), &web.ledger);
-    match action.as_str() {
-        "pause" | "resume" => ledger.set_paused(&name, action == "pause").await?,
-        "fire" => ledger.call(&name).await?,
-        "requeue" => {
-            let keys: Vec<String> = url::form_urlencoded::parse(&body)
-                .filter(|(field, _)| field == "key")
-                .map(|(_, key)| key.into())
-                .collect();
-            let requeued =
-                operate::requeue(&*source::of(&trigger, &runner.config, &runner.databases, ledger), &keys).await;
-            requeued.map_err(|error| {
-                if error.fault == Fault::Setup {
-                    Problem(StatusCode::CONFLICT, error.to_string())
-                } else {
-                    error.into()
-                }
-            })?;
-            web.counts.refresh(&web, &trigger).await;
-        }
-        _ => return Err(Problem(StatusCode::NOT_FOUND, "There is no such action.".into())),
+) -> Response {
+    let back = header(&headers, REFERER).and_then(|referer| referer.parse::<Uri>().ok());
+    let back = match back.filter(|uri| uri.path() == "/") {
+        Some(overview) => format!("/?{}", overview.query().unwrap_or_default()),
+        None => parts::path_of(&name),
+    };
+    // A task of its own, so that a browser that leaves does not cut it short.
+    let done = tokio::spawn(carry_out(web, name, action, Parameters::parse(&body))).await;
+    let done = done.unwrap_or_else(|panic| Err(Error::outage(format!("a bug in rowcall: {panic}")).into()));
+    match (done, header(&headers, ACCEPT) == Some("text/plain")) {
+        (Ok(answer), true) => answer.into_response(),
+        (Err(Refusal(status, why)), true) => (status, why).into_response(),
+        (Ok(_), false) => Redirect::to(back.trim_end_matches('?')).into_response(),
+        (Err(refusal), false) => refusal.into_response(),
     }
+}
+
+async fn carry_out(web: Arc<Web>, name: String, action: String, form: Parameters) -> Result<String, Refusal> {
+    let (trigger, runner, ledger) = (web.trigger(&name)?, web.runner(), &web.ledger);
+    let (config, keys) = (&runner.config, form.all("key"));
+    let answer = match (action.as_str(), &keys[..]) {
+        ("pause", _) => operate::pause(ledger, &name, None).await?,
+        ("resume", _) => operate::resume(ledger, &name).await?,
+        ("fire", _) => {
+            operate::fire(ledger, config, &trigger).await?.ok_or(Error::setup(format!("no runner has {name}")))?
+        }
+        ("interrupt", _) => operate::interrupt(ledger, config, &name, form.all("firing").pop().as_deref()).await?,
+        ("requeue", _) => operate::requeue(&*source::of(&trigger, config, &runner.databases, ledger), &keys).await?,
+        ("discard", [key]) => operate::discard(&runner, &trigger, key).await?,
+        ("discard", _) => return Err(Refusal(StatusCode::BAD_REQUEST, "Discard takes one row's key.".into())),
+        _ => return Err(Refusal(StatusCode::NOT_FOUND, "There is no such action.".into())),
+    };
     tracing::info!(trigger = name.as_str(), "{action}, from the dashboard");
-    let came_from = headers.get(REFERER).and_then(|referer| referer.to_str().ok()?.parse::<Uri>().ok());
-    let overview =
-        came_from.filter(|uri| uri.path() == "/").map(|uri| format!("/?{}", uri.query().unwrap_or_default()));
-    Ok(Redirect::to(overview.unwrap_or_else(|| parts::path_of(&name)).trim_end_matches('?')))
+    if ["requeue", "discard"].contains(&action.as_str()) {
+        web.counts.refresh(&web, &trigger).await;
+    }
+    Ok(answer)
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::Web;
 use crate::model::Result;
@@ -14,6 +14,8 @@ pub const STEP: i64 = 15 * 60_000;
 pub const STEPS: i64 = 96;
 /// A firing is recorded this long after its time at the latest.
 const SETTLED: i64 = 60_000;
+/// A page takes bars of this age, and waits this long for newer ones.
+const FRESH: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Bar {
@@ -26,15 +28,23 @@ type Bars = HashMap<String, BTreeMap<i64, Bar>>;
 
 #[derive(Default)]
 pub struct Cache {
-    /// Those that can no longer change, and those of the last minute.
+    /// Those that can no longer change, and those of the day's two ends.
     bars: Mutex<[Bars; 2]>,
+    read_at: watch::Sender<Option<Instant>>,
     wanted: Notify,
 }
 
 impl Cache {
+    pub async fn freshen(&self) {
+        let mut read_at = self.read_at.subscribe();
+        if read_at.borrow().is_none_or(|at| at.elapsed() > FRESH) {
+            self.wanted.notify_one();
+            tokio::time::timeout(FRESH, read_at.changed()).await.ok();
+        }
+    }
+
     /// The last day's bars, oldest first, of one trigger or of all.
     pub fn day(&self, trigger: Option<&str>, now: i64) -> Vec<Bar> {
-        self.wanted.notify_one();
         let (all, mut day) = (self.bars.lock().expect("no panic under the lock"), vec![Bar::default(); STEPS as usize]);
         let chosen = |bars| -> Vec<&BTreeMap<i64, Bar>> {
             trigger.map_or_else(|| Bars::values(bars).collect(), |name| Bars::get(bars, name).into_iter().collect())
@@ -57,7 +67,7 @@ pub async fn keep_reading(web: &Web) {
     let mut settled_until = 0;
     loop {
         catch_up(web, &mut settled_until).await.ok();
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        web.activity.read_at.send_replace(Some(Instant::now()));
         tokio::time::timeout(Duration::from_millis(STEP.unsigned_abs()), web.activity.wanted.notified()).await.ok();
     }
 }
@@ -69,7 +79,13 @@ async fn catch_up(web: &Web, settled_until: &mut i64) -> Result<()> {
     loop {
         let (from, is_recent) = (*settled_until, *settled_until >= now - SETTLED);
         let until = if is_recent { now + STEP } else { (from + STEP).min(now - SETTLED) };
-        let found = web.ledger.activity(from, until, STEP).await?;
+        let mut found = web.ledger.activity(from, until, STEP).await?;
+        if is_recent {
+            // The first bar also takes what lies between it and 24 hours ago.
+            let mut edge = web.ledger.activity(now - STEPS * STEP, first(now), STEP).await?;
+            edge.iter_mut().for_each(|activity| activity.start = first(now));
+            found.extend(edge);
+        }
         let mut all = web.activity.bars.lock().expect("no panic under the lock");
         if is_recent {
             all[0].values_mut().for_each(|bars| bars.retain(|start, _| *start >= first(now)));

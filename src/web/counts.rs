@@ -1,13 +1,15 @@
 //! The triggers' rows, counted in the background, so that no request reads a watched table.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use tokio::sync::Notify;
+use futures_util::future::join_all;
+use tokio::sync::watch;
 
 use super::Web;
-use crate::model::Result;
+use crate::config::{Config, Trigger};
+use crate::model::{Fault, Result};
 use crate::operate::{self, Overview};
 use crate::source::Backlog;
 
@@ -20,21 +22,17 @@ const REST_FACTOR: u32 = 20;
 #[derive(Default)]
 pub struct Counts {
     by_trigger: Mutex<HashMap<String, Result<Backlog>>>,
-    wanted: Notify,
+    wanted: watch::Sender<()>,
 }
 
 impl Counts {
     pub fn latest(&self) -> MutexGuard<'_, HashMap<String, Result<Backlog>>> {
-        self.wanted.notify_one();
+        self.wanted.send_replace(());
         self.by_trigger.lock().expect("no panic under the lock")
     }
 
     /// Counts one trigger's rows now.
-    pub async fn refresh(
-        &self,
-        web: &Web,
-        trigger: &std::sync::Arc<crate::config::Trigger>,
-    ) -> Option<Result<Backlog>> {
+    pub async fn refresh(&self, web: &Web, trigger: &Arc<Trigger>) -> Option<Result<Backlog>> {
         let runner = web.runner();
         let counted = operate::count(trigger, &runner.config, &runner.databases, &web.ledger).await;
         // Whether a trigger is broken is the runner's to say, which knows sooner when it is mended.
@@ -47,28 +45,40 @@ impl Counts {
     }
 }
 
+/// Each connection goes by itself, so that a silent one holds up no other's counts.
 pub async fn keep_counting(web: &Web) {
+    let mut current = web.current.clone();
     loop {
-        let (runner, mut worked) = (web.runner(), Duration::ZERO);
-        let mut overview = Overview::read(&web.ledger, &runner.config).await.ok();
-        let mut away = Vec::new();
-        for trigger in runner.config.triggers.values() {
+        let config = current.borrow_and_update().0.config.clone();
+        let counting = join_all(config.connections.keys().map(|name| keep_counting_on(web, &config, name)));
+        let counting = async {
+            counting.await;
+            std::future::pending().await
+        };
+        tokio::select! { changed = current.changed() => if changed.is_err() { return }, () = counting => {} }
+    }
+}
+
+async fn keep_counting_on(web: &Web, config: &Config, connection: &str) {
+    let triggers = Vec::from_iter(config.triggers.values().filter(|trigger| trigger.connection == connection));
+    let mut wanted = web.counts.wanted.subscribe();
+    while !triggers.is_empty() {
+        let (mut overview, mut worked) = (Overview::read(&web.ledger, config).await.ok(), Duration::ZERO);
+        for trigger in &triggers {
             let start = Instant::now();
-            if away.contains(&&trigger.connection) {
-                continue;
+            let counted = web.counts.refresh(web, trigger).await;
+            if matches!(&counted, Some(Err(error)) if error.fault == Fault::Outage) {
+                let mut counts = web.counts.by_trigger.lock().expect("no panic under the lock");
+                triggers.iter().for_each(|trigger| drop(counts.remove(&trigger.name)));
+                break;
             }
-            match (web.counts.refresh(web, trigger).await, &mut overview) {
-                (Some(Err(error)), _) if error.fault == crate::model::Fault::Outage => away.push(&trigger.connection),
-                (counted, Some(overview)) => {
-                    worked += start.elapsed();
-                    overview.note_backlog(&web.ledger, trigger, counted.as_ref()).await.ok();
-                }
-                _ => {}
+            worked += start.elapsed();
+            if let Some(overview) = &mut overview {
+                overview.note_backlog(&web.ledger, trigger, counted.as_ref()).await.ok();
             }
         }
-        drop(away);
-        drop((runner, overview));
+        drop(overview);
         tokio::time::sleep((worked * REST_FACTOR).max(LEAST_REST)).await;
-        tokio::time::timeout(MOST_REST, web.counts.wanted.notified()).await.ok();
+        tokio::time::timeout(MOST_REST, wanted.changed()).await.ok();
     }
 }

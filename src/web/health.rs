@@ -8,26 +8,16 @@ use axum::http::StatusCode;
 
 use super::Shared;
 use crate::db::pool::within;
+use crate::operate::Kind;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub async fn ready(State(web): Shared) -> (StatusCode, &'static str) {
     let (runner, triggers) = web.current.borrow().clone();
-    let names: BTreeSet<&String> = triggers.iter().map(|trigger| &trigger.name).collect();
     let connections: BTreeSet<&String> = triggers.iter().map(|trigger| &trigger.connection).collect();
     // A trigger with a long interval would be slow to notice that its database is gone.
     let pings = connections.into_iter().map(|name| within(PATIENCE, runner.databases[name].ping()));
-    let broken = async {
-        let troubled = web
-            .ledger
-            .trigger_states()
-            .await?
-            .into_iter()
-            .filter_map(|standing| standing.trouble.map(|_| standing.name));
-        let diagnosed =
-            web.ledger.findings().await?.into_iter().filter_map(|found| found.problem.map(|_| found.trigger_name));
-        Ok(troubled.chain(diagnosed).any(|name| names.contains(&name)))
-    };
+    let broken = async { Ok(web.reports(triggers.iter()).await?.1.iter().any(|report| report.has(Kind::Broken))) };
     let (is_broken, pings) = tokio::join!(within(PATIENCE, broken), futures_util::future::try_join_all(pings));
     let why_not = match is_broken {
         Err(_) => "not ready: the ledger is unreachable\n",

@@ -14,7 +14,7 @@ use crate::operate::{self, Report};
 
 type Reading = fn(&Report) -> Option<f64>;
 
-const OF_TRIGGERS: [(&str, &str, Reading); 13] = [
+const OF_TRIGGERS: [(&str, &str, Reading); 14] = [
     ("rowcall_waiting_rows", "Rows that wait.", |report| report.waiting.map(|rows| rows as f64)),
     ("rowcall_claimed_rows", "Rows that carry an execution ID.", |report| report.claimed.map(|rows| rows as f64)),
     ("rowcall_retrying_rows", "Rows that failed alone and are tried again.", |report| Some(report.retrying as f64)),
@@ -39,6 +39,9 @@ const OF_TRIGGERS: [(&str, &str, Reading); 13] = [
         "1 if the trigger is stopped, cannot reach its database, or has lost its capture.",
         |report| Some((report.state == operate::State::Broken).into()),
     ),
+    ("rowcall_trigger_failing", "1 if rows of the trigger are failing, parked, stalled or locked.", |report| {
+        Some(report.is_failing().into())
+    }),
     ("rowcall_trigger_gaps", "Times in which changes may have been missed, until they are dismissed.", |report| {
         Some(report.gaps.len() as f64)
     }),
@@ -64,6 +67,13 @@ pub async fn show(State(web): Shared) -> impl IntoResponse {
             "Triples of execution IDs in the pool.",
             overview.pool_triples as f64,
         ));
+        families.extend(gauge("rowcall_runners", "Runners that are up on the ledger.", overview.runners.len() as f64));
+        families.extend(gauge(
+            "rowcall_alerts_failing",
+            "1 if an alert could not be delivered.",
+            (!overview.failed_alerts.is_empty()).into(),
+        ));
+        families.extend(problems(&reports));
         for (name, help, reading) in OF_TRIGGERS {
             let gauges = GaugeVec::new(opts!(name, help), &["trigger"]).expect("the metric is well named");
             reports
@@ -77,6 +87,18 @@ pub async fn show(State(web): Shared) -> impl IntoResponse {
         [(CONTENT_TYPE, prometheus::TEXT_FORMAT)],
         TextEncoder::new().encode_to_string(&families).expect("every family has a metric"),
     )
+}
+
+fn problems(reports: &[Report]) -> Option<MetricFamily> {
+    let options = opts!("rowcall_trigger_problem", "1 for each kind of problem that `rowcall status` shows.");
+    let gauges = GaugeVec::new(options, &["trigger", "kind"]).expect("the metric is well named");
+    for report in reports {
+        report
+            .problems
+            .iter()
+            .for_each(|problem| gauges.with_label_values(&[&report.name, problem.kind.name()]).set(1.0));
+    }
+    gauges.collect().pop().filter(|family| !family.get_metric().is_empty())
 }
 
 fn gauge(name: &str, help: &str, value: f64) -> Vec<MetricFamily> {

@@ -3,12 +3,16 @@
 mod actions;
 mod activity;
 mod counts;
+mod firing_page;
+mod firings;
 mod guard;
 mod health;
 mod metrics;
 mod overview_page;
+mod parameters;
 mod parts;
 mod plot;
+mod sessions;
 mod trigger_page;
 
 use std::sync::Arc;
@@ -23,15 +27,12 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use crate::config::{Trigger, WebSettings};
-use crate::engine::Runner;
+use crate::engine::{Current, Runner};
 use crate::ledger::Ledger;
-use crate::model::{Doing, Error, Result};
+use crate::model::{Doing, Error, Fault, Result};
 use crate::operate::{Overview, Report};
 
 const MAX_BODY_BYTES: usize = 16 << 10;
-
-/// The configuration at work, and the triggers that this runner has of it.
-pub type Current = (Arc<Runner>, Vec<Arc<Trigger>>);
 
 struct Web {
     settings: WebSettings,
@@ -40,6 +41,7 @@ struct Web {
     ledger: Ledger,
     counts: counts::Counts,
     activity: activity::Cache,
+    sessions: sessions::Sessions,
 }
 
 type Shared = axum::extract::State<Arc<Web>>;
@@ -49,32 +51,42 @@ impl Web {
         self.current.borrow().0.clone()
     }
 
-    fn trigger(&self, name: &str) -> Result<Arc<Trigger>, Problem> {
-        self.runner().config.trigger(name).cloned().map_err(|message| Problem(StatusCode::NOT_FOUND, message))
+    fn trigger(&self, name: &str) -> Result<Arc<Trigger>, Refusal> {
+        self.runner().config.trigger(name).cloned().map_err(|message| Refusal(StatusCode::NOT_FOUND, message))
     }
 
     /// With the counts as last taken.
     async fn reports<'a>(&self, triggers: impl Iterator<Item = &'a Arc<Trigger>>) -> Result<(Overview, Vec<Report>)> {
-        let overview = Overview::read(&self.ledger, &self.runner().config).await?;
+        let (runner, own) = self.current.borrow().clone();
+        let mut overview = Overview::read(&self.ledger, &runner.config).await?;
+        own.iter().for_each(|trigger| overview.attend(&trigger.name));
         let counts = self.counts.latest();
-        let reports = triggers.map(|trigger| overview.report(trigger, counts.get(&trigger.name))).collect();
+        let report = |trigger: &Arc<Trigger>| {
+            overview.report(trigger, runner.outage_of(trigger).map(Err).as_ref().or(counts.get(&trigger.name)))
+        };
+        let reports = triggers.map(report).collect();
         Ok((overview, reports))
     }
-}
 
-/// An answer that is not the page that was asked for.
-struct Problem(StatusCode, String);
-
-impl From<Error> for Problem {
-    fn from(error: Error) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+    fn page(&self, title: &str, body: &maud::Markup) -> maud::Markup {
+        parts::page(title, body, self.settings.token.is_some())
     }
 }
 
-impl IntoResponse for Problem {
+/// An answer that is not what was asked for.
+struct Refusal(StatusCode, String);
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let status = if error.fault == Fault::Setup { StatusCode::CONFLICT } else { StatusCode::SERVICE_UNAVAILABLE };
+        Self(status, error.to_string())
+    }
+}
+
+impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let body = maud::html! { h1 { (self.0.canonical_reason().unwrap_or_default()) } p.notice.bad { (self.1) } p { a href="/" { "All triggers" } } };
-        (self.0, parts::page("Problem", &body)).into_response()
+        (self.0, parts::page("Problem", &body, false)).into_response()
     }
 }
 
@@ -94,20 +106,25 @@ pub async fn start(
         ledger,
         counts: Default::default(),
         activity: Default::default(),
+        sessions: Default::default(),
     });
     let asset = |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
     let app = Router::new()
         .route("/", get(overview_page::show))
         .route("/triggers/{name}", get(trigger_page::show))
         .route("/triggers/{name}/{action}", post(actions::act))
-        .route("/firings/{id}", get(trigger_page::firing))
+        .route("/firings/{id}", get(firing_page::show))
         .route("/metrics", get(metrics::show))
-        .route_layer(axum::middleware::from_fn_with_state(web.clone(), guard::token))
-        .route("/sign-in", post(guard::sign_in))
+        .route_layer(axum::middleware::from_fn_with_state(web.clone(), sessions::admit))
+        .route("/sign-in", get(sessions::form).post(sessions::sign_in))
+        .route("/sign-out", post(sessions::sign_out))
         .route("/style.css", asset("text/css", include_str!("assets/style.css")))
         .route("/refresh.js", asset("text/javascript", include_str!("assets/refresh.js")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
-        .fallback(async || Problem(StatusCode::NOT_FOUND, "There is no such page.".into()))
+        .fallback(async || Refusal(StatusCode::NOT_FOUND, "There is no such page.".into()))
+        .method_not_allowed_fallback(async || {
+            Refusal(StatusCode::METHOD_NOT_ALLOWED, "Pages are read with GET, and only a button's POST acts.".into())
+        })
         .layer(axum::middleware::from_fn_with_state(web.clone(), guard::request))
         .route("/healthz", get(async || "alive\n"))
         .route("/readyz", get(health::ready))

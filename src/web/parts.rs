@@ -3,9 +3,10 @@
 use maud::{DOCTYPE, Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::operate::{Report, State, time};
+use super::parameters::Parameters;
+use crate::operate::{Kind, Problem, Report, State, time};
 
-pub fn page(title: &str, body: &Markup) -> Markup {
+pub fn page(title: &str, body: &Markup, can_sign_out: bool) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -18,11 +19,15 @@ pub fn page(title: &str, body: &Markup) -> Markup {
                 script src="/refresh.js" defer {}
             }
             body {
+                div.banners {
+                    p #stale role="alert" hidden {}
+                    p #feedback role="status" tabindex="-1" hidden { span {} button #dismiss type="button" { "Close" } }
+                }
                 header {
                     a.brand href="/" { img src="/icon.svg" alt="" width="22" height="22"; "rowcall" }
-                    span #link role="status" {}
+                    @if can_sign_out { form.plain method="post" action="/sign-out" { button #sign-out { "Sign out" } } }
                 }
-                main { (body) }
+                main #rowcall { (body) }
             }
         }
     }
@@ -46,12 +51,64 @@ pub fn count(number: Option<u64>) -> Markup {
     html! { @match number { Some(number @ 1..) => (grouped(number)), Some(_) => span.faint { "0" }, None => span.faint title="not counted" { "–" } } }
 }
 
-pub fn state(state: State) -> Markup {
-    html! { span class={ "state " (state.name().replace(' ', "-")) } { (state.name()) } }
+pub fn state(report: &Report) -> Markup {
+    let tone = match report.state {
+        State::Disabled => "",
+        _ if report.has(Kind::Broken) || report.is_failing() => "bad",
+        _ if report.paused || !report.problems.is_empty() => "warn",
+        State::Running => "busy",
+        _ => "good",
+    };
+    html! { span class={ "state " (tone) } { (report.label()) } }
 }
 
 pub fn outcome(outcome: &str) -> Markup {
-    html! { span.outcome.bad[outcome != "success"] { (outcome) } }
+    let tone = match outcome {
+        "success" => "good",
+        "discarded" => "warn",
+        _ => "bad",
+    };
+    html! { span class={ "outcome " (tone) } { (outcome) } }
+}
+
+fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// Shows what stands between backticks as code.
+pub fn prose(text: &str) -> Markup {
+    let is_paired = text.matches('`').count().is_multiple_of(2);
+    html! { @if is_paired { @for (place, part) in text.split('`').enumerate() { @if place % 2 == 1 { code { (part) } } @else { (part) } } } @else { (text) } }
+}
+
+fn problem(problem: &Problem, now: i64) -> Markup {
+    html! { p.notice.bad { strong { (capitalised(&problem.heading(now))) ": " } (prose(&problem.cause)) span.next { (prose(&problem.next)) "." } } }
+}
+
+/// Its problems, its warnings, and what it is at or waits for.
+pub fn notices(report: &Report, now: i64) -> Markup {
+    html! {
+        @for own in &report.problems { (problem(own, now)) }
+        @for warning in &report.warnings { p.notice.warn { strong { "Warning: " } (prose(warning)) "." } }
+        @for note in report.notes(now) { p.notice.faint { (capitalised(&note)) "." } }
+    }
+}
+
+/// Links to the pages before and after this one of the list `anchor`.
+pub fn pages(parameters: &Parameters, anchor: &str, page: usize, last: Option<usize>, has_more: bool) -> Markup {
+    let link = |page: usize| format!("{}#{anchor}", parameters.link("page", page));
+    html! {
+        @if page > 1 || has_more {
+            nav.bar aria-label="Pages" {
+                span.faint { "Page " (page) @if let Some(last) = last { " of " (last) } }
+                span.links {
+                    @if page > 1 { a #previous href=(link(page - 1)) { "Previous" } }
+                    @if has_more { a #next href=(link(page + 1)) { "Next" } }
+                }
+            }
+        }
+    }
 }
 
 pub fn ago(at: Option<i64>, now: i64) -> Markup {
@@ -59,21 +116,26 @@ pub fn ago(at: Option<i64>, now: i64) -> Markup {
 }
 
 pub fn backlog(report: &Report) -> Markup {
-    html! { @match report.backlog_seconds { Some(0) => "new", Some(seconds) => (time::span(seconds * 1000)), None => span.faint { "–" } } }
+    html! { @match report.backlog() { Some(age) => (age), None => span.faint { "–" } } }
 }
 
 pub fn tile(label: &str, value: &Markup, is_bad: bool) -> Markup {
     html! { div.tile.bad[is_bad] { dt { (label) } dd { (value) } } }
 }
 
-/// The buttons for one trigger. Their IDs let the focus outlast a refresh.
+/// The buttons for one trigger. Each has an ID that says what it does and to what, so that neither the focus
+/// nor a second click passes to another.
 pub fn buttons(report: &Report) -> Markup {
     let (name, path) = (&report.name, path_of(&report.name));
     let (switch, label) = if report.paused { ("resume", "Resume") } else { ("pause", "Pause") };
     html! {
         @if report.state != State::Disabled {
             form.buttons method="post" {
-                button id={ "switch-" (name) } formaction={ (path) "/" (switch) } aria-label={ (label) " " (name) } { (label) }
+                @for firing in &report.under_way {
+                    button id={ "interrupt-" (firing.id) } formaction={ (path) "/interrupt" } name="firing" value=(firing.id)
+                        data-confirm={ "End " (firing) "? Its rows wait again." } { "Interrupt" }
+                }
+                button id={ (switch) "-" (name) } formaction={ (path) "/" (switch) } aria-label={ (label) " " (name) } { (label) }
                 button id={ "fire-" (name) } formaction={ (path) "/fire" } aria-label={ "Fire " (name) " now" } disabled[report.paused] { "Fire now" }
             }
         }

@@ -4,6 +4,7 @@ use maud::{Markup, html};
 
 use super::activity::{Bar, STEP, STEPS, first};
 use super::parts::grouped;
+use crate::model::counted;
 use crate::operate::time;
 
 /// Where the line is, of a height of 100.
@@ -37,13 +38,12 @@ pub fn bars(day: &[Bar], now: Option<i64>) -> Markup {
 }
 
 fn totals(day: &[Bar]) -> [String; 2] {
-    [day.iter().map(|bar| bar.rows).sum::<i64>(), day.iter().map(|bar| bar.failures).sum()]
-        .map(|total| grouped(total.unsigned_abs()))
+    let total = |of: fn(&Bar) -> i64, noun| counted(grouped(day.iter().map(of).sum::<i64>().unsigned_abs()), noun);
+    [format!("{} delivered", total(|bar| bar.rows, "row")), format!("{} failed", total(|bar| bar.failures, "firing"))]
 }
 
 fn summary(day: &[Bar]) -> String {
-    let [rows, failures] = totals(day);
-    format!("{rows} rows delivered, {failures} firings failed")
+    totals(day).join(", ")
 }
 
 pub fn figure(day: &[Bar], now: i64) -> Markup {
@@ -52,8 +52,8 @@ pub fn figure(day: &[Bar], now: i64) -> Markup {
         figure.card {
             figcaption {
                 h2 { "Last 24 hours" }
-                span.legend.rows { (rows) " rows delivered" }
-                span.legend.failures { (failures) " firings failed" }
+                span.legend.rows { (rows) }
+                span.legend.failures { (failures) }
             }
             (bars(day, Some(now)))
             div.axis aria-hidden="true" { @for hours in [24, 18, 12, 6] { span { (hours) " h ago" } } span { "now" } }

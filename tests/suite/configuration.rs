@@ -1,5 +1,7 @@
 //! Properties files, right and wrong.
 
+use serde_json::json;
+
 use crate::firing::second_trigger;
 use crate::rig::Rig;
 
@@ -9,6 +11,10 @@ cases!(sqlite:
     settings_that_contradict_each_other_are_refused,
     input_past_a_limit_is_refused,
     a_disabled_trigger_does_not_fire,
+    defaults_and_overrides_lie_under_and_over_the_files,
+    a_default_or_an_override_that_does_nothing_is_refused,
+    one_file_of_a_folder_with_another_ledger_is_refused,
+    commands_read_the_variables_of_the_service,
 );
 
 fn every_mistake_is_told_at_once_with_its_place_and_mend(rig: Rig) {
@@ -95,4 +101,69 @@ fn a_disabled_trigger_does_not_fire(rig: Rig) {
     rig.once().exits(0);
     rig.rowcall(&["run", "--once", "t"]).exits(2).says("is disabled");
     assert_eq!(rig.statuses(), [1]);
+}
+
+const THREE_TRIGGERS: &str = "connection.db.url = sqlite:shop.db
+defaults.connection = db
+defaults.status-column = status
+defaults.script = script.sh
+defaults.interval = 5m
+defaults.log-level = NOTICE
+trigger.a.table = a
+trigger.b.table = b
+trigger.b.interval = 250ms
+trigger.c.table = c
+trigger.c.source = queue
+trigger.c.schedule = manual
+trigger.c.http.url = http://127.0.0.1:1/
+";
+
+fn defaults_and_overrides_lie_under_and_over_the_files(rig: Rig) {
+    rig.write("t.properties", THREE_TRIGGERS);
+    let listed = |before: &[&str], after: &[&str], key: &str| {
+        let all = rig.rowcall(&[before, &["list-triggers", "--json"], after].concat()).exits(0).json();
+        serde_json::Value::from_iter(all.as_array().unwrap().iter().map(|trigger| trigger[key].clone()))
+    };
+    assert_eq!(listed(&[], &[], "interval"), json!([300, 0.25, null]));
+    assert_eq!(listed(&[], &[], "script"), json!(["script.sh", "script.sh", null]));
+    assert_eq!(listed(&[], &[], "log_level"), json!(["warn", "warn", "warn"]));
+    assert_eq!(
+        listed(&["-D", "defaults.interval=1h"], &["-Dtrigger.b.interval = 2"], "interval"),
+        json!([3600, 2, null])
+    );
+    assert_eq!(listed(&["-D", "trigger.b.interval="], &[], "interval"), json!([300, 300, null]));
+}
+
+fn a_default_or_an_override_that_does_nothing_is_refused(rig: Rig) {
+    rig.write("t.properties", THREE_TRIGGERS);
+    let cases = [
+        ("defaults.intervall=5", "-D: defaults.intervall: unknown key; did you mean `interval`?"),
+        ("defaults.cursor.columns=id", "it is for `source = cursor`"),
+        ("defaults.max-rows=many", "defaults.max-rows"),
+        ("trigger.a.timeout=5 parsecs", "-D: trigger.a.timeout"),
+        ("trigger.b.intervl=", "nothing to remove"),
+        ("verbose", "write KEY=VALUE"),
+    ];
+    for (setting, told) in cases {
+        let ended = rig.rowcall(&["list-triggers", "-D", setting]).exits(2).says(told);
+        assert_eq!(ended.log.matches(told).count(), 1, "{}", ended.log);
+    }
+    rig.rowcall(&["-D", "log.level=debug", "demo"]).exits(2).says("no use for -D");
+}
+
+fn one_file_of_a_folder_with_another_ledger_is_refused(rig: Rig) {
+    rig.trigger("");
+    rig.write("rowcall.properties", "ledger.url = sqlite:service.db");
+    rig.rowcall(&["--config", "t.properties", "pause", "t"]).exits(2).says("would use another ledger");
+    assert!(!rig.path("rowcall-ledger.db").exists());
+    rig.rowcall(&["pause", "t"]).exits(0);
+}
+
+fn commands_read_the_variables_of_the_service(rig: Rig) {
+    rig.trigger("owner = ${SHOP_TEAM}");
+    ["etc/rowcall", "etc/default"].iter().for_each(|folder| std::fs::create_dir_all(rig.path(folder)).unwrap());
+    rig.write("etc/rowcall/t.properties", rig.read("t.properties"));
+    rig.write("etc/default/rowcall", "# The service's.\nSHOP_TEAM='Sales $ Co'\n");
+    rig.rowcall(&["list-triggers"]).exits(2).says("SHOP_TEAM is not set");
+    rig.rowcall(&["--config", "etc/rowcall", "list-triggers"]).exits(0).says("Sales $ Co");
 }

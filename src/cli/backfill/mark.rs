@@ -7,7 +7,7 @@ use super::{Args, GAP_CLOSED};
 use crate::cli::{Done, open_to_read, output, progress};
 use crate::config::{Config, Trigger};
 use crate::ledger::{Diagnosed, Ledger};
-use crate::model::Error;
+use crate::model::{Error, counted};
 use crate::source::diagnosis;
 
 /// How often rows that the application has locked are tried again.
@@ -28,7 +28,7 @@ pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) 
     }
     let mut backfill = status.backfill(args.condition.as_deref()).await?;
     if args.dry_run {
-        return output::print(format!("{} rows would be marked for {}.", backfill.rows, backfill.event));
+        return output::print(format!("{} would be marked for {}.", counted(backfill.rows, "row"), backfill.event));
     }
     let bar = progress::bar(backfill.rows);
     while backfill.step().await? {
@@ -41,8 +41,7 @@ pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) 
         }
     }
     bar.finish_and_clear();
-    let rows = if backfill.marked == 1 { "row" } else { "rows" };
-    output::print(format!("Marked {} {rows} for {}.", backfill.marked, backfill.event))?;
+    output::print(format!("Marked {} for {}.", counted(backfill.marked, "row"), backfill.event))?;
     let keys: Vec<_> = backfill.locked.iter().take(10).map(ToString::to_string).collect();
     match backfill.locked.len() {
         0 => match began.filter(|_| args.condition.is_none()) {
@@ -50,7 +49,8 @@ pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) 
             None => Ok(()),
         },
         count => Err(Error::setup(format!(
-            "the application kept {count} rows locked, such as {}; backfill those later, with --where",
+            "the application kept {} locked, such as {}; backfill those later, with --where",
+            counted(count, "row"),
             keys.join(" ")
         ))
         .into()),

@@ -3,8 +3,8 @@ mod request;
 
 use std::sync::Arc;
 
-use super::{Done, usage};
-use crate::config::Config;
+use super::{Done, OneOrAll, output, usage};
+use crate::config::{Config, Trigger};
 
 const GAP_CLOSED: &str =
     "That closes the gap. Rows that were deleted during it are not sent, so their deletes may be missing.";
@@ -18,16 +18,16 @@ const GAP_CLOSED: &str =
 /// this command does if none is up. The request outlives both.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The trigger's name, as `list-triggers` shows it
-    trigger: String,
+    #[command(flatten)]
+    which: OneOrAll,
     /// Only the rows that meet this SQL condition
     #[arg(long = "where", value_name = "CONDITION")]
     condition: Option<String>,
     /// Only the row with this key, with commas between its parts; may be repeated
-    #[arg(long = "key", value_name = "KEY", allow_hyphen_values = true)]
+    #[arg(long = "key", value_name = "KEY", allow_hyphen_values = true, conflicts_with = "all")]
     keys: Vec<String>,
     /// Only this one, of a trigger with several
-    #[arg(long)]
+    #[arg(long, conflicts_with = "all")]
     table: Option<String>,
     /// Only count them
     #[arg(long)]
@@ -38,14 +38,19 @@ pub struct Args {
 }
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
-    let trigger = super::trigger(config, &args.trigger)?;
+    args.which.each(config, async |trigger| backfill(config, trigger, args).await).await
+}
+
+async fn backfill(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> Done {
     let name = &trigger.name;
     match trigger.status() {
+        Some(_) if args.cancel && args.which.all => output::print("No backfill is under way."),
         Some(_) if args.cancel || args.table.is_some() || !args.keys.is_empty() => {
             Err(usage(format!("{name} has a status column, whose rows are marked at once; choose them with --where")))
         }
         Some(_) => mark::execute(config, trigger, args).await,
         None if trigger.takes_backfill_requests() => request::execute(config, trigger, args).await,
+        None if args.which.all => output::print("It has no table of its own to send."),
         None => Err(usage(format!("{name} has no table of its own to send; {}", trigger.how_to_resend()))),
     }
 }

@@ -7,7 +7,7 @@ use super::{Args, GAP_CLOSED};
 use crate::cli::{Done, output, progress, run};
 use crate::config::{Config, Trigger};
 use crate::engine::{self, Process, Runner, Stay};
-use crate::model::Error;
+use crate::model::{Error, counted};
 use crate::operate::{Overview, State};
 use crate::source::backfill::{Request, Wish};
 use crate::source::{self, Source, diagnosis};
@@ -19,7 +19,7 @@ pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) 
     let wish = Wish { table: args.table.as_deref(), condition: args.condition.as_deref(), keys: &args.keys };
     if args.dry_run {
         let (_, rows) = Request::new(&*crate::cli::open_to_read(config, trigger).0, wish).await?;
-        return output::print(format!("{rows} rows would be sent."));
+        return output::print(format!("{} would be sent.", counted(rows, "row")));
     }
     let runner = Runner::new(config.clone(), &Process::new(config), Stay::UntilDrained);
     let (name, ledger) = (&trigger.name, &runner.process.ledger);
@@ -34,7 +34,7 @@ pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) 
     engine::reposition(&runner, trigger, None).await?;
     let (gaps, (request, rows)) = (ledger.gaps(Some(name)).await?.len(), Request::new(source, wish).await?);
     request.record(ledger, name).await?;
-    ledger.call(name).await?;
+    ledger.fire(trigger).await?;
     let bar = progress::bar(rows);
     let showing = async {
         while let Some(own) = Request::all(ledger, name).await?.into_iter().find(|own| own.is(&request)) {
@@ -50,8 +50,9 @@ pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) 
     bar.finish_and_clear();
     ended?;
     output::print(format!(
-        "Sent what the {} had: about {rows} rows.",
-        if trigger.table().is_some() || args.table.is_some() { "table" } else { "tables" }
+        "Sent what the {} had: about {}.",
+        if trigger.table().is_some() || args.table.is_some() { "table" } else { "tables" },
+        counted(rows, "row")
     ))?;
     match ledger.gaps(Some(name)).await?.first() {
         None if gaps > 0 => output::print(GAP_CLOSED),
@@ -92,7 +93,8 @@ async fn see_through(runner: &Arc<Runner>, trigger: &Arc<Trigger>, request: &Req
     match ledger.set_aside_counts().await?.get(name).map_or(0, |counts| counts.parked + counts.retrying + counts.held) {
         0 => Ok(()),
         rows => output::print(format!(
-            "Warning: {rows} rows are parked or wait to be tried again; `rowcall status {name}` says why."
+            "Warning: {} did not get through; `rowcall status {name}` says why.",
+            counted(rows, "row")
         )),
     }
 }

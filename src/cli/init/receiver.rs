@@ -4,29 +4,38 @@ use super::{escaped, without_password};
 use crate::cli::{Failure, usage};
 use crate::config::{BrokerAddress, Config, Endpoint, HttpSettings, Password};
 
+/// The default is a script for each trigger.
 #[derive(Default)]
 pub struct Receiver {
-    pub lines: Vec<String>,
-    /// Each with the name of its file.
-    pub script: Option<(String, String)>,
+    /// The lines of a connection of its own.
+    pub connection: Vec<String>,
+    /// Each trigger's, without their prefix.
+    settings: Vec<String>,
+    has_topic: bool,
+    /// With the name of its file.
     pub password: Option<(String, String)>,
 }
 
 impl Receiver {
-    pub fn script(name: &str, text: String) -> Self {
-        let lines = vec![
-            "# The script, and the seconds that it may run.".into(),
-            format!("trigger.{name}.script = {name}.py"),
-            format!("trigger.{name}.timeout = 600"),
-        ];
-        Self { lines, script: Some((format!("{name}.py"), text)), password: None }
+    pub fn settings(&self, trigger: &str, is_json: bool) -> Vec<String> {
+        if !self.settings.is_empty() {
+            return self
+                .settings
+                .iter()
+                .cloned()
+                .chain(self.has_topic.then(|| format!("broker.topic = {trigger}")))
+                .collect();
+        }
+        let script =
+            ["# The script, and how long it may run.".into(), format!("script = {trigger}.py"), "timeout = 10m".into()];
+        script.into_iter().chain(is_json.then(|| "format = json".into())).collect()
     }
 
     pub fn at(url: &str, name: &str, existing: Option<&Config>, source: &Endpoint) -> Result<Self, Failure> {
         let wrong = |error| usage(format!("--to: {error}"));
         let scheme = url.split(':').next().unwrap_or_default().to_lowercase();
         if ["http", "https"].contains(&scheme.as_str()) {
-            Self::http(url, name).map_err(wrong)
+            Self::http(url).map_err(wrong)
         } else if BrokerAddress::SCHEMES.contains(&scheme.as_str()) {
             Self::broker(url, name).map_err(wrong)
         } else {
@@ -36,15 +45,15 @@ impl Receiver {
         }
     }
 
-    fn http(url: &str, name: &str) -> Result<Self, String> {
+    fn http(url: &str) -> Result<Self, String> {
         let (pattern, _) = HttpSettings::url(url)?;
-        let lines = vec![
-            format!("trigger.{name}.http.url = {}", escaped(url)),
-            format!("trigger.{name}.format = json"),
+        let settings = vec![
+            format!("http.url = {}", escaped(url)),
+            "format = json".into(),
             "# Whether a request has one row, or a batch.".into(),
-            format!("trigger.{name}.each-row = {}", pattern.varies()),
+            format!("each-row = {}", pattern.varies()),
         ];
-        Ok(Self { lines, ..Self::default() })
+        Ok(Self { settings, ..Self::default() })
     }
 
     fn broker(url: &str, name: &str) -> Result<Self, String> {
@@ -57,10 +66,9 @@ impl Receiver {
             },
             _ => url.into(),
         };
-        let mut lines = vec![format!("trigger.{name}.broker.url = {}", escaped(&url))];
-        lines.extend(password.as_ref().map(|(file, _)| format!("trigger.{name}.broker.password-file = {file}")));
-        lines.extend([format!("trigger.{name}.broker.topic = {name}"), format!("trigger.{name}.format = json")]);
-        Ok(Self { lines, password, script: None })
+        let mut settings = vec!["format = json".into(), format!("broker.url = {}", escaped(&url))];
+        settings.extend(password.as_ref().map(|(file, _)| format!("broker.password-file = {file}")));
+        Ok(Self { settings, password, has_topic: true, connection: Vec::new() })
     }
 
     fn copy(
@@ -75,19 +83,20 @@ impl Receiver {
         }
         let (own, mut receiver) = (format!("{name}-copy"), Self::default());
         let connections = || existing.iter().flat_map(|config| config.connections.values());
-        let shared =
-            connections().find(|connection| connection.endpoint == *endpoint).map(|connection| &connection.name);
+        let shared = connections()
+            .find(|connection| connection.endpoint.is_same_account(endpoint))
+            .map(|connection| &connection.name);
         if shared.is_none() && connections().any(|connection| connection.name == own) {
             return Err(usage(format!("the name `{own}` is in use; choose another with --name")));
         } else if shared.is_none() {
             let (url, password) = without_password(url, endpoint)?;
             receiver.password = password.map(|password| (format!("{own}.password"), password));
-            receiver.lines.push(format!("connection.{own}.url = {}", escaped(&url)));
+            receiver.connection.push(format!("connection.{own}.url = {}", escaped(&url)));
             receiver
-                .lines
+                .connection
                 .extend(receiver.password.as_ref().map(|(file, _)| format!("connection.{own}.password-file = {file}")));
         }
-        receiver.lines.push(format!("trigger.{name}.copy.connection = {}", shared.unwrap_or(&own)));
+        receiver.settings.push(format!("copy.connection = {}", shared.unwrap_or(&own)));
         Ok(receiver)
     }
 }

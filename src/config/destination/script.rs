@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use crate::config::section::{Section, path_in};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct ScriptSettings {
     /// As written: a path, or a bare name that may also be on `PATH`.
     pub name: String,

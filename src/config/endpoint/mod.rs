@@ -33,6 +33,16 @@ impl Endpoint {
         Self::parse_in(text, folder, &|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
     }
 
+    /// Equal, wherever each has its password from.
+    pub fn is_same_account(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Postgres(own), Self::Postgres(other)) | (Self::Mysql(own), Self::Mysql(other)) => {
+                Server { password: other.password.clone(), ..own.clone() } == *other
+            }
+            _ => self == other,
+        }
+    }
+
     fn parse_in(text: &str, folder: &Path, environment: &libpq::Environment) -> Result<Self, String> {
         if Bridge::is_needed_for(text) {
             return Err("only SQLite, PostgreSQL and MySQL serve here; ODBC and JDBC are for `connection.C.url` in a properties file".into());

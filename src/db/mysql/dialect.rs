@@ -185,6 +185,16 @@ impl Dialect for Mysql {
         sql!(select.to_sql_from(&by_key(select.table, key)), " FOR UPDATE SKIP LOCKED")
     }
 
+    /// InnoDB tells which transactions have locked rows, and not in which table.
+    fn lock_holders(&self, _table: &TableName) -> Option<Sql> {
+        Some(sql!(
+            "SELECT CONCAT('connection ', p.id, ' (user ', p.user, ', from ', p.host, ')')
+             FROM information_schema.innodb_trx t JOIN information_schema.processlist p ON p.id = t.trx_mysql_thread_id
+             WHERE t.trx_rows_locked > 0 AND p.id <> CONNECTION_ID() AND (p.db IS NULL OR p.db = DATABASE())
+             ORDER BY t.trx_started LIMIT 3"
+        ))
+    }
+
     fn as_application(&self) -> Option<&'static str> {
         Some("SET @rowcall_writing = NULL")
     }

@@ -72,6 +72,18 @@ fn literal(name: &TableName) -> String {
     format!("E'{}'", parts.join(".").replace('\\', "\\\\").replace('\'', "''"))
 }
 
+/// When another user's transaction began is hidden, unless this one has pg_read_all_stats.
+pub fn lock_holders(name: &TableName) -> Sql {
+    let holders = "
+SELECT CASE WHEN l.pid IS NULL THEN 'a prepared transaction' ELSE concat('process ', l.pid, ' (',
+    concat_ws(', ', 'user ' || a.usename, NULLIF(a.application_name, ''), 'from ' || host(a.client_addr)), ')') END
+FROM pg_locks l LEFT JOIN pg_stat_activity a ON a.pid = l.pid
+WHERE l.granted AND l.mode NOT IN ('AccessShareLock', 'ShareUpdateExclusiveLock') AND l.pid IS DISTINCT FROM pg_backend_pid()
+    AND (a.xact_start IS NULL OR a.xact_start < now() - interval '1 second')
+    AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database()) AND l.relation = to_regclass(";
+    sql!(holders, literal(name), ") GROUP BY 1 ORDER BY MIN(a.xact_start) LIMIT 3")
+}
+
 pub fn table_stamp(name: &TableName) -> Sql {
     sql!(TABLE_STAMP, literal(name), ")").reusable()
 }

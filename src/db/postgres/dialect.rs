@@ -259,6 +259,10 @@ impl Dialect for Postgres {
         sql!(select.to_sql(), SKIP_LOCKED)
     }
 
+    fn lock_holders(&self, table: &TableName) -> Option<Sql> {
+        Some(catalog::lock_holders(table))
+    }
+
     fn create_index(&self, table: &Table, column: &str, name: &str) -> String {
         let how = if table.shape == Shape::Plain { " CONCURRENTLY" } else { "" };
         format!("CREATE INDEX{how} {} ON {} ({column})", self.quote(name), table.reference)

@@ -55,15 +55,7 @@ impl Http {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let mode = if self.settings.origin.starts_with("https") { TlsMode::VerifyFull } else { TlsMode::Disable };
-        let client = Client::builder()
-            .tls_backend_preconfigured(tls::client_config(&Tls {
-                mode,
-                authority: self.settings.ca_file.clone(),
-                ..Tls::default()
-            })?)
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
+        let client = builder(&self.settings.origin, self.settings.ca_file.clone())?
             // Within the timeout, as no connection blames no row and a timeout may.
             .connect_timeout(self.trigger.timeout.unwrap_or(Duration::MAX).min(Duration::from_secs(20)) / 2)
             .pool_idle_timeout(if self.may_repeat() { KEPT } else { KEPT_BRIEFLY })
@@ -107,6 +99,16 @@ impl Http {
             Err(answer) => Some(answer),
         }
     }
+}
+
+/// For a client that verifies the server, and neither follows a redirect nor repeats a request.
+pub fn builder(origin: &str, authority: Option<std::path::PathBuf>) -> Result<reqwest::ClientBuilder> {
+    let mode = if origin.starts_with("https") { TlsMode::VerifyFull } else { TlsMode::Disable };
+    let tls = tls::client_config(&Tls { mode, authority, ..Tls::default() })?;
+    Ok(Client::builder()
+        .tls_backend_preconfigured(tls)
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never()))
 }
 
 fn stays_open(response: &Response) -> bool {

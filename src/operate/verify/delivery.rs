@@ -16,8 +16,8 @@ pub async fn await_delivery(source: &dyn Source) -> Result<()> {
     let successes = ledger.trigger_state(name).await?.0.successes;
     loop {
         let state = ledger.trigger_state(name).await?.0;
-        let has_runner = ledger.runners().await?.iter().any(|runner| runner.triggers.split(' ').any(|own| own == name));
-        let is_at_work = has_runner && !state.paused;
+        let has_runner = ledger.runners().await?.0.iter().any(|runner| runner.has(name));
+        let is_at_work = has_runner && !state.paused && source.context().trigger.schedule.is_none();
         let is_delivered = match &end {
             Some((log, end)) => {
                 log.has_passed(end).await? || !has_runner && nothing_waits(source, state.has_set_aside).await?

@@ -124,10 +124,6 @@ impl Reader for Step<'_> {
         Terms::Position { control: self.control.clone() }
     }
 
-    fn table(&self) -> Option<&Table> {
-        None
-    }
-
     fn described(&self) -> Vec<&Table> {
         vec![&self.view.selection.table]
     }

@@ -6,7 +6,7 @@ pub use plan::Plan;
 
 use super::Context;
 use crate::config::Wake;
-use crate::db::ddl::{Capture, Ddl, Enabled, Found, Role, Site, Step, stem};
+use crate::db::ddl::{Capture, Ddl, Enabled, Found, Role, Site, Step, Work, stem};
 use crate::db::{Column, Session, Table};
 use crate::model::{Error, Finding, Result, TableName};
 
@@ -122,6 +122,17 @@ impl Context {
         let Some(table) = session.find_table(&settings.name).await? else { return Ok(false) };
         let (former, found) = (self.owner(&table).former_stem, ddl.triggers(session, Some(&table)).await?);
         Ok(found.iter().filter_map(Found::role).any(|(stem, _)| Some(stem) == former))
+    }
+
+    /// For database triggers that are this trigger's alone.
+    pub(super) fn capture<'a>(
+        &self,
+        table: &'a Table,
+        settings: &serde_json::Value,
+        work: Work<'a>,
+    ) -> Result<Capture<'a>> {
+        let (events, watched) = (self.trigger.events.clone(), Self::watched_columns(&self.trigger, table)?);
+        Ok(Capture { stem: self.owner(table).stem, table, events, watched, settings: settings.to_string(), work })
     }
 
     /// The columns of `watch-columns`.

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::Log;
 use super::heading::Heading;
 use super::tail::{BATCH_BYTES, Buffer, Tail, What};
-use crate::db::{Column, Table};
+use crate::db::Column;
 use crate::ledger::{Advance, Gap};
 use crate::model::{Change, Error, Event, Fault, Result, Rules};
 use crate::source::complete::{self, can_gain, complete};
@@ -143,10 +143,6 @@ impl Reader for Step<'_> {
 
     fn terms(&self) -> Terms {
         Terms::Position { control: None }
-    }
-
-    fn table(&self) -> Option<&Table> {
-        None
     }
 
     /// Several tables share none.

@@ -6,10 +6,10 @@ use crate::db::ddl::{Capture, Found, KeyPlace, Slotting, Step, Type, Work};
 use crate::db::{Session, Table, sql};
 use crate::ledger::Diagnosed;
 use crate::model::{Error, Finding, Identifier, Result};
+use crate::source::Diagnosis;
 use crate::source::diagnosis::{Expected, Inspection};
 use crate::source::install::{Plan, found_or_planned};
 use crate::source::selection::Selection;
-use crate::source::{Context, Diagnosis};
 
 /// One of the ring's own columns, quoted.
 fn own(table: &Table, name: &str) -> String {
@@ -79,14 +79,7 @@ impl Ring {
         let ring = [&self.settings.head, &self.settings.buffer].map(|name| name.plain().to_lowercase());
         let settings =
             serde_json::json!([trigger.events, trigger.capture.watch_columns, key, ring, slotting.table_name]);
-        Ok(Capture {
-            stem: self.context.owner(table).stem,
-            table,
-            events: trigger.events.clone(),
-            watched: Context::watched_columns(trigger, table)?,
-            settings: settings.to_string(),
-            work: Work::Slot(slotting),
-        })
+        self.context.capture(table, &settings, Work::Slot(slotting))
     }
 
     pub(super) async fn plan_install(&self) -> Result<Plan> {

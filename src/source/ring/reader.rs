@@ -311,10 +311,6 @@ impl Reader for Turn<'_> {
         Terms::Position { control: None }
     }
 
-    fn table(&self) -> Option<&Table> {
-        None
-    }
-
     fn described(&self) -> Vec<&Table> {
         self.selection.iter().map(|selection| &selection.table).collect()
     }

@@ -5,7 +5,6 @@ use crate::config::SourceSettings;
 use crate::db::ddl::{Capture, Copied, Copying, Ddl, Step, Storage, Type, Work, respelled, short_digest};
 use crate::db::{Column, Session, Sql, Table, sql};
 use crate::model::{Doing, Error, Event, Identifier, Result};
-use crate::source::Context;
 use crate::source::install::{Plan, found_or_planned};
 use crate::source::selection::Selection;
 
@@ -143,14 +142,7 @@ impl Shadow {
             columns,
             copies,
         };
-        Ok(Capture {
-            stem: self.context.owner(table).stem,
-            table,
-            events: trigger.events.clone(),
-            watched: Context::watched_columns(trigger, table)?,
-            settings: settings.to_string(),
-            work: Work::Copy(copying),
-        })
+        self.context.capture(table, &settings, Work::Copy(copying))
     }
 
     /// Has the database read `shadow.when`, without reading a row.

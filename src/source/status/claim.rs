@@ -29,12 +29,13 @@ pub struct Claim<'a> {
     claimed: u64,
     /// The rows that the database would not let be claimed.
     refused: Vec<(Item, Error)>,
+    locked: Vec<Key>,
     more: bool,
 }
 
 impl<'a> Claim<'a> {
     pub fn new(source: &'a Status, watched: Watched, rules: Rules) -> Self {
-        Self { source, watched, rules, triple: None, claimed: 0, refused: Vec::new(), more: false }
+        Self { source, watched, rules, triple: None, claimed: 0, refused: Vec::new(), locked: Vec::new(), more: false }
     }
 
     /// From the watched waiting values to `to`.
@@ -91,11 +92,16 @@ impl<'a> Claim<'a> {
             if !page.is_empty() {
                 transact(session, lease, &marking, &page, written).await?;
             }
+            if written.changed - before < page.len() as u64 && !written.is_full() {
+                let left = self.still_waiting(session, &page).await?;
+                let is_refused = |key: &Key| written.refused.iter().any(|(item, _)| item.key == *key);
+                let locked = Vec::from_iter(left.iter().filter(|key| !is_refused(key)).take(HANDFUL).cloned());
+                written.locked.extend(locked.into_iter().map(|key| Item::new(key, Event::Update, 0)));
+                // A row that its own key does not find again must not be tried for ever either.
+                passed_over.extend(if left.is_empty() { Item::keys(&page) } else { left });
+            }
             if !more || written.changed >= wanted as u64 || written.is_full() {
                 return Ok(more);
-            }
-            if written.changed - before < page.len() as u64 {
-                passed_over.extend(self.still_waiting(session, &page).await?);
             }
             resume = true;
         }
@@ -156,8 +162,7 @@ impl<'a> Claim<'a> {
                     .await?,
             );
         }
-        // A row that its own key does not find again must not be tried for ever either.
-        Ok(if found.is_empty() { Item::keys(page) } else { found })
+        Ok(found)
     }
 
     async fn claim_keyless(
@@ -173,6 +178,9 @@ impl<'a> Claim<'a> {
             let room = (wanted - written.changed as usize).min(Items::PART);
             let changed = fenced(session, lease, &First(&marking, room, order.as_deref()), &[], || ()).await?.changed;
             written.changed += changed;
+            if written.changed == 0 && session.exists(&selection.table, waiting.clone(), Some(column)).await? {
+                written.locked.push(Item::new(Key(Vec::new()), Event::Update, 0));
+            }
             if changed < room as u64 {
                 return Ok(false);
             } else if written.changed >= wanted as u64 {
@@ -267,7 +275,12 @@ impl Reader for Claim<'_> {
         self.more = more.doing(|| format!("claiming rows of {}", selection.table.name))?;
         self.claimed = written.changed;
         self.refused = written.refused;
+        self.locked = Item::keys(&written.locked);
         Ok(())
+    }
+
+    fn locked(&mut self) -> Vec<Key> {
+        std::mem::take(&mut self.locked)
     }
 
     async fn park_unclaimed(&self, lease: &Lease, item: &Item) -> Result<bool> {

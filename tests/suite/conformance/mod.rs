@@ -4,6 +4,7 @@ mod backfilling;
 #[cfg(feature = "failpoints")]
 mod crashing;
 mod destinations;
+mod discarding;
 mod failing;
 mod sending;
 mod subjects;

@@ -106,7 +106,7 @@ mod tests {
         }
         let samples = [&b"TRUNCATE `shop`.orders"[..], b"SET STATEMENT a='1' FOR ALTER TABLE orders DROP PARTITION p"];
         crate::db::log::fuzz::damage(&samples, |input| {
-            drop(classify(&String::from_utf8_lossy(input), "shop", &tables))
+            classify(&String::from_utf8_lossy(input), "shop", &tables);
         });
     }
 }

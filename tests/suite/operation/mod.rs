@@ -1,15 +1,23 @@
 //! `status`, `history`, `pause`, `resume`, `fire`, `requeue`, `backfill` and `init`.
 
+mod alerts;
+mod schedules;
+mod states;
+
 use serde_json::Value;
 
 use crate::rig::{Ended, REJECT_BAD, Rig, until};
 
 cases!(native_both_claims: a_parked_row_is_found_with_its_error_and_requeued_with_its_event);
-cases!(native: backfill_marks_only_unmodified_rows, init_writes_a_trigger_that_works_and_overwrites_nothing, history_answers_whether_a_row_was_sent);
+cases!(native: backfill_marks_only_unmodified_rows, init_writes_a_trigger_that_works_and_overwrites_nothing, history_answers_whether_a_row_was_sent, init_takes_several_tables_and_chooses_a_shadow_for_deletes);
 cases!(sqlite:
     status_tells_each_state,
     a_pause_holds_across_restarts_and_fire_polls_at_once,
     history_is_bounded_by_its_days,
+    a_refused_row_is_no_success_in_the_history_and_fire_tries_it_at_once,
+    a_timed_pause_ends_by_itself,
+    a_key_is_found_as_people_type_it,
+    completions_offer_the_triggers,
     the_manual_and_completions_cover_every_command,
 );
 
@@ -75,7 +83,7 @@ fn a_pause_holds_across_restarts_and_fire_polls_at_once(rig: Rig) {
     rig.until_statuses(&[0]);
     runner.stop();
     rig.sql("UPDATE orders SET status = 2");
-    rig.rowcall(&["fire", "t"]).exits(0).says("1 rows delivered");
+    rig.rowcall(&["fire", "t"]).exits(0).says("1 row delivered");
     assert_eq!(rig.statuses(), [0]);
 }
 
@@ -135,7 +143,10 @@ fn init_writes_a_trigger_that_works_and_overwrites_nothing(rig: Rig) {
     rig.orders(&[7]);
     let rowcall = |args: &[&str]| Ended::from(rig.command(args).env_remove("ROWCALL_CONFIG").output().unwrap());
     rowcall(&["init", "--url", &rig.url, "--table", "ordres"]).exits(1).says("did you mean `orders`?");
-    rowcall(&["init", "--url", &rig.url, "--table", "orders"]).exits(0).says("rowcall install orders");
+    rowcall(&["init", "--url", &rig.url, "--table", "orders"])
+        .exits(0)
+        .says("rowcall install orders")
+        .says("a plain DELETE");
     let written = rig.read("properties/orders.properties");
     rowcall(&["init", "--url", &rig.url, "--table", "orders"]).exits(2).says("exists already");
     assert!(rig.read("properties/orders.properties") == written && !written.contains("secret"));
@@ -149,14 +160,101 @@ fn init_writes_a_trigger_that_works_and_overwrites_nothing(rig: Rig) {
         .exits(0)
         .says("orders.status exists already")
         .says("(1 now)");
+    assert!(rig.read("properties/own.properties").contains("trigger.own.connection = orders"));
 }
 
 fn the_manual_and_completions_cover_every_command(rig: Rig) {
     rig.rowcall(&["generate", "made"]).exits(0);
+    assert!(
+        rig.read("made/rowcall.1").contains(".SH FILES") && rig.read("made/_rowcall").contains(":_rowcall_triggers'")
+    );
     for command in ["run", "requeue", "list-triggers"] {
         assert!(
             rig.read(&format!("made/rowcall-{command}.1")).contains(".SH SYNOPSIS")
                 && rig.read("made/rowcall.bash").contains(command)
         );
     }
+}
+
+fn completions_offer_the_triggers(rig: Rig) {
+    rig.trigger(&crate::firing::second_trigger("others", "insert"));
+    rig.rowcall(&["generate", "made"]).exits(0);
+    let offered = |words: &str| {
+        let ask = r#"_rowcall_with_triggers "$0" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
+        let script =
+            format!(". made/rowcall.bash; COMP_WORDS=($0 {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); {ask}");
+        let mut bash = std::process::Command::new("bash");
+        Ended::from(
+            bash.args(["-c", &script, env!("CARGO_BIN_EXE_rowcall")]).current_dir(rig.path("")).output().unwrap(),
+        )
+        .out
+    };
+    assert_eq!(["--config . pause ''", "status -c . u", "disc"].map(offered), ["t u\n", "u\n", "discard\n"]);
+}
+
+fn a_timed_pause_ends_by_itself(rig: Rig) {
+    rig.orders(&[1]);
+    rig.trigger(&format!(
+        "interval = 10m\n{}/trigger.u.enabled = false",
+        crate::firing::second_trigger("others", "insert")
+    ));
+    rig.rowcall(&["pause"]).exits(2);
+    rig.rowcall(&["pause", "t", "--until", "2020-01-01"]).exits(2).says("has passed");
+    rig.rowcall(&["pause", "t", "--for", "soon"]).exits(2).says("such as 90s");
+    rig.rowcall(&["pause", "--all", "--until", "2999-01-01T09:00+09:00"]).exits(0).never_says("Paused u");
+    assert_eq!(status(&rig)["paused_until"], "2999-01-01T00:00:00Z");
+    let runner = rig.start();
+    runner.until_it_says("running");
+    rig.rowcall(&["status"]).exits(0).says("paused until 2999-01-01");
+    assert_eq!(rig.statuses(), [1]);
+    rig.rowcall(&["pause", "t", "--for", "300ms"]).exits(0);
+    rig.until_statuses(&[0]);
+    assert_eq!(status(&rig)["paused"], false);
+    runner.stop();
+}
+
+fn a_key_is_found_as_people_type_it(rig: Rig) {
+    rig.sql("CREATE TABLE orders (id INTEGER, region TEXT, status INTEGER, PRIMARY KEY (id, region))");
+    rig.sql("INSERT INTO orders VALUES (7, 'EU', 1), (8, 'AB12  ', 1); CREATE TABLE notes AS SELECT * FROM orders");
+    rig.trigger(&crate::firing::second_trigger("notes", "insert"));
+    rig.once().exits(0);
+    for key in ["7,EU", "7, EU", "8,AB12", "8,\"AB12  \""] {
+        rig.rowcall(&["history", "t", "--key", key]).exits(0).says("success");
+    }
+    rig.rowcall(&["history", "t", "--key", "7"]).exits(0).says("No firing matches").says("as in 4711 or 7,EU");
+    rig.rowcall(&["history", "u", "--key", "7"]).exits(0).says("cannot tell whether that row was sent");
+}
+
+fn init_takes_several_tables_and_chooses_a_shadow_for_deletes(rig: Rig) {
+    rig.orders(&[0]);
+    rig.sql("CREATE TABLE customers (id INTEGER PRIMARY KEY); INSERT INTO customers VALUES (5)");
+    let rowcall = |args: &[&str]| Ended::from(rig.command(args).env_remove("ROWCALL_CONFIG").output().unwrap());
+    let init = |more: &[&str]| rowcall(&[&["init", "--url", &rig.url], more].concat());
+    init(&["--table", "orders, nonesuch"]).exits(1).says("nonesuch");
+    init(&["--table", "orders", "--deletes", "--source", "status"]).exits(2).says("cannot see a DELETE");
+    assert!(!rig.path("properties").exists());
+    init(&["--table", "orders, customers", "--deletes"])
+        .exits(0)
+        .says("rowcall install --all")
+        .never_says("a plain DELETE");
+    rowcall(&["install", "--all"]).exits(0);
+    rowcall(&["backfill", "--all"]).exits(0).says("insert id=1").says("insert id=5");
+    rig.sql("DELETE FROM orders; DELETE FROM customers");
+    rowcall(&["run", "--once"]).exits(0).says("delete id=1").says("delete id=5");
+    rig.sql("DROP TABLE customers");
+    rowcall(&["install", "--all"]).exits(1).says("there is no table `customers`").says("Installed what orders needs");
+}
+
+fn a_refused_row_is_no_success_in_the_history_and_fire_tries_it_at_once(rig: Rig) {
+    rig.orders(&[1, 1]);
+    rig.trigger("interval = 10m\nretry-max-delay = 10m");
+    rig.script(r#"[ -e mended ] || echo '{"row": 1, "error": "no address"}' >"$ROWCALL_REPORT""#);
+    let runner = rig.start();
+    until_state(&rig, "failing");
+    rig.rowcall(&["history", "--key", "1"]).exits(0).says("bad-data").says("no address").never_says("success");
+    rig.rowcall(&["history", "--key", "2"]).exits(0).says("success").never_says("bad-data");
+    rig.write("mended", "");
+    rig.rowcall(&["fire", "t"]).exits(0);
+    rig.until_statuses(&[0, 0]);
+    runner.stop();
 }

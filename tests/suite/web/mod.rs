@@ -1,15 +1,18 @@
 //! Health, metrics and the dashboard.
 
+mod browser;
+mod pages;
+
 use std::process::Command;
 
 use nix::sys::signal::Signal;
 
 use crate::rig::{Ended, Line, Proxy, Rig, Running, repository, until};
 
-cases!(tools: lost_capture_and_its_gap_show_everywhere, a_refused_reload_shows_until_one_succeeds, metrics_pass_promtool, the_guards_keep_out_other_sites_and_strangers, every_button_works_in_a_browser);
+cases!(tools: lost_capture_and_its_gap_show_everywhere, a_refused_reload_shows_until_one_succeeds, metrics_pass_promtool, the_guards_keep_out_other_sites_and_strangers);
 cases!(postgres: readiness_follows_the_database_and_the_ledger);
 
-fn serve(rig: &Rig, settings: &str) -> (Running, String) {
+pub fn serve(rig: &Rig, settings: &str) -> (Running, String) {
     rig.trigger(&format!("/web.listen = 127.0.0.1:0\n{settings}"));
     let runner = rig.start();
     runner.until_it_says("running");
@@ -27,7 +30,7 @@ fn serve(rig: &Rig, settings: &str) -> (Running, String) {
 }
 
 /// The status and the body.
-fn ask(url: &str, args: &[&str]) -> (u16, String) {
+pub fn ask(url: &str, args: &[&str]) -> (u16, String) {
     let answer = Ended::from(
         Command::new("curl").args(["-s", "--noproxy", "*", "-w", "%{http_code}", url]).args(args).output().unwrap(),
     )
@@ -84,24 +87,6 @@ fn the_guards_keep_out_other_sites_and_strangers(rig: Rig) {
     assert_eq!(rig.rowcall(&["status", "--json"]).json()[0]["paused"], false);
     assert_eq!(with_token("/triggers/t/pause", &["-d", ""]), 303);
     assert_eq!(rig.rowcall(&["status", "--json"]).json()[0]["paused"], true);
-}
-
-fn every_button_works_in_a_browser(rig: Rig) {
-    with_parked_rows(&rig);
-    let (runner, url) = serve(&rig, &format!("{PARKING}/web.token = hunter2"));
-    rig.until_statuses(&[0, 9, 9]);
-    rig.write("mended", "");
-    let mut browser = Command::new("/usr/bin/python3");
-    browser
-        .arg(repository("tests/peers/browser.py"))
-        .args([&url, "hunter2"])
-        .env("no_proxy", "*")
-        .current_dir(rig.path(""));
-    Ended::from(browser.output().unwrap()).exits(0);
-    rig.until_statuses(&[0, 0, 4]);
-    ["pause", "resume", "fire", "requeue"]
-        .iter()
-        .fold(runner.stop().never_says("hunter2"), |log, action| log.says(&format!("{action}, from the dashboard")));
 }
 
 fn readiness_follows_the_database_and_the_ledger(rig: Rig) {

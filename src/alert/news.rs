@@ -1,0 +1,148 @@
+//! Which of the triggers' problems are news, and which triggers have recovered. Nothing here does any I/O.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::message::{Item, Topic};
+use crate::ledger::Told;
+use crate::model::Outcome;
+use crate::operate::{Kind, Problem, Report};
+
+/// Between two alerts of one trigger's parked rows, in units of the patience.
+const PARKED_EVERY: i64 = 6;
+
+/// One trigger, as one look finds it.
+pub struct Sight {
+    pub report: Report,
+    pub told: Told,
+    /// Whether rows are parked that no alert has named.
+    pub has_untold: bool,
+    /// Whether its database does not answer.
+    pub is_cut_off: bool,
+    /// That one of its runners has fallen silent, though others have it.
+    pub silence: Option<Problem>,
+}
+
+impl Sight {
+    fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.report.problems.iter().chain(&self.silence)
+    }
+
+    fn has(&self, kind: Kind) -> bool {
+        self.problems().any(|problem| problem.kind == kind)
+    }
+
+    fn told_kinds(&self) -> BTreeSet<Kind> {
+        Kind::ALL.into_iter().filter(|kind| self.told.problems.split(' ').any(|name| name == kind.name())).collect()
+    }
+
+    /// Whether it was told as failing or stalled, and nothing has gone through since.
+    fn is_unproven(&self) -> bool {
+        let report = &self.report;
+        let was_failing = [Kind::Failing, Kind::Stalled].iter().any(|kind| self.told_kinds().contains(kind));
+        let is_discarded = report.last_outcome.as_deref() == Some(Outcome::Discarded.name());
+        was_failing && report.last_success_at < report.error_at && !is_discarded
+    }
+
+    /// Whether what to tell depends on whether any row waits.
+    pub fn needs_count(&self) -> bool {
+        if self.has(Kind::Failing) { !self.told_kinds().contains(&Kind::Failing) } else { self.is_unproven() }
+    }
+
+    /// The problem that was told and is over, unless it is too early to say so.
+    fn recovery(&self) -> Option<Problem> {
+        let report = &self.report;
+        let ended = self.told_kinds().into_iter().find(|kind| !self.has(*kind))?;
+        let is_ill = report.problems.iter().any(|problem| !matches!(problem.kind, Kind::Parked | Kind::Gap));
+        let is_empty = report.waiting == Some(0) && report.claimed == Some(0);
+        let left = self.problems().next().map(|left| format!("Still open is {}: {}", left.kind.words(), left.cause));
+        let problem = Problem::new(ended, None, "", left.unwrap_or("No problem is left there".into()));
+        (!is_ill && !self.has_untold && (is_empty || !self.is_unproven())).then_some(problem)
+    }
+
+    fn note(&mut self, item: &Item, now: i64) {
+        let (mut kinds, kind) = (self.told_kinds(), item.problem.kind);
+        match item.topic {
+            Topic::Recovered => kinds.retain(|kind| self.has(*kind)),
+            Topic::Gap => self.told.gaps = self.report.gaps.len() as i64,
+            // Rows that failed and are now parked have not recovered.
+            Topic::Parked => {
+                self.told.parked_at = now;
+                kinds.retain(|kind| *kind != Kind::Failing || self.has(*kind));
+            }
+            _ if kind == Kind::NoRunner => self.told.silence_at = item.problem.since.unwrap_or(now),
+            _ => {}
+        }
+        kinds.extend(Some(kind).filter(|kind| self.has(*kind) && *kind != Kind::Gap));
+        self.told.problems = Vec::from_iter(kinds.into_iter().map(Kind::name)).join(" ");
+    }
+}
+
+/// Since when this runner has seen each trigger's problems, or with no kind its recovery.
+pub struct Memory {
+    patience: i64,
+    seen: HashMap<(String, Option<Kind>), i64>,
+}
+
+impl Memory {
+    pub fn new(patience: i64) -> Self {
+        Self { patience, seen: HashMap::new() }
+    }
+
+    /// Returns the news, and the records that change with it.
+    pub fn news(&mut self, sights: Vec<Sight>, now: i64) -> (Vec<Item>, Vec<Told>) {
+        let before = std::mem::take(&mut self.seen);
+        let found = Vec::from_iter(sights.iter().map(|sight| self.candidates(sight, &before, now)));
+        // What has the same subject goes along, however young.
+        let ripe = found.iter().flatten().filter(|(_, is_ripe)| *is_ripe);
+        let ripe: HashSet<_> = ripe.map(|(item, _)| item.subject()).collect();
+        let (mut items, mut changed) = (Vec::new(), Vec::new());
+        for (mut sight, candidates) in sights.into_iter().zip(found) {
+            let told = sight.told.clone();
+            sight.told.gaps = told.gaps.min(sight.report.gaps.len() as i64);
+            for (item, _) in candidates.into_iter().filter(|(item, _)| ripe.contains(&item.subject())) {
+                sight.note(&item, now);
+                items.push(item);
+            }
+            changed.extend(Some(sight.told).filter(|after| *after != told));
+        }
+        (items, changed)
+    }
+
+    /// What could be told, each with whether it has lasted long enough.
+    fn candidates(
+        &mut self,
+        sight: &Sight,
+        before: &HashMap<(String, Option<Kind>), i64>,
+        now: i64,
+    ) -> Vec<(Item, bool)> {
+        let (Sight { report, told, .. }, patience, mut found) = (sight, self.patience, Vec::new());
+        let mut add = |topic, problem: &Problem| {
+            let key = (report.name.clone(), Some(problem.kind).filter(|_| topic != Topic::Recovered));
+            let first = *self.seen.entry(key.clone()).or_insert(before.get(&key).copied().unwrap_or(now));
+            let is_ripe = matches!(topic, Topic::Parked | Topic::Gap)
+                || first.min(problem.since.unwrap_or(now)) + patience <= now;
+            let is_outage = sight.is_cut_off && problem.kind == Kind::Broken && topic == Topic::Broken;
+            found.push((Item { topic, trigger: report.name.clone(), problem: problem.clone(), is_outage }, is_ripe));
+        };
+        let last_gap = report.problems.iter().rfind(|problem| problem.kind == Kind::Gap);
+        // While the trigger is broken, its gap is no news of its own.
+        if let Some(gap) = last_gap.filter(|_| report.gaps.len() as i64 > told.gaps && !report.has(Kind::Broken)) {
+            add(Topic::Gap, gap);
+        }
+        for problem in sight.problems() {
+            match problem.kind {
+                Kind::Parked if sight.has_untold && told.parked_at + PARKED_EVERY * patience <= now => {
+                    add(Topic::Parked, problem)
+                }
+                // A runner that was stopped in order, or never started, has no time.
+                Kind::NoRunner if problem.since > Some(told.silence_at) => add(Topic::Broken, problem),
+                Kind::Parked | Kind::NoRunner | Kind::Gap => {}
+                kind if sight.told_kinds().contains(&kind) => {}
+                Kind::Broken => add(Topic::Broken, problem),
+                Kind::Stalled | Kind::Locked | Kind::Failing | Kind::Lagging => add(Topic::Failing, problem),
+            }
+        }
+        sight.recovery().inspect(|problem| add(Topic::Recovered, problem));
+        found
+    }
+}

@@ -1,0 +1,28 @@
+use std::sync::Arc;
+
+use super::{Done, output, run};
+use crate::config::Config;
+use crate::engine::{Process, Runner, Stay};
+use crate::operate;
+
+/// Give up a parked or failing change: settle it as a success would, without sending it
+///
+/// The history notes that, and the changes that waited behind it go on.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The trigger's name, as `list-triggers` shows it
+    trigger: String,
+    /// The row's key, as `status` shows it; may be given again
+    #[arg(long, required = true, allow_hyphen_values = true)]
+    key: Vec<String>,
+}
+
+pub async fn execute(config: &Arc<Config>, args: &Args) -> Done {
+    let trigger = run::enabled(config, std::slice::from_ref(&args.trigger))?.remove(0);
+    let runner = Runner::new(config.clone(), &Process::new(config), Stay::UntilDrained);
+    super::logging::keep_to_debugging();
+    for key in &args.key {
+        output::print(output::flat(&operate::discard(&runner, &trigger, key).await?))?;
+    }
+    Ok(())
+}

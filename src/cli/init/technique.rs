@@ -1,0 +1,169 @@
+//! The triggers, settings and scripts that `init` writes for each way of finding changes.
+
+use serde_json::json;
+
+use super::receiver::Receiver;
+use super::{Args, escaped};
+use crate::cli::{Done, Failure, usage};
+use crate::db::{Session, Table, sql};
+use crate::model::{Identifier, TableName};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Technique {
+    Status,
+    Shadow,
+    Log,
+}
+
+/// One trigger that is to be written.
+pub struct Draft {
+    pub name: String,
+    tables: Vec<TableName>,
+    status_column: Identifier,
+    has_key: bool,
+    pub script: String,
+    /// That the status column exists already.
+    pub warning: Option<String>,
+}
+
+impl Technique {
+    pub fn chosen(args: &Args) -> Result<Self, Failure> {
+        match args.source.unwrap_or(if args.deletes { Self::Shadow } else { Self::Status }) {
+            Self::Status if args.deletes => Err(usage("a status column cannot see a DELETE; leave out --source")),
+            Self::Shadow | Self::Log if args.status_column.is_some() => {
+                Err(usage("a shadow table or the log needs no --status-column"))
+            }
+            technique => Ok(technique),
+        }
+    }
+
+    /// The log has one trigger for all tables, and the others one for each.
+    pub fn drafts(self, args: &Args) -> Result<Vec<Draft>, Failure> {
+        let tables =
+            TableName::parse_list(&args.table.join(",")).map_err(|error| usage(format!("--table: {error}")))?;
+        if self != Self::Log && tables.iter().any(TableName::is_wildcard) {
+            return Err(usage("--table: `*` needs --source log; or list the tables between commas"));
+        }
+        let each = if self == Self::Log { tables.len() } else { 1 };
+        let given = args.name.as_ref().filter(|_| each == tables.len());
+        let draft = |tables: &[TableName]| {
+            let named = if tables[0].is_wildcard() { tables[0].schema.as_ref() } else { Some(&tables[0].name) };
+            let name = named
+                .map_or("tables".into(), |name| name.text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_"));
+            Draft {
+                name: given.cloned().unwrap_or(name),
+                tables: tables.to_vec(),
+                status_column: args.status_column.clone().unwrap_or(Identifier::bare("rowcall_status")),
+                has_key: true,
+                script: include_str!("starter-log.py.in").into(),
+                warning: None,
+            }
+        };
+        Ok(tables.chunks(each).map(draft).collect())
+    }
+
+    pub async fn inspect(self, draft: &mut Draft, session: &mut Session) -> Done {
+        if self == Self::Log && session.dialect().log().is_none() {
+            return Err(usage("rowcall reads the log of PostgreSQL, MySQL and MariaDB; leave out --source"));
+        }
+        for name in draft.tables.iter().filter(|name| !name.is_wildcard()) {
+            let table = session.table(name).await?;
+            draft.has_key &= !table.primary_key.is_empty();
+            match self {
+                Self::Status => {
+                    draft.warning = takeover(session, &table, &draft.status_column).await?;
+                    draft.script = starter(&table, Some(&draft.status_column));
+                }
+                Self::Shadow => draft.script = starter(&table, None),
+                Self::Log => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The trigger's part of the properties file.
+    pub fn properties(self, draft: &Draft, connection: &str, receiver: &Receiver) -> String {
+        let (name, tables) = (&draft.name, Vec::from_iter(draft.tables.iter().map(ToString::to_string)).join(", "));
+        let mut lines =
+            vec![String::new(), format!("connection = {connection}"), format!("table = {}", escaped(&tables))];
+        let events = "events = insert, update, delete".to_owned();
+        lines.extend(match self {
+            Self::Status => vec![
+                format!("status-column = {}", escaped(&draft.status_column.to_string())),
+                "# A delete is a row that the application marks 3. A plain DELETE is not seen.".into(),
+                events,
+            ],
+            Self::Shadow => vec!["source = shadow".into(), events],
+            Self::Log => vec!["source = log".into()],
+        });
+        lines.push(String::new());
+        lines.extend(receiver.settings(name, self == Self::Log));
+        let pace = ["", "# The time between polls.", "interval = 2s"];
+        let parking = match self {
+            Self::Status => {
+                ["", "# A row that keeps failing is parked in this status, and the others go on.", "status.failed = 9"]
+            }
+            _ => {
+                ["", "# A change that keeps failing waits in the ledger, and those of other rows go on.", "park = true"]
+            }
+        };
+        lines.extend(pace.into_iter().filter(|_| self != Self::Log).map(String::from));
+        lines.extend(
+            parking
+                .into_iter()
+                .filter(|_| self == Self::Status || self == Self::Shadow && draft.has_key)
+                .map(String::from),
+        );
+        let text: String = lines
+            .iter()
+            .map(|line| {
+                if line.is_empty() || line.starts_with('#') {
+                    format!("{line}\n")
+                } else {
+                    format!("trigger.{name}.{line}\n")
+                }
+            })
+            .collect();
+        match self {
+            Self::Log => format!(
+                "{text}\n# A row that keeps failing holds up those behind it. With this it waits in the ledger, and the others go on.\n#trigger.{name}.park = true\n"
+            ),
+            _ => text,
+        }
+    }
+
+    /// What `install` will do.
+    pub fn installs(self, drafts: &[Draft]) -> String {
+        let new = drafts.iter().find(|draft| draft.warning.is_none());
+        let column = new.map(|draft| format!("the column {}, ", draft.status_column)).unwrap_or_default();
+        match self {
+            Self::Status => format!("adds {column}an index and marking triggers; --print shows the SQL"),
+            Self::Shadow => "adds a shadow table and the triggers that fill it; --print shows the SQL".into(),
+            Self::Log => "names any setting that the server lacks, and fixes where the log is read from".into(),
+        }
+    }
+
+    pub fn caveat(self) -> Option<&'static str> {
+        (self == Self::Status).then_some(
+            "Note: a plain DELETE, such as an ORM's, leaves no row to mark, and is not sent.\nIf deletes matter, remove these files and run `init` again with --deletes.",
+        )
+    }
+}
+
+/// What becomes of a column that exists already.
+async fn takeover(session: &mut Session, table: &Table, name: &Identifier) -> Result<Option<String>, Failure> {
+    let Some(column) = table.column(name).ok().filter(|column| column.range.is_some()) else { return Ok(None) };
+    let rows = session.count(table, &sql!(column.reference, " IN (1, 2, 3)")).await?;
+    Ok(Some(format!(
+        "Warning: {}.{} exists already. rowcall sends the rows that hold 1, 2 or 3 in it ({rows} now), and OVERWRITES those values.\nIf the column holds data of your own, change `status-column` before you run anything.",
+        table.name, column.name
+    )))
+}
+
+fn starter(table: &Table, status: Option<&Identifier>) -> String {
+    let status = status
+        .map(|status| table.column(status).map_or_else(|_| table.dialect.fold(status), |column| column.name.clone()));
+    let key: Vec<_> = table.primary_key.iter().map(|column| &column.name).collect();
+    let script = include_str!("starter.py.in").replacen("@KEY@", &json!(key).to_string(), 1);
+    script.replacen("@STATUS@", &json!(status.unwrap_or_default()).to_string(), 1)
+}

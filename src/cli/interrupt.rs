@@ -1,0 +1,16 @@
+use super::settings::Salvaged;
+use super::{Done, output};
+use crate::ledger::Ledger;
+use crate::operate;
+
+/// End a trigger's firings that are under way, on any runner; their rows wait again
+#[derive(clap::Args)]
+pub struct Args {
+    /// The trigger's name, as `list-triggers` shows it
+    trigger: String,
+}
+
+pub async fn execute(settings: &Salvaged, args: &Args) -> Done {
+    settings.names(std::slice::from_ref(&args.trigger))?;
+    output::print(operate::interrupt(&Ledger::new(&settings.config), &settings.config, &args.trigger, None).await?)
+}

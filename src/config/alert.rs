@@ -1,0 +1,35 @@
+use super::section::{Section, path_in};
+use super::{HttpSettings, Piece, ScriptSettings, Secret};
+
+/// One who is told of trouble.
+#[derive(Debug, Clone, PartialEq)]
+pub enum AlertChannel {
+    Script(ScriptSettings),
+    Url { url: Secret, origin: String },
+}
+
+impl AlertChannel {
+    pub(super) fn read_all(section: &mut Section) -> Vec<Self> {
+        let folder = section.folder;
+        let script = section.parse("alert.script", |name| {
+            path_in(folder, name)
+                .map(|path| Self::Script(ScriptSettings { name: name.into(), path, ..Default::default() }))
+        });
+        let url = section.parse("alert.url", |url| match HttpSettings::url(url) {
+            Ok((pattern, _)) if pattern.varies() || pattern.0.contains(&Piece::Table) => {
+                Err("an alert's URL takes no values".to_owned())
+            }
+            Ok((_, origin)) => Ok(Self::Url { url: Secret::new(url), origin }),
+            Err(_) if url.contains('@') => Err("a URL with credentials needs `alert.script` to call it".into()),
+            Err(error) => Err(error),
+        });
+        script.into_iter().chain(url).collect()
+    }
+
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::Script(_) => "alert.script",
+            Self::Url { .. } => "alert.url",
+        }
+    }
+}

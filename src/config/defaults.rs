@@ -1,0 +1,88 @@
+//! `defaults.KEY`: for every trigger that can use the key and does not set it.
+
+use std::collections::{HashMap, HashSet};
+
+use super::files::Values;
+use super::section::Section;
+use super::{Config, Problems, Trigger, trigger};
+
+/// A trigger that sets one key of a group takes no default for the others.
+const RIVALS: [&[&str]; 5] = [
+    &["script", "http.url", "broker.url", "copy.connection"],
+    &["format", "template"],
+    &["schedule", "interval"],
+    &["schedule", "wake"],
+    &["broker.password", "broker.password-file"],
+];
+/// To pass over one of these in silence would change what is promised.
+const BINDING: [&str; 1] = ["delivery"];
+
+pub struct Defaults {
+    values: Values,
+    /// Those that some trigger has a use for.
+    used: HashSet<String>,
+    /// Why one of the triggers could not use a key.
+    obstacles: HashMap<String, String>,
+}
+
+impl Defaults {
+    pub fn new(values: Values) -> Self {
+        Self { values, used: HashSet::new(), obstacles: HashMap::new() }
+    }
+
+    /// The keys in `layered` that come from here.
+    pub fn inherited(&self, layered: &Values) -> HashSet<String> {
+        self.values.iter().filter(|(key, value)| layered.get(*key) == Some(value)).map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Reads a trigger, and again without the defaults that turn out not to go with its other settings.
+    pub fn read_trigger(
+        &mut self,
+        name: &str,
+        mut layered: Values,
+        config: &Config,
+        connections: &[String],
+        problems: &Problems,
+    ) -> Option<Trigger> {
+        let mut inherited = self.inherited(&layered);
+        for rivals in RIVALS {
+            if rivals.iter().any(|key| layered.contains_key(*key) && !inherited.contains(*key)) {
+                self.used.extend(rivals.iter().map(ToString::to_string));
+                layered.retain(|key, _| !(inherited.contains(key) && rivals.contains(&key.as_str())));
+            }
+        }
+        loop {
+            let found = problems.blank();
+            let section = Section::new(format!("trigger.{name}."), layered.clone(), &config.folder, &found);
+            let mut section = section.inheriting(inherited.clone());
+            let trigger = Trigger::read(name, &mut section, config, connections);
+            let mut unusable = section.take_unusable();
+            for (key, why) in unusable.extract_if(.., |(key, _)| BINDING.contains(&key.as_str())) {
+                section.report(&key, format!("for the trigger {name}: {why}"));
+            }
+            if unusable.is_empty() {
+                self.used.extend(section.asked().iter().filter(|key| self.values.contains_key(*key)).cloned());
+                section.finish(trigger::KEYS);
+                problems.absorb(found);
+                return trigger;
+            }
+            for (key, why) in unusable {
+                layered.shift_remove(&key);
+                inherited.remove(&key);
+                self.obstacles.insert(key, why);
+            }
+        }
+    }
+
+    /// Reports the keys that no trigger has a use for.
+    pub fn finish(self, config: &Config, problems: &Problems) {
+        let mut section = Section::new("defaults.".into(), self.values, &config.folder, problems);
+        for (key, why) in self.obstacles.iter().filter(|(key, _)| !self.used.contains(*key)) {
+            section.reject(key, format!("no trigger can use it: {why}"));
+        }
+        for key in self.used.iter().chain(self.obstacles.keys()).map(String::as_str).chain(trigger::COMMON_KEYS) {
+            section.text(key);
+        }
+        section.finish(trigger::KEYS);
+    }
+}

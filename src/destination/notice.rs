@@ -1,0 +1,60 @@
+//! Hands one JSON document to a script or a URL, outside any firing.
+
+use std::io::{Read, Seek, Write};
+use std::time::Duration;
+
+use http::header::CONTENT_TYPE;
+
+use super::guard::Group;
+use super::program::Program;
+use super::{http as endpoint, script};
+use crate::config::{AlertChannel, Config, ScriptSettings};
+use crate::db::with_causes;
+use crate::model::{Doing, Error, Result};
+
+pub const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Finds what would keep it from being sent.
+pub fn check(channel: &AlertChannel) -> Result<()> {
+    match channel {
+        AlertChannel::Script(settings) => Program::find(settings).map(drop),
+        AlertChannel::Url { origin, .. } => endpoint::builder(origin, None).map(drop),
+    }
+}
+
+pub async fn send(channel: &AlertChannel, config: &Config, id: &str, body: &str) -> Result<()> {
+    let sending = async {
+        match channel {
+            AlertChannel::Script(settings) => run(settings, config, id, body).await,
+            AlertChannel::Url { url, origin } => post(url.expose(), origin, id, body).await.doing(|| origin.clone()),
+        }
+    };
+    let sent = tokio::time::timeout(TIMEOUT, sending).await;
+    sent.unwrap_or_else(|_| Err(Error::outage(format!("no answer within {} s", TIMEOUT.as_secs()))))
+}
+
+async fn run(settings: &ScriptSettings, config: &Config, id: &str, body: &str) -> Result<()> {
+    let (mut command, program) = script::command(settings, config)?;
+    let (mut input, mut output) = (crate::spool::nameless_file(true)?, crate::spool::nameless_file(true)?);
+    writeln!(input, "{body}")?;
+    input.rewind()?;
+    command.stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?).env("ROWCALL_FIRING_ID", id);
+    let status = Group::spawn(command, id, None).doing(|| program.starting())?.leader.wait().await?;
+    if status.success() {
+        return Ok(());
+    }
+    let (start, mut tail) = (output.stream_position()?.saturating_sub(500), Vec::new());
+    output.seek(std::io::SeekFrom::Start(start))?;
+    output.take(500).read_to_end(&mut tail)?;
+    let tail = String::from_utf8_lossy(&tail);
+    let last_word = tail.trim().lines().last().map(|line| format!(": {line}")).unwrap_or_default();
+    Err(Error::outage(format!("{} ended with {status}{last_word}", settings.name)))
+}
+
+async fn post(url: &str, origin: &str, id: &str, body: &str) -> Result<()> {
+    let failed = |error: reqwest::Error| Error::outage(with_causes(&error.without_url()));
+    let request = endpoint::builder(origin, None)?.build().map_err(failed)?.post(url);
+    let request = request.header(CONTENT_TYPE, "application/json").header("idempotency-key", id).body(body.to_owned());
+    let status = request.send().await.map_err(failed)?.status();
+    if status.is_success() { Ok(()) } else { Err(Error::outage(format!("HTTP {status}"))) }
+}

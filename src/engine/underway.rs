@@ -1,0 +1,71 @@
+//! Shows a firing in the ledger once it takes its time, and ends it if a person asks for that.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+
+use super::batch::Batch;
+use crate::destination::Parcel;
+use crate::ledger::{RunnerRow, Underway, millis, packed_keys};
+use crate::model::{Items, Result};
+
+/// A quicker firing costs the ledger nothing.
+const SHOWN_AFTER: Duration = Duration::from_secs(2);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+pub async fn shown<T>(batch: &Batch<'_>, parcel: &Parcel<'_>, sending: impl Future<Output = T>) -> T {
+    let (ended, began) = (Notify::new(), Instant::now());
+    let sending = async {
+        let sent = sending.await;
+        ended.notify_one();
+        sent
+    };
+    let showing = async {
+        if timeout(SHOWN_AFTER, ended.notified()).await.is_err() {
+            Box::pin(show(batch, parcel, began, &ended)).await;
+        }
+    };
+    tokio::join!(biased; sending, showing).0
+}
+
+async fn show(batch: &Batch<'_>, parcel: &Parcel<'_>, began: Instant, ended: &Notify) {
+    let (watch, firing, mut is_stalled) = (batch.watch, parcel.firing, false);
+    let first = batch.spool.items_at(&parcel.places.iter().take(100).collect()).unwrap_or_default();
+    let items = first.raw_parts().first().and_then(|part| Items::unpack(part).ok()).unwrap_or_default();
+    let row_keys = packed_keys(items.iter().map(|item| &item.key).filter(|_| batch.policy().rules.has_key));
+    let is_interrupted = async || -> Result<bool> {
+        let began_at = watch.ledger().now().await? - millis(began.elapsed());
+        let row = Underway {
+            firing_id: firing.into(),
+            trigger_name: watch.name().into(),
+            lease_token: batch.lease.token.clone(),
+            runner: RunnerRow::own_host(),
+            process_id: Some(parcel.process.load(Relaxed).into()).filter(|id| *id > 0),
+            stalls_at: began_at + millis(watch.trigger.warn_after),
+            row_keys: row_keys.clone(),
+            is_interrupted: false,
+            began_at,
+        };
+        watch.ledger().show_underway(&row).await
+    };
+    loop {
+        if is_interrupted().await.unwrap_or(false) && !parcel.abort.is_cancelled() {
+            tracing::warn!(trigger = watch.name(), firing, "interrupting a firing, as a person asks");
+            parcel.abort.cancel();
+        }
+        if began.elapsed() >= watch.trigger.warn_after && !std::mem::replace(&mut is_stalled, true) {
+            let name = watch.name();
+            tracing::warn!(
+                trigger = name,
+                firing,
+                "a firing takes longer than `warn-after`; `rowcall interrupt {name}` ends it"
+            );
+        }
+        if timeout(LOOK_EVERY, ended.notified()).await.is_ok() {
+            break;
+        }
+    }
+    watch.ledger().forget_underway(firing).await.ok();
+}

@@ -1,0 +1,141 @@
+//! All that there is to say of one trigger, as `status`, the dashboard, the metrics and the alerts say it.
+
+use serde::Serialize;
+
+use super::{Kind, Problem, ShownGap, time};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Broken,
+    BackingOff,
+    Failing,
+    Blocked,
+    NoRunner,
+    Paused,
+    Running,
+    Idle,
+    Disabled,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        ["broken", "backing off", "failing", "blocked", "no runner", "paused", "running", "idle", "disabled"]
+            [self as usize]
+    }
+}
+
+/// A firing that has been running for some seconds.
+#[derive(Debug, Clone, Serialize)]
+pub struct LongFiring {
+    pub id: String,
+    pub runner: String,
+    /// The script's.
+    pub pid: Option<i64>,
+    #[serde(serialize_with = "time::serialize")]
+    pub began_at: Option<i64>,
+}
+
+impl std::fmt::Display for LongFiring {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let process = self.pid.map(|pid| format!("process {pid}, ")).unwrap_or_default();
+        write!(f, "the firing {} ({process}runner {})", self.id, self.runner)
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Report {
+    pub name: String,
+    pub state: State,
+    /// The most urgent first.
+    pub problems: Vec<Problem>,
+    pub paused: bool,
+    #[serde(serialize_with = "time::serialize")]
+    pub paused_until: Option<i64>,
+    /// By its schedule.
+    #[serde(serialize_with = "time::serialize")]
+    pub next_run_at: Option<i64>,
+    pub under_way: Vec<LongFiring>,
+    /// None if the rows could not be counted, as those of a log never can.
+    pub waiting: Option<u64>,
+    pub claimed: Option<u64>,
+    /// Rows that failed alone and are tried again. They are among the waiting.
+    pub retrying: u64,
+    /// Rows that wait behind one of those, or behind a parked one. They are among the waiting too.
+    pub held: u64,
+    pub parked: u64,
+    pub backlog_seconds: Option<i64>,
+    /// For a log: how much of it lies past the trigger's position, and how much the server keeps.
+    pub lag_bytes: Option<u64>,
+    pub retained_bytes: Option<u64>,
+    /// While a backfill is under way: the rows that it has passed.
+    pub backfilled_rows: Option<u64>,
+    pub failures_in_a_row: i32,
+    /// For a whole batch.
+    #[serde(serialize_with = "time::serialize")]
+    pub retry_at: Option<i64>,
+    /// For a batch, or for a row that failed alone.
+    #[serde(serialize_with = "time::serialize")]
+    pub next_try_at: Option<i64>,
+    #[serde(serialize_with = "time::serialize")]
+    pub last_firing_at: Option<i64>,
+    pub last_outcome: Option<String>,
+    #[serde(serialize_with = "time::serialize")]
+    pub last_success_at: Option<i64>,
+    /// What has broken it, or else the last error.
+    pub error: Option<String>,
+    #[serde(serialize_with = "time::serialize")]
+    pub error_at: Option<i64>,
+    pub pool_in_use: usize,
+    pub pool_triples: i64,
+    /// What the diagnosis warns of.
+    pub warnings: Vec<String>,
+    pub gaps: Vec<ShownGap>,
+}
+
+impl Report {
+    pub fn has(&self, kind: Kind) -> bool {
+        self.problems.iter().any(|problem| problem.kind == kind)
+    }
+
+    /// Whether rows do not get through, though the trigger itself works.
+    pub fn is_failing(&self) -> bool {
+        [Kind::Stalled, Kind::Locked, Kind::Failing, Kind::Parked].into_iter().any(|kind| self.has(kind))
+    }
+
+    /// Its state, with what that alone would hide: `running, stalled`.
+    pub fn label(&self) -> String {
+        let is_told = matches!(self.state, State::Broken | State::BackingOff | State::Failing);
+        let further = [
+            ("stalled", self.has(Kind::Stalled)),
+            ("failing", !is_told && (self.has(Kind::Failing) || self.has(Kind::Parked))),
+            ("paused", self.paused && self.state != State::Paused),
+            ("lagging", self.has(Kind::Lagging)),
+            ("with a gap", self.has(Kind::Gap)),
+        ];
+        let further = further.into_iter().filter(|(_, holds)| *holds).map(|(word, _)| word);
+        Vec::from_iter([self.state.name()].into_iter().chain(further)).join(", ")
+    }
+
+    /// How long rows have been waiting.
+    pub fn backlog(&self) -> Option<String> {
+        self.backlog_seconds.map(|seconds| if seconds == 0 { "new".into() } else { time::span(seconds * 1000) })
+    }
+
+    /// Sentences on what it is at, or waits for, where that is no problem.
+    pub fn notes(&self, now: i64) -> Vec<String> {
+        let when = |at: i64| format!("{}, in {}", time::plain(at), time::span(at - now));
+        let running = self.under_way.iter().filter(|_| !self.has(Kind::Stalled));
+        let running = running.map(|firing| {
+            format!("{firing} has been running for {}", time::span(now - firing.began_at.unwrap_or(now)))
+        });
+        running
+            .chain(self.paused_until.map(|until| format!("paused until {}", when(until))))
+            .chain(
+                self.next_run_at.map(|at| {
+                    if at > now { format!("the next run is at {}", when(at)) } else { "a run is due".into() }
+                }),
+            )
+            .collect()
+    }
+}

@@ -1,0 +1,265 @@
+//! Works out a trigger's state and its problems, from what the ledger has of it and a count of its rows.
+//! Nothing here does any I/O.
+
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+
+use super::report::LongFiring;
+use super::{Kind, Problem, Report, ShownGap, Silence, State, time};
+use crate::config::Trigger;
+use crate::ledger::{Diagnosed, Gap, LockRow, STOPPED, SetAsideCounts, Timer, TriggerState, Underway, unpacked_keys};
+use crate::model::{Result, counted};
+use crate::source::Backlog;
+
+/// A log that is this far behind is lagging.
+const LAG_BYTES: u64 = 256 << 20;
+/// A runner that has not tried a failed batch this long after its time has found its rows gone.
+const RETRIED_WITHIN: i64 = 10_000;
+
+#[derive(Default)]
+pub struct Standing {
+    pub state: TriggerState,
+    pub is_attended: bool,
+    pub is_running: bool,
+    /// The last runner that had it and fell silent.
+    pub silence: Option<Arc<Silence>>,
+    pub diagnosed: Diagnosed,
+    pub timer: Timer,
+    pub lock: Option<LockRow>,
+    pub under_way: Vec<Underway>,
+    pub gaps: Vec<Gap>,
+    pub set_aside: SetAsideCounts,
+    pub failing_since: Option<i64>,
+}
+
+impl Standing {
+    pub fn report(&self, name: &str, trigger: Option<&Trigger>, counted: Option<&Result<Backlog>>, now: i64) -> Report {
+        let (state, is_enabled) = (&self.state, trigger.is_none_or(|trigger| trigger.enabled));
+        let SetAsideCounts { queued, retrying, held, parked, .. } = self.set_aside;
+        let backlog = counted.and_then(|counted| counted.as_ref().ok());
+        let lag = backlog.and_then(|backlog| backlog.lag);
+        let waiting = backlog.filter(|_| lag.is_none()).map(|backlog| match backlog.parked {
+            Some(_) => backlog.waiting,
+            None if backlog.holds_set_aside => backlog.waiting.saturating_sub(parked),
+            None => backlog.waiting + queued + retrying + held,
+        });
+        let stands = waiting.map(|waiting| waiting + backlog.map_or(0, |backlog| backlog.claimed) > 0);
+        let paused = state.paused && self.timer.paused_until.is_none_or(|until| until > now);
+        let schedule = trigger.and_then(|trigger| trigger.schedule.as_ref()).filter(|_| is_enabled);
+        let served = if self.timer.schedule.is_empty() { now } else { self.timer.scheduled_through };
+        let breakage = self.breakage(counted).filter(|_| is_enabled);
+        let mut report = Report {
+            name: name.into(),
+            state: State::Disabled,
+            problems: Vec::new(),
+            paused_until: self.timer.paused_until.filter(|_| paused),
+            next_run_at: schedule.and_then(|schedule| schedule.next_after(served)),
+            under_way: self.under_way.iter().map(long_firing).collect(),
+            claimed: backlog.map(|backlog| backlog.claimed),
+            parked: backlog.and_then(|backlog| backlog.parked).unwrap_or(parked),
+            backlog_seconds: state
+                .waiting_since
+                .filter(|_| stands != Some(false))
+                .map(|since| (now - since).max(0) / 1000),
+            lag_bytes: lag.map(|lag| lag.behind),
+            retained_bytes: lag.map(|lag| lag.retained),
+            backfilled_rows: backlog.and_then(|backlog| backlog.backfilled),
+            failures_in_a_row: state.failures,
+            retry_at: Some(state.retry_at).filter(|at| *at > now && state.failures > 0),
+            next_try_at: None,
+            last_firing_at: state.last_firing_at,
+            last_outcome: state.last_outcome.clone(),
+            last_success_at: state.last_success_at,
+            error: breakage.as_ref().map(|problem| problem.cause.clone()).or(state.last_error.clone()),
+            error_at: breakage.as_ref().map_or(state.last_error_at, |problem| problem.since),
+            pool_in_use: 0,
+            pool_triples: 0,
+            warnings: self.diagnosed.warnings.lines().filter(|_| is_enabled).map(String::from).collect(),
+            gaps: self.gaps.iter().map(|gap| ShownGap::of(gap, trigger)).collect(),
+            paused,
+            waiting,
+            retrying,
+            held,
+        };
+        if is_enabled {
+            let is_untried = self.is_running || paused || !self.is_attended || schedule.is_some();
+            let is_recent = state.retry_at.max(state.called_at) + RETRIED_WITHIN > now;
+            let has_failed = state.failures > 0 && stands.unwrap_or(is_untried || is_recent);
+            let is_manual = trigger.is_some_and(Trigger::is_manual);
+            let of_rows = self
+                .set_aside
+                .next_try_at
+                .and_then(|at| if schedule.is_some() { report.next_run_at } else { Some(at) });
+            report.next_try_at = report.retry_at.or(of_rows).filter(|at| *at > now && self.is_attended && !paused);
+            let absence = self.absence().filter(|_| !is_manual);
+            let last_run = self.last_run().filter(|_| breakage.is_none() && stands != Some(false));
+            let (failure, parked) =
+                (last_run.or(self.failure(&report, has_failed, is_manual, now)), self.parked(&report));
+            report.problems.extend(breakage.into_iter().chain(self.stall(name, trigger, now)).chain(self.locked()));
+            report.problems.extend(failure.into_iter().chain(parked).chain(absence));
+            report.state = self.state_of(&report);
+        }
+        let gaps = Vec::from_iter(report.gaps.iter().map(ShownGap::problem));
+        report.problems.extend(gaps.into_iter().chain(lagging(&report)));
+        report
+    }
+
+    fn state_of(&self, report: &Report) -> State {
+        match () {
+            () if report.has(Kind::Broken) => State::Broken,
+            () if self.is_running => State::Running,
+            () if report.paused => State::Paused,
+            () if report.has(Kind::NoRunner) => State::NoRunner,
+            () if report.has(Kind::Failing) && report.retry_at.is_some() && self.is_attended => State::BackingOff,
+            () if report.has(Kind::Failing) || report.has(Kind::Parked) => State::Failing,
+            () if report.has(Kind::Locked) => State::Blocked,
+            () => State::Idle,
+        }
+    }
+
+    fn breakage(&self, counted: Option<&Result<Backlog>>) -> Option<Problem> {
+        let (state, found) = (&self.state, &self.diagnosed);
+        let is_stopped = state.trouble.as_ref().is_some_and(|trouble| trouble.starts_with(STOPPED));
+        let next = match () {
+            () if is_stopped => format!("Once that is mended, `rowcall fire {}` goes on", state.name),
+            () if self.is_attended => "The runner goes on by itself once that is mended".into(),
+            () => "Once that is mended, the next run goes on".into(),
+        };
+        // With no runner to clear it, only an error that stopped the trigger still counts.
+        let trouble = state.trouble.clone().filter(|_| self.is_attended || is_stopped);
+        let trouble = trouble.or_else(|| Some(counted?.as_ref().err()?.to_string()));
+        // A diagnosis knows the cause and the mend, where a firing may have met only the effect.
+        let diagnosed = found.problem.clone().map(|problem| (problem, found.problem_since));
+        let (cause, since) = diagnosed.or(trouble.map(|trouble| (trouble, state.trouble_since)))?;
+        Some(Problem::new(Kind::Broken, since, cause, next))
+    }
+
+    /// The error that the last run ended with, while there is no runner to try again.
+    fn last_run(&self) -> Option<Problem> {
+        let trouble = self.state.trouble.as_ref().filter(|_| !self.is_attended)?;
+        Some(Problem::new(Kind::Failing, self.state.trouble_since, trouble, "The next try is at the next run"))
+    }
+
+    fn stall(&self, name: &str, trigger: Option<&Trigger>, now: i64) -> Option<Problem> {
+        let firing = self.under_way.iter().find(|firing| firing.stalls_at <= now)?;
+        let cause = format!("{} has not ended", long_firing(firing));
+        let limit = match trigger.and_then(|trigger| trigger.timeout) {
+            Some(timeout) => format!("It times out after {}", time::span(crate::ledger::millis(timeout))),
+            None => "It has no `timeout`".into(),
+        };
+        let next = format!("{limit}. `rowcall interrupt {name}` ends it now, and its rows wait again");
+        Some(Problem {
+            keys: unpacked_keys(&firing.row_keys),
+            ..Problem::new(Kind::Stalled, Some(firing.began_at), cause, next)
+        })
+    }
+
+    fn locked(&self) -> Option<Problem> {
+        let lock = self.lock.as_ref()?;
+        let next = "It goes on by itself once that transaction ends, and the other rows are not held up";
+        Some(Problem {
+            keys: unpacked_keys(&lock.row_keys),
+            ..Problem::new(Kind::Locked, Some(lock.since), &lock.cause, next)
+        })
+    }
+
+    fn failure(&self, report: &Report, has_failed: bool, is_manual: bool, now: i64) -> Option<Problem> {
+        let (state, rows) = (&self.state, &self.set_aside);
+        let (cause, count) = match () {
+            () if has_failed => (state.last_error.clone()?, String::new()),
+            () if rows.retrying > 0 => (rows.retrying_error.clone(), format!(" of {}", counted(rows.retrying, "row"))),
+            () => return None,
+        };
+        let when = match report.next_try_at {
+            Some(at) => format!("is in {}", time::span(at - now)),
+            None if self.is_running => "is under way".into(),
+            None if report.paused => "is when it is resumed".into(),
+            None if !self.is_attended => "is at the next run".into(),
+            None if is_manual && !has_failed => "is when it is fired".into(),
+            None => "is at the next poll".into(),
+        };
+        let of_batch = self.failing_since.or(state.last_error_at).filter(|_| has_failed);
+        let since = of_batch.into_iter().chain(rows.retrying_since).min();
+        Some(Problem::new(Kind::Failing, since, cause, format!("The next try{count} {when}")))
+    }
+
+    fn parked(&self, report: &Report) -> Option<Problem> {
+        let Report { name, parked: parked @ 1.., .. } = report else { return None };
+        let error =
+            if self.set_aside.parked > 0 { &self.set_aside.parked_error } else { "the ledger does not know why" };
+        let cause =
+            format!("{}{}: {error}", counted(*parked, "row"), if *parked > 1 { ", one of them after" } else { "" });
+        let next = format!(
+            "Once the cause is mended, `rowcall requeue {name}` sends parked rows again; `rowcall discard {name} --key KEY` gives one up"
+        );
+        Some(Problem::new(Kind::Parked, self.set_aside.parked_since, cause, next))
+    }
+
+    /// It has a time only if a runner fell silent.
+    fn absence(&self) -> Option<Problem> {
+        let cause = self.silence.as_ref().map_or("no `rowcall run` has it".into(), |silence| silence.cause());
+        let since = self.silence.as_ref().map(|silence| silence.since);
+        (!self.is_attended)
+            .then(|| Problem::new(Kind::NoRunner, since, cause, "Changes wait until a runner is started"))
+    }
+}
+
+fn long_firing(row: &Underway) -> LongFiring {
+    LongFiring {
+        id: row.firing_id.clone(),
+        runner: row.runner.clone(),
+        pid: row.process_id,
+        began_at: Some(row.began_at),
+    }
+}
+
+fn lagging(report: &Report) -> Option<Problem> {
+    let cause =
+        format!("it is {} behind the end of the log", ByteSize(report.lag_bytes.filter(|lag| *lag >= LAG_BYTES)?));
+    Some(Problem::new(
+        Kind::Lagging,
+        None,
+        cause,
+        "Until it catches up, PostgreSQL's disk fills, and MySQL may purge what is unread",
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::db::log::Lag;
+
+    const NOW: i64 = 1_000_000;
+
+    fn failed_at(time: i64) -> Standing {
+        let state = TriggerState {
+            failures: 2,
+            retry_at: time + 1000,
+            last_error: Some("exit 1".into()),
+            ..TriggerState::default()
+        };
+        Standing { state, is_attended: true, ..Standing::default() }
+    }
+
+    fn label(standing: &Standing, backlog: Option<Backlog>) -> String {
+        standing.report("t", None, backlog.map(Ok).as_ref(), NOW).label()
+    }
+
+    #[test]
+    fn a_failed_batch_counts_until_a_success_or_until_its_rows_are_gone() {
+        let waiting = |waiting| Some(Backlog { waiting, ..Backlog::default() });
+        assert_eq!(label(&failed_at(NOW), None), "backing off");
+        assert_eq!(label(&failed_at(NOW - 2000), None), "failing");
+        assert_eq!([waiting(1), waiting(0), None].map(|rows| label(&failed_at(0), rows)), ["failing", "idle", "idle"]);
+        assert_eq!(label(&Standing { is_running: true, ..failed_at(0) }, None), "running, failing");
+        assert_eq!(label(&Standing { is_attended: false, ..failed_at(0) }, None), "no runner, failing");
+    }
+
+    #[test]
+    fn a_log_that_is_far_behind_is_lagging() {
+        let behind = |behind| Some(Backlog { lag: Some(Lag { behind, retained: behind }), ..Backlog::default() });
+        let attended = Standing { is_attended: true, ..Standing::default() };
+        assert_eq!([LAG_BYTES - 1, LAG_BYTES].map(|lag| label(&attended, behind(lag))), ["idle", "idle, lagging"]);
+    }
+}

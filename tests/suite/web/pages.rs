@@ -1,0 +1,86 @@
+//! Paging, filters, totals and sessions, without a browser.
+
+use super::{ask, serve};
+use crate::rig::{Rig, until};
+
+cases!(tools: every_firing_row_and_key_can_be_reached, the_days_totals_agree_with_the_history, sessions_differ_and_end, mistakes_get_plain_words);
+
+/// The pages from `url` on, by the links with the ID `next`.
+fn walk(url: &str, next: &str) -> Vec<String> {
+    let mut pages = vec![ask(url, &[]).1];
+    while let Some((_, rest)) = pages.last().unwrap().split_once(&format!("id=\"{next}\" href=\"")) {
+        let link = rest.split('"').next().unwrap().replace("&amp;", "&");
+        pages.push(ask(&format!("{}{link}", url.split('?').next().unwrap()), &[]).1);
+    }
+    pages
+}
+
+fn count(pages: &[String], words: &str) -> usize {
+    pages.iter().map(|page| page.matches(words).count()).sum()
+}
+
+fn every_firing_row_and_key_can_be_reached(rig: Rig) {
+    rig.orders(&[1; 2500]);
+    rig.script(
+        "[ $ROWCALL_ROW_COUNT = 1 ] || seq 250 | sed 's/.*/{\"row\": &, \"error\": \"no good\"}/' >\"$ROWCALL_REPORT\"",
+    );
+    rig.trigger("status.failed = 9\nmax-attempts = 1");
+    rig.once().exits(1);
+    let large = rig.firings()[0].fact("FIRING_ID").to_owned();
+    rig.sql("UPDATE orders SET status = 2 WHERE id > 2455");
+    let (_runner, url) = serve(&rig, "status.failed = 9\nmax-attempts = 1\nmax-rows = 1");
+    until("all is sent", || rig.numbers("SELECT COUNT(*) FROM orders WHERE status NOT IN (0, 9)") == [0]);
+    let page = format!("{url}/triggers/t");
+    let firings = |query: &str| count(&walk(&format!("{page}?{query}"), "next"), "id=\"firing-");
+    let all = rig.rowcall(&["history", "--json", "-n", "1000"]).json().as_array().unwrap().len();
+    assert!(all > 45);
+    assert_eq!(["", "since=1h", "until=1h", "key=+2500", "outcome=timed-out"].map(firings), [all, all, 0, 2, 0]);
+    assert_eq!(count(&walk(&page, "next-rows"), "id=\"requeue-row-"), 250);
+    assert_eq!(count(&walk(&format!("{page}?key=249"), "next-rows"), "id=\"requeue-row-"), 1);
+    let keys = walk(&format!("{url}/firings/{large}"), "next");
+    assert!(keys.len() == 3 && keys[2].contains("2499  2500</pre>"));
+}
+
+fn the_days_totals_agree_with_the_history(rig: Rig) {
+    rig.orders(&[1, 1, 1]);
+    rig.trigger("max-rows = 1");
+    rig.once().exits(0);
+    for (firing, minutes) in rig.firings().iter().zip([24 * 60 + 2, 24 * 60 - 2]) {
+        let id = firing.fact("FIRING_ID");
+        rig.ledger()
+            .sql(&format!("UPDATE rowcall_firing SET ended_at = ended_at - {minutes} * 60000 WHERE id = '{id}'"));
+    }
+    let (_runner, url) = serve(&rig, "");
+    until("the day has two rows", || ask(&url, &[]).1.contains(">2 rows delivered</span>"));
+    assert_eq!(rig.rowcall(&["history", "--json", "--since", "24h"]).json().as_array().unwrap().len(), 2);
+}
+
+fn sessions_differ_and_end(rig: Rig) {
+    rig.orders(&[]);
+    let (_runner, url) = serve(&rig, "/web.token = hunter2");
+    let sign_in = || {
+        let answer = ask(&format!("{url}/sign-in"), &["-i", "-d", "token=hunter2&next=//other.example"]).1;
+        assert!(answer.contains("location: /\r\n") && answer.contains("Max-Age=43200"), "{answer}");
+        answer.split_once("set-cookie: ").unwrap().1.split(';').next().unwrap().to_owned()
+    };
+    let cookies = [sign_in(), sign_in()];
+    assert_eq!(ask(&format!("{url}/sign-out"), &["-b", &cookies[0], "-d", ""]).0, 303);
+    assert_eq!(cookies.map(|cookie| ask(&url, &["-b", &cookie]).0), [401, 200]);
+    assert!(ask(&format!("{url}/sign-in"), &[]).1.contains("web.token"));
+}
+
+fn mistakes_get_plain_words(rig: Rig) {
+    rig.orders(&[1]);
+    let (_runner, url) = serve(&rig, "");
+    let cases = [
+        ("/?page=abc", 400, "give a whole number"),
+        ("/triggers/t?page=99999999999999999999", 400, "give a whole number"),
+        ("/triggers/t?since=tea", 200, "such as 90m"),
+        ("/triggers/t/pause", 405, "only a button"),
+    ];
+    for (path, status, words) in cases {
+        let answer = ask(&format!("{url}{path}"), &[]);
+        assert!(answer.0 == status && answer.1.contains(words), "{path}: {answer:?}");
+    }
+    until("one row shows", || ask(&url, &[]).1.contains("1 row delivered"));
+}
