@@ -1,6 +1,7 @@
 //! `status`, `history`, `pause`, `resume`, `fire`, `requeue`, `backfill` and `init`.
 
 mod alerts;
+mod guides;
 mod schedules;
 mod states;
 

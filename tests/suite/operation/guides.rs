@@ -1,0 +1,172 @@
+//! Runs the commands of each page in `docs/guides`, as they are written.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::rig::{App, Broker, Ended, Engine, Partner, Rig, Running, Way, repository, until};
+
+cases!(postgres: webhook, reporting_copy, broker, nightly_export, orm_migrations, on_call);
+
+struct Guide<'a> {
+    rig: &'a Rig,
+    /// The commands under each heading, that are yet to be run.
+    sections: Vec<(String, String)>,
+    variables: Vec<(&'static str, String)>,
+}
+
+impl<'a> Guide<'a> {
+    /// `variables` stand in for the examples that it exports.
+    fn open(rig: &'a Rig, name: &str, variables: &[(&'static str, &str)]) -> Self {
+        rig.sql(&std::fs::read_to_string(repository("docs/guides/shop.sql")).unwrap());
+        let text = std::fs::read_to_string(repository(&format!("docs/guides/{name}.md"))).unwrap();
+        let section = |text: &str| {
+            let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+            (text.lines().next().unwrap().to_owned(), blocks.collect::<String>())
+        };
+        let mut sections =
+            Vec::from_iter(text.split("\n## ").map(section).filter(|(_, commands)| !commands.is_empty()));
+        let mut variables = Vec::from_iter(variables.iter().map(|(name, value)| (*name, value.to_string())));
+        variables.push(("SHOP", rig.url.clone()));
+        for (_, exports) in sections.extract_if(.., |(heading, _)| heading == "Before you begin") {
+            assert!(
+                exports
+                    .lines()
+                    .all(|line| variables.iter().any(|(name, _)| line.starts_with(&format!("export {name}="))))
+            );
+        }
+        Self { rig, sections, variables }
+    }
+
+    fn shell(&self, commands: &str) -> Command {
+        let folder = std::path::Path::new(env!("CARGO_BIN_EXE_rowcall")).parent().unwrap();
+        let mut shell = Command::new("bash");
+        shell
+            .args(["-ec", &commands.replace("    # exits 1", " && exit 9 || [ $? = 1 ]")])
+            .current_dir(self.rig.path(""));
+        shell.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+        shell.env("NO_PROXY", "*").env_remove("ROWCALL_CONFIG").envs(self.variables.iter().cloned());
+        shell
+    }
+
+    #[track_caller]
+    fn next(&mut self, heading: &str) -> String {
+        let (own, commands) = self.sections.remove(0);
+        assert_eq!(own, heading);
+        commands
+    }
+
+    fn run(&self, commands: &str) -> Ended {
+        self.shell(commands).output().unwrap().into()
+    }
+
+    #[track_caller]
+    fn follow(&mut self, heading: &str) -> Ended {
+        let commands = self.next(heading);
+        self.run(&commands).exits(0)
+    }
+
+    fn start(&self, command: &str) -> Running {
+        let runner = self.rig.spawn(&mut self.shell(&format!("exec {command}")));
+        runner.until_it_says("running");
+        runner
+    }
+
+    fn keep_running(&mut self) -> Running {
+        let command = self.next("Keep it running");
+        self.start(&command)
+    }
+}
+
+impl Drop for Guide<'_> {
+    fn drop(&mut self) {
+        assert!(std::thread::panicking() || self.sections.is_empty(), "not run: {:?}", self.sections);
+    }
+}
+
+fn webhook(rig: Rig) {
+    let (partner, secret) = (Partner::start(&rig), "whsec_aHVudGVyMi1odW50ZXIyLWh1bnRlcjItaHVudGVyMg==");
+    rig.write("secret", secret);
+    let mut guide = Guide::open(&rig, "webhook", &[("PARTNER", &partner.url), ("PARTNER_SECRET", secret)]);
+    guide.follow("Set it up").says("All is well.");
+    guide.follow("Try it").says("success");
+    assert_eq!(
+        (&partner.requests()[0]["path"], &partner.requests()[0]["method"]),
+        (&json!("/orders/7"), &json!("PUT"))
+    );
+    assert_eq!(partner.documents()[0]["row"]["lines"][0]["item"], "tea");
+    let runner = guide.keep_running();
+    rig.sql("UPDATE orders SET total = 1 WHERE id = 1");
+    until("the update arrives", || partner.documents().len() == 2);
+    runner.stop();
+}
+
+fn reporting_copy(rig: Rig) {
+    let reports = Rig::new(Engine::Mysql, Way::Native, false);
+    let mut guide = Guide::open(&rig, "reporting-copy", &[("REPORTS", &reports.url)]);
+    let ids = || App::connect(&reports.url).numbers("SELECT id FROM orders ORDER BY id");
+    guide.follow("Set it up");
+    guide.follow("The first load").says("differences: 0");
+    assert_eq!(ids(), [1, 2, 3]);
+    guide.follow("Try it");
+    assert_eq!(ids(), [1, 2]);
+    let runner = guide.keep_running();
+    rig.sql("INSERT INTO orders (id) VALUES (9)");
+    until("the insert arrives", || ids() == [1, 2, 9]);
+    runner.stop();
+}
+
+fn broker(rig: Rig) {
+    let broker = Broker::new("redis");
+    let mut guide = Guide::open(&rig, "broker", &[("BROKER", &broker.url)]);
+    guide.follow("Set it up");
+    guide.follow("Try it").says("urgent").says("delete");
+    let runner = guide.keep_running();
+    rig.sql("INSERT INTO orders (id) VALUES (9)");
+    until("the insert arrives", || broker.messages("orders").len() == 3);
+    runner.stop();
+}
+
+fn nightly_export(rig: Rig) {
+    let mut guide = Guide::open(&rig, "nightly-export", &[]);
+    guide.follow("Set it up").says("All is well.");
+    guide.follow("Try it").says("id,total,note\n1,12.50,\n2,80.00,\"side door\"\n3,3.25,\n").says("the next run is at");
+    guide.keep_running().stop();
+}
+
+fn orm_migrations(rig: Rig) {
+    let mut guide = Guide::open(&rig, "orm-migrations", &[]);
+    guide.follow("Set it up").says("All is well.");
+    guide.follow("A column is renamed or added").says("\"remark\"").says("\"paid\":true").says("update id=1");
+    guide.follow("A migration drops what rowcall installed").says("broken, with a gap");
+    guide.follow("Close the gap").says("insert id=2").says("That closes the gap").never_says("with a gap");
+}
+
+fn on_call(rig: Rig) {
+    let mut guide = Guide::open(&rig, "on-call", &[]);
+    guide.run("rowcall init --url \"$SHOP\" --table orders; rowcall install orders").exits(0);
+    let script = "#!/bin/sh\n[ -e hang ] && rm hang && sleep 600\n[ -e mended ] || ! grep -q bad || exit 65\n";
+    rig.executable("properties/orders.py", script);
+    rig.write(
+        "properties/quick.properties",
+        "ledger.lease-seconds = 3\ntrigger.orders.max-attempts = 1\ntrigger.orders.warn-after = 2",
+    );
+    let runner = guide.start("rowcall run");
+    let until_status = |guide: &Guide, words: &str| until(words, || guide.run("rowcall status").out.contains(words));
+    until_status(&guide, "Runners: ");
+    guide.follow("Be told");
+    runner.signal(nix::sys::signal::Signal::SIGHUP);
+    rig.sql("INSERT INTO orders (id, note) VALUES (7, 'bad'), (8, 'bad')");
+    until_status(&guide, "2 rows, one of them");
+    until("an alert has come", || rig.read("properties/alerts.jsonl").contains("\"parked\""));
+    guide.follow("Rows are parked").says("parked, failing since").says("bad-data");
+    rig.write("properties/mended", "");
+    guide.follow("Send them again, or give one up").says("Discarded the change of 8").says("1 row waits again");
+    rig.write("properties/hang", "");
+    rig.sql("INSERT INTO orders (id) VALUES (9)");
+    until_status(&guide, "running, stalled");
+    guide.follow("A script hangs").says("Ended the firing");
+    guide.follow("The receiver is down for maintenance").says("paused until").says("Resumed orders");
+    until("all is through", || rig.numbers("SELECT COUNT(*) FROM orders WHERE rowcall_status > 0") == [0]);
+    runner.stop();
+}
