@@ -2,6 +2,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use async_trait::async_trait;
+
 use super::described::Described;
 use super::gather::{self, Gathered};
 use super::log::{Reading, Stream};
@@ -66,6 +68,7 @@ impl Connector {
     }
 }
 
+#[async_trait]
 impl Connect for Connector {
     type Connection = Box<dyn Driver>;
 

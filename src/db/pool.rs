@@ -3,6 +3,7 @@
 use std::future::Future;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleError, RecycleResult};
 
 use crate::model::{Error, Fault, Result};
@@ -11,12 +12,14 @@ use crate::model::{Error, Fault, Result};
 /// drop idle ones.
 const TRUSTED_FOR: Duration = Duration::from_secs(3);
 
+/// Its futures are boxed, as a handshake's state would swell every future that asks for a connection.
+#[async_trait]
 pub trait Connect: Send + Sync + 'static {
     type Connection: Send;
 
-    fn connect(&self) -> impl Future<Output = Result<Self::Connection>> + Send;
+    async fn connect(&self) -> Result<Self::Connection>;
 
-    fn ping(connection: &mut Self::Connection) -> impl Future<Output = Result<()>> + Send;
+    async fn ping(connection: &mut Self::Connection) -> Result<()>;
 
     /// Whether the connection no longer leads to what its URL names. Asked before each use.
     fn is_stale(_connection: &Self::Connection) -> bool {
@@ -44,8 +47,7 @@ impl<C: Connect> managed::Manager for Manager<C> {
     type Error = Error;
 
     async fn create(&self) -> Result<Self::Type> {
-        // Boxed, as a handshake's state would swell every future that asks for a connection.
-        let connection = within(self.timeout, Box::pin(self.connector.connect())).await?;
+        let connection = within(self.timeout, self.connector.connect()).await?;
         Ok(Rested { connection, since: std::time::Instant::now() })
     }
 
@@ -54,7 +56,7 @@ impl<C: Connect> managed::Manager for Manager<C> {
             return Err(RecycleError::message("the database was replaced"));
         }
         if rested.since.elapsed() > TRUSTED_FOR {
-            let ping = Box::pin(C::ping(&mut rested.connection));
+            let ping = C::ping(&mut rested.connection);
             within(self.timeout.min(TRUSTED_FOR), ping).await.map_err(RecycleError::Backend)?;
         }
         Ok(())

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use diesel::sql_types::BigInt;
 use diesel_async::{AsyncMysqlConnection, RunQueryDsl, SimpleAsyncConnection};
 
@@ -61,8 +62,9 @@ macro_rules! on {
 macro_rules! run {
     ($link:expr, |$connection:ident| $query:expr) => {{
         let (silence, backend) = $link.start();
-        let query = Box::pin(async { Ok($crate::ledger::link::on!(backend, |$connection| $query)?) });
-        let result = $crate::db::pool::within(silence, query).await;
+        let query = async { Ok($crate::ledger::link::on!(backend, |$connection| $query)?) };
+        // Erasing the type spares the compiler from walking diesel's futures again in every caller.
+        let result = futures_util::FutureExt::boxed($crate::db::pool::within(silence, query)).await;
         $link.done(result)
     }};
 }
@@ -119,6 +121,7 @@ impl Connector {
     }
 }
 
+#[async_trait]
 impl Connect for Connector {
     type Connection = Backend;
 
