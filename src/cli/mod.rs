@@ -171,7 +171,9 @@ pub fn main() -> ExitCode {
     let (inputs, command) = parse();
     settings::read_service_variables(&inputs);
     crate::environment::choose_utf8();
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().expect("threads can be started");
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    // As much as the main thread has: unoptimised futures come near tokio's 2 MiB. What is not used costs nothing.
+    let runtime = runtime.thread_stack_size(8 << 20).enable_all().build().expect("threads can be started");
     let result = runtime.block_on(dispatch(&inputs, command));
     // A query that cannot be interrupted must not keep the process.
     runtime.shutdown_background();

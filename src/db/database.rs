@@ -181,6 +181,8 @@ impl Database {
         let endpoint @ Endpoint::Postgres(server) = &self.settings.endpoint else {
             return Err(Error::setup("only PostgreSQL sends notifications"));
         };
-        self.access.sign_in.with(endpoint, postgres::Listener::open(server, &self.access.hosts, self.limits)).await
+        // Boxed, as a handshake's state would be copied onto the stack at every level above.
+        let opening = Box::pin(postgres::Listener::open(server, &self.access.hosts, self.limits));
+        self.access.sign_in.with(endpoint, opening).await
     }
 }
