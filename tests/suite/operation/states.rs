@@ -8,6 +8,7 @@ use crate::rig::{Line, Proxy, Rig, Running, is_alive, until};
 use crate::web::{ask, serve};
 
 cases!(native_with_tools: a_failing_script, a_hung_script, dropped_database_triggers, a_dead_runner);
+cases!(native: an_interrupt_under_at_most_once_parks_its_rows);
 cases!(servers_both_claims: a_locked_row);
 cases!(servers: a_stopped_database, a_silent_database_holds_up_no_other_count);
 cases!(sqlite: a_wrong_configuration_leaves_status_and_pause_working, well_again_needs_a_success, a_run_that_could_not_write_is_failing_until_the_next);
@@ -127,6 +128,15 @@ fn a_silent_database_holds_up_no_other_count(rig: Rig) {
         let line = format!("rowcall_waiting_rows{{trigger=\"u\"}} {rows}");
         until(&line, || ask(&format!("{url}/metrics"), &[]).1.contains(&line));
     }
+}
+
+fn an_interrupt_under_at_most_once_parks_its_rows(rig: Rig) {
+    rig.orders(&[1]);
+    rig.trigger("delivery = at-most-once\nstatus.failed = 9");
+    let _runner = rig.start_held();
+    until("it has run long enough to be ended", || rig.rowcall(&["interrupt", "t"]).code == Some(0));
+    rig.until_statuses(&[9]);
+    assert_eq!(rig.batches(), [[1]]);
 }
 
 fn dropped_database_triggers(rig: Rig) {
