@@ -25,6 +25,7 @@ static JVM: LazyLock<JavaVM> = LazyLock::new(|| {
         &classpath,
         "-Xrs",
         "-XX:+UseSerialGC",
+        "-XX:TieredStopAtLevel=1",
         "-Dh2.bindAddress=127.0.0.1",
         "-Dderby.stream.error.file=/dev/null",
         "-Dderby.locks.waitTimeout=4",
