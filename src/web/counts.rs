@@ -1,6 +1,6 @@
 //! The triggers' rows, counted in the background, so that no request reads a watched table.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -18,16 +18,28 @@ const LEAST_REST: Duration = Duration::from_secs(2);
 const MOST_REST: Duration = Duration::from_secs(60);
 /// A round that takes long is followed by a rest this many times as long.
 const REST_FACTOR: u32 = 20;
+/// How long the first look after a quiet spell waits for new counts.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Counts {
     by_trigger: Mutex<HashMap<String, Result<Backlog>>>,
     wanted: watch::Sender<()>,
+    /// The connections whose counts are overdue, as no one has looked.
+    overdue: watch::Sender<HashSet<String>>,
 }
 
 impl Counts {
-    pub fn latest(&self) -> MutexGuard<'_, HashMap<String, Result<Backlog>>> {
+    /// Old counts could show a trigger as idle while its rows are parked.
+    pub async fn freshen(&self) {
         self.wanted.send_replace(());
+        if tokio::time::timeout(PATIENCE, self.overdue.subscribe().wait_for(HashSet::is_empty)).await.is_err() {
+            // A slow or silent database holds up one look, and not every one.
+            self.overdue.send_modify(HashSet::clear);
+        }
+    }
+
+    pub fn latest(&self) -> MutexGuard<'_, HashMap<String, Result<Backlog>>> {
         self.by_trigger.lock().expect("no panic under the lock")
     }
 
@@ -78,7 +90,11 @@ async fn keep_counting_on(web: &Web, config: &Config, connection: &str) {
             }
         }
         drop(overview);
+        web.counts.overdue.send_if_modified(|overdue| overdue.remove(connection));
         tokio::time::sleep((worked * REST_FACTOR).max(LEAST_REST)).await;
+        if !wanted.has_changed().unwrap_or_default() {
+            web.counts.overdue.send_if_modified(|overdue| overdue.insert(connection.into()));
+        }
         tokio::time::timeout(MOST_REST, wanted.changed()).await.ok();
     }
 }

@@ -52,6 +52,7 @@ const OF_TRIGGERS: [(&str, &str, Reading); 14] = [
 pub async fn show(State(web): Shared) -> impl IntoResponse {
     let (runner, triggers) = web.current.borrow().clone();
     let mut families = runner.process.tallies.registry.gather();
+    web.counts.freshen().await;
     let read = web.reports(triggers.iter()).await;
     families.extend(gauge("rowcall_ledger_up", "1 if the ledger answers.", read.is_ok().into()));
     let is_stale = runner.process.is_stale.load(Relaxed);

@@ -16,6 +16,7 @@ const PAGE: usize = 50;
 pub async fn show(State(web): Shared, parameters: Parameters) -> Result<Markup, Refusal> {
     let (config, page) = (web.runner().config.clone(), parameters.page()?);
     web.activity.freshen().await;
+    web.counts.freshen().await;
     let (overview, mut reports) = web.reports(config.triggers.values()).await?;
     let (now, tiles) = (overview.now, tiles(&overview, &reports));
     let title = match (number(&reports, |report| report.has(Kind::Broken)), number(&reports, Report::is_failing)) {

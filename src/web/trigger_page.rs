@@ -15,6 +15,7 @@ const FAILING_ROWS: usize = 100;
 pub async fn show(State(web): Shared, Path(name): Path<String>, parameters: Parameters) -> Result<Markup, Refusal> {
     let trigger = web.trigger(&name)?;
     web.activity.freshen().await;
+    web.counts.freshen().await;
     let (overview, reports) = web.reports([&trigger].into_iter()).await?;
     let (now, report) = (overview.now, &reports[0]);
     let (found, is_searched) =

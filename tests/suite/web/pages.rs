@@ -4,6 +4,7 @@ use super::{ask, serve};
 use crate::rig::{Rig, until};
 
 cases!(tools: every_firing_row_and_key_can_be_reached, the_days_totals_agree_with_the_history, sessions_differ_and_end, mistakes_get_plain_words);
+cases!(tools: the_first_look_after_a_quiet_spell_has_new_counts);
 
 /// The pages from `url` on, by the links with the ID `next`.
 fn walk(url: &str, next: &str) -> Vec<String> {
@@ -17,6 +18,23 @@ fn walk(url: &str, next: &str) -> Vec<String> {
 
 fn count(pages: &[String], words: &str) -> usize {
     pages.iter().map(|page| page.matches(words).count()).sum()
+}
+
+fn the_first_look_after_a_quiet_spell_has_new_counts(rig: Rig) {
+    rig.orders(&[9]);
+    let (_runner, url) = serve(&rig, "status.failed = 9");
+    let mut parked = 1;
+    for route in ["/", "/triggers/t", "/metrics"] {
+        // On a busy machine the counting rests for longer, so a spell may have been too short.
+        until("one look shows the row that was just parked", || {
+            std::thread::sleep(std::time::Duration::from_secs(3));
+            parked += 1;
+            rig.sql(&format!("INSERT INTO orders VALUES ({parked}, 'tea', 9)"));
+            let answer = ask(&format!("{url}{route}"), &[]).1;
+            answer.contains(&format!("{parked} rows, one of them"))
+                || answer.contains(&format!("rowcall_parked_rows{{trigger=\"t\"}} {parked}\n"))
+        });
+    }
 }
 
 fn every_firing_row_and_key_can_be_reached(rig: Rig) {
