@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleError, RecycleResult};
+use futures_util::FutureExt;
 
 use crate::model::{Error, Fault, Result};
 
@@ -28,8 +29,13 @@ pub trait Connect: Send + Sync + 'static {
 }
 
 pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let silent = |_| Err(Error::outage(format!("no answer within {} s", limit.as_secs_f64())));
-    tokio::time::timeout(limit, work).await.unwrap_or_else(silent)
+    // A timer leads to all of the runtime's types, which the compiler would check for `Send` in every caller.
+    let timer = tokio::time::sleep(limit).boxed();
+    tokio::select! {
+        biased;
+        result = work => result,
+        () = timer => Err(Error::outage(format!("no answer within {} s", limit.as_secs_f64()))),
+    }
 }
 
 pub struct Manager<C> {

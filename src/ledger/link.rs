@@ -1,5 +1,6 @@
 //! One connection to the ledger, on whichever database holds it.
 
+use std::borrow::BorrowMut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use diesel::sql_types::BigInt;
 use diesel_async::{AsyncMysqlConnection, RunQueryDsl, SimpleAsyncConnection};
+use futures_util::FutureExt;
 
 use super::migrate;
 use crate::config::{Config, Endpoint};
@@ -21,6 +23,10 @@ pub enum Backend {
     Postgres(postgres::Client),
     Mysql(AsyncMysqlConnection),
 }
+
+/// Nearly every future holds the ledger. With the drivers' types in sight, the compiler proves for each one anew
+/// that all their parts are `Send`, which is slow. So connections and queries go by `dyn`.
+type Hidden = Box<dyn BorrowMut<Backend> + Send>;
 
 impl Backend {
     async fn begin(&mut self, limits: Limits) -> Result<()> {
@@ -61,10 +67,12 @@ macro_rules! on {
 /// Like `on!`, on a [`Link`] and within its time limit.
 macro_rules! run {
     ($link:expr, |$connection:ident| $query:expr) => {{
-        let (silence, backend) = $link.start();
-        let query = async { Ok($crate::ledger::link::on!(backend, |$connection| $query)?) };
-        // Erasing the type spares the compiler from walking diesel's futures again in every caller.
-        let result = futures_util::FutureExt::boxed($crate::db::pool::within(silence, query)).await;
+        let query = async {
+            let (silence, backend) = $link.start();
+            let query = async { Ok($crate::ledger::link::on!(backend, |$connection| $query)?) };
+            $crate::db::pool::within(silence, query).await
+        };
+        let result = futures_util::FutureExt::boxed(query).await;
         $link.done(result)
     }};
 }
@@ -123,14 +131,14 @@ impl Connector {
 
 #[async_trait]
 impl Connect for Connector {
-    type Connection = Backend;
+    type Connection = Hidden;
 
-    async fn connect(&self) -> Result<Backend> {
+    async fn connect(&self) -> Result<Hidden> {
         let mut backend: Backend = match &self.endpoint {
             _ if self.creates => self.open().await?,
             Endpoint::Sqlite(path) if !path.exists() => stand_in().await?,
             // Migrating it would lock out the older runners that may still be at work on it.
-            _ if self.inspect().await? => return self.open().await,
+            _ if self.inspect().await? => return Ok(Box::new(self.open().await?)),
             _ => stand_in().await?,
         };
         migrate::bring_up_to_date(&mut backend).await?;
@@ -145,10 +153,11 @@ impl Connect for Connector {
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(5..50))).await;
             }
         }
-        Ok(backend)
+        Ok(Box::new(backend))
     }
 
-    async fn ping(backend: &mut Backend) -> Result<()> {
+    async fn ping(hidden: &mut Hidden) -> Result<()> {
+        let backend = (**hidden).borrow_mut();
         if let Backend::Sqlite(_) = backend {
             return Ok(());
         }
@@ -188,7 +197,7 @@ impl Link {
     }
 
     pub fn start(&mut self) -> (Duration, &mut Backend) {
-        (self.limits.silence, self.pooled.start())
+        (self.limits.silence, (**self.pooled.start()).borrow_mut())
     }
 
     pub fn done<T>(&mut self, result: Result<T>) -> Result<T> {
@@ -201,17 +210,20 @@ impl Link {
     }
 
     pub async fn format(&mut self) -> Result<usize> {
-        let (silence, backend) = self.start();
-        let found = within(silence, Box::pin(migrate::version(backend))).await;
+        let found = within(self.limits.silence, migrate::version(self.start().1).boxed()).await;
         self.done(found)
     }
 
+    fn backend(&self) -> &Backend {
+        (**self.pooled.connection()).borrow()
+    }
+
     pub fn is_mysql(&self) -> bool {
-        matches!(self.pooled.connection(), Backend::Mysql(_))
+        matches!(self.backend(), Backend::Mysql(_))
     }
 
     pub async fn now(&mut self) -> Result<i64> {
-        let clock = match self.pooled.connection() {
+        let clock = match self.backend() {
             Backend::Sqlite(_) => return Ok(own_clock()),
             Backend::Postgres(_) => "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS bigint)",
             Backend::Mysql(_) => "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
@@ -229,12 +241,13 @@ impl Link {
 
     pub async fn begin(&mut self) -> Result<()> {
         self.in_transaction = true;
-        let begun = within(self.limits.silence, Box::pin(self.pooled.start().begin(self.limits))).await;
+        let limits = self.limits;
+        let begun = within(limits.silence, self.start().1.begin(limits).boxed()).await;
         self.done(begun)
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        let committed = within(self.limits.silence, Box::pin(self.pooled.start().commit())).await;
+        let committed = within(self.limits.silence, self.start().1.commit().boxed()).await;
         self.done(committed)?;
         self.in_transaction = false;
         Ok(())
