@@ -30,11 +30,10 @@ pub async fn keep_telling((runner, triggers): Current) {
     let outboxes = Outbox::all(&runner.config, &ledger);
     let mut teller = Teller::new(&runner, &triggers, &ledger, 2 * period);
     let looking = async {
-        let mut outage = None;
         loop {
             sleep(period).await;
             let looked = teller.look().await;
-            if let Some(item) = teller.about_the_ledger(looked.err(), &mut outage) {
+            if let Some(item) = teller.about_the_ledger(looked.err()) {
                 let alert = message::of_all(item, &triggers);
                 outboxes.iter().for_each(|outbox| outbox.add_unrecorded(&alert));
             }

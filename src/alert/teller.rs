@@ -14,13 +14,11 @@ use crate::config::Trigger;
 use crate::engine::Runner;
 use crate::ledger::{HistoryFilter, Ledger, Telling, Told, millis};
 use crate::model::{Error, Outcome, Result};
-use crate::operate::{self, Kind, Overview, Problem};
+use crate::operate::{self, Kind, Overview, Problem, REST_FACTOR};
 use crate::source::Backlog;
 
 /// The rows that one alert names for one trigger.
 const MOST_KEYS: usize = 100;
-/// A count is kept for this many times as long as it took.
-const REST_FACTOR: u32 = 20;
 
 pub struct Teller<'a> {
     runner: &'a Runner,
@@ -33,6 +31,8 @@ pub struct Teller<'a> {
     counts: HashMap<String, (Option<Backlog>, Instant)>,
     /// When the ledger last failed.
     failed_at: Option<Instant>,
+    /// When the ledger's outage began, and whether it was told.
+    outage: Option<(Instant, bool)>,
 }
 
 impl<'a> Teller<'a> {
@@ -45,6 +45,7 @@ impl<'a> Teller<'a> {
             memory: Memory::new(millis(patience)),
             counts: HashMap::new(),
             failed_at: None,
+            outage: None,
         }
     }
 
@@ -155,19 +156,15 @@ impl<'a> Teller<'a> {
         Ok(())
     }
 
-    /// The ledger cannot record its own outage, so each runner tells of it. `outage` is when it began, and whether it was told.
-    pub fn about_the_ledger(
-        &mut self,
-        error: Option<Error>,
-        outage: &mut Option<(Instant, bool)>,
-    ) -> Option<(Topic, Problem)> {
+    /// The ledger cannot record its own outage, so each runner tells of it.
+    pub fn about_the_ledger(&mut self, error: Option<Error>) -> Option<(Topic, Problem)> {
         let problem = |cause: String, next| Problem::new(Kind::Broken, None, cause, next);
         let Some(error) = error else {
-            let was_told = outage.take().is_some_and(|(_, was_told)| was_told);
+            let was_told = self.outage.take().is_some_and(|(_, was_told)| was_told);
             return was_told.then(|| (Topic::Recovered, problem(String::new(), "The ledger answers again")));
         };
         self.failed_at = Some(Instant::now());
-        let (since, was_told) = outage.get_or_insert((Instant::now(), false));
+        let (since, was_told) = self.outage.get_or_insert((Instant::now(), false));
         let is_news = since.elapsed() >= self.patience && !std::mem::replace(was_told, true);
         is_news
             .then(|| (Topic::Broken, problem(format!("the ledger fails: {error}"), "Nothing is sent until it is back")))

@@ -35,6 +35,11 @@ impl Defaults {
         self.values.iter().filter(|(key, value)| layered.get(*key) == Some(value)).map(|(key, _)| key.clone()).collect()
     }
 
+    /// A name with only one key of its own may be another's, misspelt.
+    pub fn has_several_own(&self, layered: &Values) -> bool {
+        layered.len() - self.inherited(layered).len() > 1
+    }
+
     /// Reads a trigger, and again without the defaults that turn out not to go with its other settings.
     pub fn read_trigger(
         &mut self,

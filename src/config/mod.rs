@@ -136,7 +136,7 @@ impl Config {
         let config = Self::read_global(&mut global, &tree.folder);
         global.finish(&[]);
         let defaults = Defaults::new(tree.defaults);
-        let named = tree.triggers.into_iter().filter(|(_, values)| values.len() - defaults.inherited(values).len() > 1);
+        let named = tree.triggers.into_iter().filter(|(_, values)| defaults.has_several_own(values));
         (!problems.has_key_under("ledger.")).then(|| (config, named.map(|(name, _)| name).collect()))
     }
 
@@ -177,9 +177,8 @@ impl Config {
             return Err(problems);
         }
         let (mut defaults, mut triggers) = (Defaults::new(tree.defaults), Vec::new());
-        let is_whole = |values: &files::Values| values.len() - defaults.inherited(values).len() > 1;
-        let whole =
-            Vec::from_iter(tree.triggers.iter().filter(|(_, values)| is_whole(values)).map(|(name, _)| name.clone()));
+        let whole = tree.triggers.iter().filter(|(_, values)| defaults.has_several_own(values));
+        let whole = Vec::from_iter(whole.map(|(name, _)| name.clone()));
         let has_triggers = !tree.triggers.is_empty();
         for (name, values) in tree.triggers {
             let inherited = defaults.inherited(&values);

@@ -9,6 +9,7 @@ use super::guard::Group;
 use super::program::Program;
 use super::{http as endpoint, script};
 use crate::config::{AlertChannel, Config, ScriptSettings};
+use crate::db::pool::within;
 use crate::db::with_causes;
 use crate::model::{Doing, Error, Result};
 
@@ -29,8 +30,7 @@ pub async fn send(channel: &AlertChannel, config: &Config, id: &str, body: &str)
             AlertChannel::Url { url, origin } => post(url.expose(), origin, id, body).await.doing(|| origin.clone()),
         }
     };
-    let sent = tokio::time::timeout(TIMEOUT, sending).await;
-    sent.unwrap_or_else(|_| Err(Error::outage(format!("no answer within {} s", TIMEOUT.as_secs()))))
+    within(TIMEOUT, sending).await
 }
 
 async fn run(settings: &ScriptSettings, config: &Config, id: &str, body: &str) -> Result<()> {

@@ -22,7 +22,7 @@ pub const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Asks for it, and waits. With no runner up it serves the request itself.
 pub async fn discard(runner: &Arc<Runner>, trigger: &Arc<Trigger>, key: &str) -> Result<()> {
     let (ledger, name, began) = (runner.ledger(), &trigger.name, Instant::now());
-    let is_attended = ledger.runners().await?.0.iter().any(|runner| runner.has(name));
+    let is_attended = ledger.has_runner(name).await?;
     let own = (!is_attended).then(|| Watch::new(runner, trigger));
     if own.is_some() {
         once::outwait(runner, |row| row.trigger_name == *name, usize::MAX).await?;

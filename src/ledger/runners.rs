@@ -77,6 +77,11 @@ impl Ledger {
         run!(link, |c| diesel::delete(gone).execute(c)).map(drop)
     }
 
+    /// Whether one that is up has the trigger.
+    pub async fn has_runner(&self, trigger: &str) -> Result<bool> {
+        Ok(self.runners().await?.0.iter().any(|runner| runner.has(trigger)))
+    }
+
     /// Those that are up, and those that fell silent, the latest first.
     pub async fn runners(&self) -> Result<(Vec<RunnerRow>, Vec<RunnerRow>)> {
         let mut link = self.link().await?;

@@ -12,7 +12,7 @@ pub mod time;
 pub mod verify;
 
 pub use gap::ShownGap;
-pub use overview::{Overview, Silence, count};
+pub use overview::{Overview, REST_FACTOR, Silence, count};
 pub use probe::probe;
 pub use problem::{Kind, Problem};
 pub use report::{Report, State};

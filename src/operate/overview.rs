@@ -13,6 +13,8 @@ use crate::model::Result;
 use crate::source::backfill::Request;
 use crate::source::{self, Backlog, Diagnosis};
 
+/// Whoever counts again and again rests for this many times as long as the counting took.
+pub const REST_FACTOR: u32 = 20;
 /// How long a runner is missed whose triggers others have.
 const SILENCE_SHOWN: i64 = 86_400_000;
 

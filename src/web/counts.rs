@@ -10,14 +10,12 @@ use tokio::sync::watch;
 use super::Web;
 use crate::config::{Config, Trigger};
 use crate::model::{Fault, Result};
-use crate::operate::{self, Overview};
+use crate::operate::{self, Overview, REST_FACTOR};
 use crate::source::Backlog;
 
 /// Between rounds while someone looks, and while no one does.
 const LEAST_REST: Duration = Duration::from_secs(2);
 const MOST_REST: Duration = Duration::from_secs(60);
-/// A round that takes long is followed by a rest this many times as long.
-const REST_FACTOR: u32 = 20;
 /// How long the first look after a quiet spell waits for new counts.
 const PATIENCE: Duration = Duration::from_secs(1);
 

@@ -16,7 +16,7 @@ pub async fn await_delivery(source: &dyn Source) -> Result<()> {
     let successes = ledger.trigger_state(name).await?.0.successes;
     loop {
         let state = ledger.trigger_state(name).await?.0;
-        let has_runner = ledger.runners().await?.0.iter().any(|runner| runner.has(name));
+        let has_runner = ledger.has_runner(name).await?;
         let is_at_work = has_runner && !state.paused && source.context().trigger.schedule.is_none();
         let is_delivered = match &end {
             Some((log, end)) => {
