@@ -165,7 +165,6 @@ impl Hash for Key {
     }
 }
 
-/// The values between commas, quoted as in CSV where that would be ambiguous.
 impl Key {
     /// A key as it is shown or typed, without its quotes and the spaces around its parts.
     pub fn loosely(text: &str) -> String {
@@ -173,6 +172,7 @@ impl Key {
     }
 }
 
+/// The values between commas, quoted as in CSV where that would be ambiguous.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (place, value) in self.0.iter().enumerate() {
