@@ -39,13 +39,20 @@ pub enum BatchKind<'a> {
     Fresh {
         resume: bool,
     },
-    /// Those behind a batch that is being sent, and behind the one before it that is being acknowledged.
-    Ahead(&'a Batch<'a>, &'a ChangeRefs),
     Due(DueFilter),
     /// One that is set aside, whatever it waits for.
     Discarded(&'a SetAsideChange),
     /// The next chunk of a backfill.
     Backfill,
+}
+
+/// The batch that is being sent, and the one before it that is being acknowledged.
+#[derive(Clone, Copy)]
+pub struct BatchesUnderWay<'a> {
+    pub lease: &'a Lease,
+    pub items: [&'a ChangeRefs; 2],
+    /// Where the source will stand once they are through.
+    pub checkpoint: Option<&'a Checkpoint>,
 }
 
 pub struct Batch<'a> {
@@ -107,14 +114,21 @@ async fn open<'a>(watch: &'a TriggerLoop, ask: BatchKind<'_>) -> Result<Box<dyn 
 
 impl<'a> Batch<'a> {
     pub async fn take(watch: &'a TriggerLoop, ask: BatchKind<'_>) -> Result<Result<Self, LeaseRefusal>> {
+        Self::take_behind(watch, ask, None).await
+    }
+
+    pub async fn take_behind(
+        watch: &'a TriggerLoop,
+        ask: BatchKind<'_>,
+        under_way: Option<BatchesUnderWay<'_>>,
+    ) -> Result<Result<Self, LeaseRefusal>> {
         let trigger = &watch.trigger;
         let began = Instant::now();
         let reader = open(watch, ask).await?;
         let state = LeaseState::new(trigger, watch.database(), reader.terms(), reader.rules().identity).await?;
-        let slots = if let BatchKind::Ahead(before, _) = ask {
-            ConcurrencySlot::After(&before.lease)
-        } else {
-            ConcurrencySlot::Among(trigger.slots())
+        let slots = match under_way {
+            Some(before) => ConcurrencySlot::After(before.lease),
+            None => ConcurrencySlot::Among(trigger.slots()),
         };
         let lease = match watch.ledger().lease(state.request(trigger), watch.runner.config.pool, slots).await? {
             Ok(lease) => lease,
@@ -135,7 +149,7 @@ impl<'a> Batch<'a> {
             reader,
             state,
         };
-        match batch.fill(ask).await {
+        match batch.fill(ask, under_way).await {
             Ok(()) => {
                 tracing::debug!(rows = batch.spool.len(), execution_ids = %batch.lease.triple, ms = log::ms(began), "took a batch");
                 Ok(Ok(batch))
@@ -144,7 +158,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    async fn fill(&mut self, ask: BatchKind<'_>) -> Result<()> {
+    async fn fill(&mut self, ask: BatchKind<'_>, under_way: Option<BatchesUnderWay<'_>>) -> Result<()> {
         let watch = self.watch;
         let source = &*self.watch.source;
         let rules = self.reader.rules();
@@ -155,15 +169,18 @@ impl<'a> Batch<'a> {
         }
         self.record.subject = Some(subject.row(&watch.trigger));
         let limit = watch.batch_size(rules);
-        let (mut want, only, in_flight): (_, Vec<ChangeRef>, _);
-        want = BatchRequest { limit, has_set_aside: self.trigger_state.has_set_aside, ..BatchRequest::default() };
+        let only: Vec<ChangeRef>;
+        let mut want = BatchRequest {
+            limit,
+            has_set_aside: self.trigger_state.has_set_aside,
+            in_flight: under_way.as_ref().map_or(&[], |before| &before.items),
+            after: under_way.and_then(|before| before.checkpoint),
+            ..BatchRequest::default()
+        };
         match ask {
             BatchKind::Fresh { resume } => want.resume = resume,
             BatchKind::Backfill => {}
-            BatchKind::Ahead(sent, acknowledged) => {
-                in_flight = [acknowledged, &sent.spool.items];
-                (want.resume, want.in_flight) = (true, &in_flight);
-            }
+
             BatchKind::Due(due) => {
                 let mut most = limit.unwrap_or(usize::MAX).min(ChangeRefs::PART);
                 if let Some(max_bytes) = watch.trigger.max_bytes.filter(|_| rules.keeps_rows) {
@@ -211,7 +228,7 @@ impl<'a> Batch<'a> {
             starvation_guard.note(&self.spool, rules.identity)?;
             watch.memory().starvation_guard = starvation_guard;
         } else if self.spool.is_empty() && !starvation_guard.passed_over.is_empty() {
-            return Box::pin(self.fill(ask)).await;
+            return Box::pin(self.fill(ask, under_way)).await;
         }
         if more && watch.trigger.slots() > 1 {
             watch.wake.notify_one();
@@ -236,6 +253,10 @@ impl<'a> Batch<'a> {
         let (trigger_state, now) = self.watch.ledger().trigger_state(self.watch.name()).await?;
         (self.trigger_state, self.now) = (trigger_state, (now, Instant::now()));
         Ok(())
+    }
+
+    pub fn checkpoint_when_through(&mut self) -> Option<Checkpoint> {
+        self.reader.checkpoint()
     }
 
     /// Whether the row of a record that it was to retry is no longer there.

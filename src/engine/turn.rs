@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::batch::{Batch, BatchKind, BatchReport};
 use super::watch::TriggerLoop;
-use super::{discard, drain, locks, survey};
+use super::{discard, locks, pipeline, survey};
 use crate::ledger::{DueFilter, LeaseRefusal, TriggerState};
 use crate::model::{Error, FaultKind, Result, Retry, StillInSource, StopReason};
 use crate::source::{self, BatchRequest};
@@ -97,14 +97,16 @@ async fn has_backfill(watch: &TriggerLoop) -> Result<bool> {
     Ok(!requests?.is_empty())
 }
 
+async fn send_all(watch: &TriggerLoop, first: BatchKind<'_>, further: BatchKind<'_>) -> Result<NextTurn> {
+    Ok(match Batch::take(watch, first).await? {
+        Ok(batch) => after(watch, &pipeline::run(batch, Some(further)).await?),
+        Err(refusal) => NextTurn::Refused(refusal),
+    })
+}
+
 /// Only once the fresh changes are through, so that they never wait behind more than one chunk.
 async fn backfill(watch: &TriggerLoop) -> Result<NextTurn> {
-    let batch = match Batch::take(watch, BatchKind::Backfill).await? {
-        Ok(batch) => batch,
-        Err(refusal) => return Ok(NextTurn::Refused(refusal)),
-    };
-    watch.memory().fresh_batches += usize::from(!batch.spool.is_empty());
-    Ok(match after(watch, &drain::single(batch).await?) {
+    Ok(match send_all(watch, BatchKind::Backfill, BatchKind::Backfill).await? {
         NextTurn::Now { .. } => NextTurn::Now { resume: false },
         // It was put off for changes that have come meanwhile.
         NextTurn::Idle if watch.source.poll().await? && !watch.has_set_aside.load(Relaxed) => {
@@ -138,7 +140,7 @@ async fn work(
         }
     }
     let mut next = match has_fresh {
-        true => drain::drain(watch, resume).await?.map_or_else(NextTurn::Refused, |report| after(watch, &report)),
+        true => send_all(watch, BatchKind::Fresh { resume }, BatchKind::Fresh { resume: true }).await?,
         false => NextTurn::Idle,
     };
     if matches!(next, NextTurn::Idle | NextTurn::CaughtUp)
@@ -213,7 +215,7 @@ async fn retry(watch: &TriggerLoop, trigger_state: &TriggerState, now: i64, has_
                 Err(refusal) => return Ok(NextTurn::Refused(refusal)),
             };
         let last = batch.due.iter().flatten().last().map_or(0, |last| last.serial);
-        let report = drain::single(batch).await?;
+        let report = pipeline::run(batch, None).await?;
         match after(watch, &report) {
             NextTurn::Failing(delay) => return Ok(NextTurn::Failing(delay)),
             // They are older than any fresh change, which only passes those that fail.

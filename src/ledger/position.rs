@@ -25,6 +25,13 @@ pub struct Checkpoint {
     pub closes_gaps: Option<i64>,
 }
 
+impl Checkpoint {
+    /// What it gives the part `part`.
+    pub fn part(&self, part: i64) -> Option<&[u8]> {
+        self.put.iter().find(|(own, _)| *own == part).map(|(_, data)| data.as_slice())
+    }
+}
+
 impl Ledger {
     pub async fn position(&self, trigger: &str, part: i64) -> Result<Option<Vec<u8>>> {
         let mut link = self.link().await?;

@@ -254,7 +254,7 @@ impl BatchReader for BackfillChunk<'_> {
             progress: Progress::Offset,
             remaining: StillInSource::None,
             has_watermark: false,
-            reads_ahead: false,
+            reads_ahead: true,
             keeps_rows,
             can_set_aside,
             ..own
@@ -267,6 +267,11 @@ impl BatchReader for BackfillChunk<'_> {
         let Some(request) = BackfillRequest::all(&context.ledger, &context.trigger.name).await?.into_iter().next()
         else {
             return Ok(());
+        };
+        let request = match pick.after.map(|before| before.part(-request.asked_at)) {
+            None => request,
+            Some(Some(further)) => stored::decode(further, &context.trigger.name)?,
+            Some(None) => return Err(Error::new(FaultKind::Altered, "the chunk before ends its backfill")),
         };
         let member = request.tables[0].clone();
         let selection = match context.selection(member.as_ref()).await {

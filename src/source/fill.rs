@@ -17,6 +17,8 @@ pub struct BatchRequest<'a> {
     pub resume: bool,
     /// The batches before it that are yet to be acknowledged.
     pub in_flight: &'a [&'a ChangeRefs],
+    /// See [`ReadQuery::after`].
+    pub after: Option<&'a Checkpoint>,
     /// The identities of rows that are to let others go first.
     pub passed_over: Option<&'a HashSet<u128>>,
     pub has_set_aside: bool,
@@ -55,7 +57,7 @@ pub async fn fill(
             }
         }
     }
-    let pick = ReadQuery { limit: want.limit, only: want.only, skip: &skip, resume: want.resume };
+    let pick = ReadQuery { limit: want.limit, only: want.only, skip: &skip, resume: want.resume, after: want.after };
     let mut sink = BatchBuilder::new(&context.trigger, reader, &pick)?;
     if let Some(lease) = lease {
         reader.claim(lease, &pick).await?;

@@ -184,7 +184,7 @@ pub trait BatchReader: Send + Sync {
         Ok(0)
     }
 
-    /// Where the source stands once the rows that were read are done with.
+    /// Where the source stands once the rows that were read are done with. One that reads ahead is asked twice.
     fn checkpoint(&mut self) -> Option<Checkpoint> {
         None
     }

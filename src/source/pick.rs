@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::ledger::Checkpoint;
 use crate::model::{ChangeIdentity, ChangeRef, ChangeRefs, Result, SetAsideChange};
 
 #[derive(Clone, Copy)]
@@ -12,11 +13,13 @@ pub struct ReadQuery<'a> {
     pub skip: &'a SkippedRows,
     /// The batch before was full and went through, so the search may go on from where that ended.
     pub resume: bool,
+    /// For a batch that is read ahead: the position that the one before it is yet to record.
+    pub after: Option<&'a Checkpoint>,
 }
 
 impl<'a> ReadQuery<'a> {
     pub fn next(limit: Option<usize>, skip: &'a SkippedRows) -> Self {
-        Self { limit, only: None, skip, resume: false }
+        Self { limit, only: None, skip, resume: false, after: None }
     }
 
     /// How many rows a read must ask for, to fill the batch and to know whether more wait.

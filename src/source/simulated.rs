@@ -85,6 +85,7 @@ impl SimulatedKind {
             Self::Log => SourceCapabilities {
                 identity: ChangeIdentity::Sequence,
                 keeps_rows: true,
+                reads_ahead: true,
                 can_set_aside: in_turn.may_pass,
                 ..in_turn
             },
@@ -167,7 +168,10 @@ impl BatchReader for SimulatedReader<'_> {
 
     async fn read(&mut self, pick: &ReadQuery<'_>, sink: &mut BatchBuilder<'_>) -> Result<()> {
         step().await?;
-        let at = SimulatedSource::position(self.context).await?;
+        let at = match pick.after.and_then(|before| before.part(0)) {
+            Some(bytes) => super::stored::decode(bytes, "")?,
+            None => SimulatedSource::position(self.context).await?,
+        };
         let moves = self.likeness.has_position() && pick.only.is_none();
         let mut rows = ROWS.with_borrow(|rows| rows.keys.clone());
         rows.retain(|number, _| !self.likeness.has_position() || (*number > at) == moves);
@@ -200,6 +204,6 @@ impl BatchReader for SimulatedReader<'_> {
     }
 
     fn checkpoint(&mut self) -> Option<Checkpoint> {
-        self.checkpoint.take()
+        self.checkpoint.clone()
     }
 }

@@ -223,7 +223,7 @@ impl Source for LogSource {
             None => true,
         };
         let has_rested = tail.moved.is_none_or(|moved| moved.elapsed() >= REST);
-        Ok(tail.available() > 0 || !has_arrived || has_rested && tail.offer(0).is_some())
+        Ok(tail.available() > 0 || !has_arrived || has_rested && tail.offer(tail.mark(0)).is_some())
     }
 
     /// Now and then too, to keep the position moving, and to take over from a runner that has gone.
@@ -256,6 +256,7 @@ impl Source for LogSource {
         let rules = SourceCapabilities {
             identity: ChangeIdentity::Sequence,
             keeps_rows: true,
+            reads_ahead: true,
             can_set_aside: rules.may_pass,
             ..rules
         };

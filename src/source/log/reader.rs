@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::LogSource;
 use super::heading::ColumnMapping;
-use super::tail::{BATCH_BYTES, ChangeOrGap, LogBuffer, LogTail};
+use super::tail::{BATCH_BYTES, ChangeOrGap, LogBuffer, LogTail, TailMark};
 use crate::db::Column;
 use crate::ledger::{Checkpoint, Gap};
 use crate::model::{Change, Error, Event, FaultKind, Result, SourceCapabilities};
@@ -24,30 +24,32 @@ pub struct LogBatchReader<'a> {
     source: &'a LogSource,
     layout: RowLayout,
     rules: SourceCapabilities,
-    /// For each change that was taken, its place among the entries.
-    places: Vec<usize>,
+    /// Before each change that was taken.
+    marks: Vec<TailMark>,
+    /// Each with the number of changes before it.
     gaps: Vec<(usize, Gap)>,
-    /// The entries that are dealt with, once any were read.
-    taken: Option<usize>,
+    /// After the entries that are dealt with, once any were read.
+    end: Option<TailMark>,
 }
 
 impl<'a> LogBatchReader<'a> {
     pub fn new(source: &'a LogSource, layout: RowLayout, rules: SourceCapabilities) -> Self {
-        Self { source, layout, rules, places: Vec::new(), gaps: Vec::new(), taken: None }
+        Self { source, layout, rules, marks: Vec::new(), gaps: Vec::new(), end: None }
     }
 
     /// Returns whether all up to the goal has arrived, if there is one.
-    async fn gather(tail: &LogTail, limit: usize) -> bool {
+    async fn gather(tail: &LogTail, start: usize, limit: usize) -> bool {
         let began = Instant::now();
+        let bytes_before: u64 = tail.buffer().entries.range(..start).map(|entry| entry.bytes).sum();
         let is_enough = |buffer: &LogBuffer| {
-            buffer.entries.len() > limit
-                || buffer.bytes > BATCH_BYTES
+            buffer.entries.len() - start > limit
+                || buffer.bytes - bytes_before > BATCH_BYTES
                 || !buffer.entries.is_empty() && began.elapsed() > LINGER
         };
         if let Some(goal) = &tail.goal {
             return tail.reach(goal, is_enough).await;
         }
-        let mut before = FLOOD;
+        let mut before = start + FLOOD;
         loop {
             match tail.buffer() {
                 buffer if is_enough(&buffer) || buffer.entries.len() <= before => return true,
@@ -58,8 +60,8 @@ impl<'a> LogBatchReader<'a> {
     }
 
     /// How many entries make a batch. It has one heading for each table, and a truncation shares it with no row.
-    fn extent(tail: &LogTail, limit: usize) -> (usize, Vec<Arc<ColumnMapping>>) {
-        let available = tail.available();
+    fn extent(tail: &LogTail, start: usize, limit: usize) -> (usize, Vec<Arc<ColumnMapping>>) {
+        let available = tail.available().saturating_sub(start);
         let mut headings = Vec::<Arc<ColumnMapping>>::new();
         let mut bytes = 0;
         let mut truncates = None;
@@ -80,7 +82,7 @@ impl<'a> LogBatchReader<'a> {
             bytes += entry.bytes;
             true
         };
-        let count = buffer.entries.iter().take(available.min(limit)).take_while(fits).count();
+        let count = buffer.entries.range(start..).take(available.min(limit)).take_while(fits).count();
         (count, headings)
     }
 
@@ -100,7 +102,8 @@ impl<'a> LogBatchReader<'a> {
                 }
                 ChangeOrGap::Gap { kind, cause } => {
                     let now = jiff::Timestamp::now().as_millisecond();
-                    self.gaps.push((place, Gap::ended(&self.source.context.trigger.name, kind, None, now, cause)));
+                    let gap = Gap::ended(&self.source.context.trigger.name, kind, None, now, cause);
+                    self.gaps.push((self.marks.len() + changes.len(), gap));
                 }
             }
         }
@@ -135,9 +138,9 @@ impl<'a> LogBatchReader<'a> {
         Ok(())
     }
 
-    fn checkpoint_at(&self, count: usize) -> Option<Checkpoint> {
-        let position = self.source.tail.try_lock().ok()?.as_mut()?.offer(count)?;
-        let gaps = self.gaps.iter().filter(|(place, _)| *place < count).map(|(_, gap)| gap.clone());
+    fn checkpoint_at(&self, mark: TailMark, changes_before: usize) -> Option<Checkpoint> {
+        let position = self.source.tail.try_lock().ok()?.as_mut()?.offer(mark)?;
+        let gaps = self.gaps.iter().filter(|(before, _)| *before <= changes_before).map(|(_, gap)| gap.clone());
         Some(Checkpoint { gaps: gaps.collect(), ..position.checkpoint() })
     }
 }
@@ -166,8 +169,10 @@ impl BatchReader for LogBatchReader<'_> {
         let limit = pick.limit.unwrap_or(usize::MAX);
         let mut held = source.tail.lock().await;
         let Some(tail) = source.follow(&mut held).await? else { return Ok(()) };
-        let has_arrived = Self::gather(tail, limit).await;
-        let (mut count, headings) = Self::extent(tail, limit);
+        let start = pick.after.map_or(Some(0), |before| tail.place_after(before));
+        let start = start.ok_or_else(|| Error::new(FaultKind::Altered, "the log is read anew"))?;
+        let has_arrived = Self::gather(tail, start, limit).await;
+        let (count, headings) = Self::extent(tail, start, limit);
         if count == 0
             && !has_arrived
             && let Some(failure) = tail.buffer().failure.clone()
@@ -175,29 +180,30 @@ impl BatchReader for LogBatchReader<'_> {
             return Err(failure);
         }
         headings.iter().try_for_each(|heading| sink.add_layout(heading.layout.clone()).map(drop))?;
-        let mut next = 0;
-        while next < count {
-            let mut changes = self.changes(tail, next..count.min(next + complete::AT_ONCE), &headings);
+        let mut next = start;
+        let mut end = start + count;
+        while next < end {
+            let mut changes = self.changes(tail, next..end.min(next + complete::AT_ONCE), &headings);
             self.complete(tail, &mut changes, &headings).await?;
             next += complete::AT_ONCE;
             for (place, change) in changes {
                 if sink.push(change)?.is_break() {
-                    count = place;
+                    end = place;
                     break;
                 }
-                self.places.push(place);
+                self.marks.push(tail.mark(place));
             }
         }
-        sink.more = count < tail.available() || !has_arrived;
-        self.taken = Some(count);
+        sink.more = end < tail.available() || !has_arrived;
+        self.end = Some(tail.mark(end));
         Ok(())
     }
 
     fn checkpoint(&mut self) -> Option<Checkpoint> {
-        self.checkpoint_at(self.taken?)
+        self.checkpoint_at(self.end?, self.marks.len())
     }
 
     fn checkpoint_after(&mut self, count: usize) -> Option<Checkpoint> {
-        self.checkpoint_at(self.places[count])
+        self.checkpoint_at(self.marks[count], count)
     }
 }

@@ -12,10 +12,13 @@ use super::heading::ColumnMapping;
 use super::position::{LogPosition, OffsetInTransaction};
 use super::pump::LogPump;
 use crate::db::log::{LogPoint, LogStream};
+use crate::ledger::Checkpoint;
 use crate::model::{Change, Error};
 
 /// A batch takes at most so much, and as much again is read while it is sent.
 pub const BATCH_BYTES: u64 = 6 << 20;
+/// The ledger's position is one of so many that were offered last.
+const MOST_OFFERS: usize = 8;
 
 #[derive(Clone, PartialEq)]
 pub struct LogOffset {
@@ -75,12 +78,22 @@ impl SharedLogBuffer {
     }
 }
 
+/// A place between two entries of one tail. It stays true while entries before it go.
+#[derive(Clone, Copy)]
+pub struct TailMark {
+    tail: u64,
+    entries_before: usize,
+}
+
 pub struct LogTail {
+    id: u64,
+    /// How many entries it has let go of.
+    passed: usize,
     shared: Arc<SharedLogBuffer>,
     /// The ledger's, when it was last looked at.
     pub position: LogPosition,
-    /// The positions that a batch may record, each with the entries that it passes.
-    offered: Vec<(LogPosition, usize)>,
+    /// The positions that a batch may record.
+    offered: Vec<(LogPosition, TailMark)>,
     /// A single run takes no transaction that begins after it.
     pub goal: Option<LogPoint>,
     pub moved: Option<Instant>,
@@ -115,6 +128,8 @@ impl LogTail {
             own.buffer().failure = failure;
         });
         Self {
+            id: fastrand::u64(..),
+            passed: 0,
             shared,
             position,
             offered: Vec::new(),
@@ -135,25 +150,47 @@ impl LogTail {
         if *position == self.position {
             return true;
         }
-        let Some((_, count)) = self.offered.iter().find(|(offered, _)| offered == position) else { return false };
+        let Some(count) = self.place_of_offer(|offered| offered == position) else { return false };
         let mut buffer = self.shared.buffer();
-        buffer.bytes -= buffer.entries.drain(..*count).map(|entry| entry.bytes).sum::<u64>();
+        buffer.bytes -= buffer.entries.drain(..count).map(|entry| entry.bytes).sum::<u64>();
         drop(buffer);
+        self.passed += count;
         self.shared.room.notify_one();
         self.acknowledged.send_replace(position.point.clone());
-        (self.position, self.offered, self.moved) = (position.clone(), Vec::new(), Some(Instant::now()));
+        self.position = position.clone();
+        self.moved = Some(Instant::now());
         true
     }
 
-    /// The position after the first `count` entries, unless that is the ledger's.
-    pub fn offer(&mut self, count: usize) -> Option<LogPosition> {
+    /// Just before the entry at `place`.
+    pub fn mark(&self, place: usize) -> TailMark {
+        TailMark { tail: self.id, entries_before: self.passed + place }
+    }
+
+    /// None if it is of another tail, or has been passed.
+    fn place_of(&self, mark: TailMark) -> Option<usize> {
+        mark.entries_before.checked_sub(self.passed).filter(|_| mark.tail == self.id)
+    }
+
+    fn place_of_offer(&self, is_wanted: impl Fn(&LogPosition) -> bool) -> Option<usize> {
+        self.place_of(self.offered.iter().rfind(|(offered, _)| is_wanted(offered))?.1)
+    }
+
+    /// The place of the first entry that `checkpoint` does not pass.
+    pub fn place_after(&self, checkpoint: &Checkpoint) -> Option<usize> {
+        self.place_of_offer(|offered| offered.checkpoint().put == checkpoint.put)
+    }
+
+    /// The position at `mark`, unless that is the ledger's.
+    pub fn offer(&mut self, mark: TailMark) -> Option<LogPosition> {
+        let count = self.place_of(mark)?;
         let buffer = self.shared.buffer();
         let LogOffset { point, within } = buffer.entries.get(count).map_or(&buffer.end, |next| &next.before);
         let mut position = LogPosition { point: LogPoint::clone(point), within: *within, ..self.position.clone() };
         position.note(buffer.entries.range(..count).filter_map(|entry| entry.number));
         drop(buffer);
-        self.offered.drain(..self.offered.len().saturating_sub(3));
-        (position != self.position).then(|| self.offered.push((position.clone(), count))).map(|()| position)
+        self.offered.drain(..self.offered.len().saturating_sub(MOST_OFFERS));
+        (position != self.position).then(|| self.offered.push((position.clone(), mark))).map(|()| position)
     }
 
     /// How many of the entries may be taken.
