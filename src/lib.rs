@@ -14,6 +14,7 @@ mod environment;
 mod failpoint;
 #[cfg(feature = "failpoints")]
 pub mod fuzz;
+mod journal;
 mod ledger;
 mod model;
 mod operate;

@@ -69,7 +69,9 @@ impl<'a> AlertWatcher<'a> {
             overview.silent.clear();
         }
         let needs_count = |trigger: &&Arc<Trigger>| {
-            trigger.log().is_some() || self.sight(&overview, &told, trigger, None).needs_count()
+            trigger.log().is_some()
+                || trigger.journal().is_some()
+                || self.sight(&overview, &told, trigger, None).needs_count()
         };
         self.count(Vec::from_iter(watched.iter().filter(needs_count))).await;
         let count_of = |trigger: &Trigger| self.counts.get(&trigger.name).and_then(|(count, _)| *count);

@@ -138,8 +138,11 @@ async fn check_trigger(
         findings.extend(diagnose(&*source).await.unwrap_or_else(|error| vec![error.into()]));
         findings.extend(source.check().await.unwrap_or_else(|error| vec![error.into()]));
         findings.extend(source.context().check_notifier().await.unwrap_or_else(|error| Some(error.into())));
+        if let Some(journal) = source.context().journal().filter(|_| trigger.journal().is_some()) {
+            findings.extend(journal.confirm_room().await.err().map(Finding::from));
+        }
         // What keeps the source from being read is among its own findings.
-        for layout in source::layouts(&*source).await.unwrap_or_default() {
+        for layout in source.layouts().await.unwrap_or_default() {
             let database = &source.context().database;
             match PayloadLayout::new(trigger, database, &layout).await {
                 Ok(form) => {

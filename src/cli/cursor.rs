@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use super::{CommandResult, output, usage};
-use crate::config::{Config, SourceSettings, StartPosition};
+use crate::config::{Config, StartPosition};
 use crate::engine::{self, ProcessState, RunMode, Runner};
 
-/// Show or move the position of a cursor, a ring or a log
+/// Show or move the position of a cursor, a ring, a log or a follower
 #[derive(clap::Args)]
 pub struct Args {
     /// The trigger's name, as `list-triggers` shows it
@@ -19,7 +19,9 @@ pub struct Args {
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     let trigger = super::trigger(config, &args.trigger)?;
-    if !matches!(trigger.source, SourceSettings::Cursor(_) | SourceSettings::Ring(_) | SourceSettings::Log(_)) {
+    let (source, _) = super::open_to_read(config, trigger);
+    let has_position = source.seeker().is_some();
+    if !has_position {
         return Err(usage(format!("{} has no position, as its source is {}", trigger.name, trigger.source.name())));
     }
     if let Some(value) = &args.set {

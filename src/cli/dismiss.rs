@@ -18,6 +18,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     let name = &trigger.name;
     // A gap may have ended, or begun, since anyone last looked. Those on record can go without the database.
     let found = diagnosis::keep(&*source, None).await.ok().map(|(found, _)| found);
+    source.context().hand_on_gaps().await?;
     let dismissed = ledger.dismiss_gaps(name, i64::MAX).await?;
     let lasting = ledger.gaps(Some(name)).await?.pop();
     match (dismissed, &lasting) {

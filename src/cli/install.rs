@@ -39,6 +39,11 @@ async fn install(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> C
     }
     let runner = Runner::new(config.clone(), &ProcessState::new(config), RunMode::UntilDrained);
     let source = source::of(trigger, config, &runner.databases, &runner.process.ledger);
+    // It is in the ledger, and so is made even for a database that rowcall can install nothing in.
+    let has_new_journal = trigger.journal().is_some() && runner.process.ledger.create_journal(&trigger.name).await?;
+    if has_new_journal {
+        output::print(format!("Made the journal of {}, in the ledger.", trigger.name))?;
+    }
     let mut plan = source.installer().install().await?;
     // First, so that a failure here leaves the application's table as it was.
     let copy = plan_copy(config, &*source).await?;
@@ -55,6 +60,14 @@ async fn install(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> C
             "the log is read from {} on.",
             crate::source::position(&*source).await?.filter(|at| !at.is_empty()).unwrap_or("its start".into())
         ));
+    }
+    if has_new_journal {
+        // Ends the gap of a follower that has missed the journal.
+        for follower in config.senders_for(trigger) {
+            diagnosis::keep(&*source::of(&follower, config, &runner.databases, &runner.process.ledger), None)
+                .await
+                .ok();
+        }
     }
     // If this fails, the first audit finds the same out.
     engine::audit::note_install(&*source).await.ok();
@@ -86,7 +99,7 @@ async fn plan_copy(config: &Arc<Config>, source: &dyn Source) -> Result<Option<(
     let Some(settings) = trigger.destination.copy() else { return Ok(None) };
     let copy = TableCopy::new(trigger, settings, &Database::all(config));
     let mut forms = Vec::new();
-    for layout in source::layouts(source).await? {
+    for layout in source.layouts().await? {
         forms.push(PayloadLayout::new(trigger, database, &layout).await?);
     }
     copy.require_apart(&forms)?;

@@ -25,6 +25,7 @@ pub fn execute(config: &Config, args: &Args) -> CommandResult {
     let header = [
         "NAME",
         "SOURCE",
+        "FROM",
         "CONNECTION",
         "TABLE",
         "STATUS COLUMN",
@@ -36,6 +37,7 @@ pub fn execute(config: &Config, args: &Args) -> CommandResult {
         "URL",
         "BROKER",
         "COPY",
+        "KEEP",
         "ENABLED",
         "OWNER",
         "DESCRIPTION",

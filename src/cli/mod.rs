@@ -19,6 +19,7 @@ mod output;
 mod pause;
 mod preview;
 mod progress;
+mod replay;
 mod requeue;
 mod run;
 mod settings;
@@ -90,6 +91,7 @@ enum Command {
     Fire(fire::Args),
     Interrupt(interrupt::Args),
     Requeue(requeue::Args),
+    Replay(replay::Args),
     Discard(discard::Args),
     Adopt(adopt::Args),
     Dismiss(dismiss::Args),
@@ -199,6 +201,7 @@ async fn dispatch(inputs: &ConfigInputs, command: Command) -> CommandResult {
         Command::Interrupt(args) => interrupt::execute(&PartialConfig::load(inputs).await?, &args).await,
         Command::Fire(args) => fire::execute(&load(inputs)?, &args).await,
         Command::Requeue(args) => requeue::execute(&load(inputs)?, &args).await,
+        Command::Replay(args) => replay::execute(&load(inputs)?, &args).await,
         Command::Discard(args) => discard::execute(&load(inputs)?, &args).await,
         Command::Adopt(args) => adopt::execute(&load(inputs)?, &args).await,
         Command::Dismiss(args) => dismiss::execute(&load(inputs)?, &args).await,
@@ -208,21 +211,28 @@ async fn dispatch(inputs: &ConfigInputs, command: Command) -> CommandResult {
 }
 
 impl TriggerChoice {
-    /// Among all, one that fails is told of, and keeps no other from its turn.
     async fn each(&self, config: &Config, work: impl AsyncFn(&Arc<Trigger>) -> CommandResult) -> CommandResult {
         if let Some(name) = &self.trigger {
             return work(trigger(config, name)?).await;
         }
-        let mut done = Ok(());
-        for trigger in run::enabled(config, &[])? {
-            output::print(format!("-- {}", trigger.name))?;
-            if let Err(failure) = work(&trigger).await {
-                failure.tell();
-                done = Err(CommandError::Reported);
-            }
-        }
-        done
+        // A follower needs its capture.
+        let mut triggers = run::enabled(config, &[])?;
+        triggers.sort_by_key(|trigger| trigger.followed().is_some());
+        each_of(&triggers, work).await
     }
+}
+
+/// One that fails is told of, and keeps no other from its turn.
+async fn each_of(triggers: &[Arc<Trigger>], work: impl AsyncFn(&Arc<Trigger>) -> CommandResult) -> CommandResult {
+    let mut done = Ok(());
+    for trigger in triggers {
+        output::print(format!("-- {}", trigger.name))?;
+        if let Err(failure) = work(trigger).await {
+            failure.tell();
+            done = Err(CommandError::Reported);
+        }
+    }
+    done
 }
 
 fn trigger<'a>(config: &'a Config, name: &str) -> Result<&'a Arc<Trigger>, CommandError> {

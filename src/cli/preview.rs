@@ -24,7 +24,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     if args.schema {
         let (source, _) = super::open_to_read(config, trigger);
         let mut layouts =
-            Vec::from_iter(source::layouts(&*source).await?.into_iter().map(|layout| (layout.member.clone(), layout)));
+            Vec::from_iter(source.layouts().await?.into_iter().map(|layout| (layout.member.clone(), layout)));
         let (_, layout) = match &args.table {
             Some(wanted) => source::choose(layouts, wanted)?,
             None if layouts.len() > 1 => {

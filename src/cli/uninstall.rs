@@ -29,18 +29,35 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
         }
         return install::print(&plan);
     }
+    // Their changes are in no table that the plan could look at.
+    let reads_by_position = trigger.log().is_some() || trigger.followed().is_some();
+    let journal = match trigger.journal() {
+        Some(_) => source.context().ledger.journal(&trigger.name).await?,
+        None => None,
+    };
     if args.force {
         plan.undelivered = None;
-    } else if trigger.log().is_some() {
+    } else if reads_by_position {
         refuse_to_drop_changes(&*source).await?;
     }
-    let had_position = trigger.log().is_some() && crate::source::position(&*source).await?.is_some();
+    if !args.force
+        && let Some((own, extent)) = source.context().journal().zip(journal.as_ref())
+        && own.usage().await?.unsent_bytes > 0
+    {
+        let slowest = own.slowest(extent).await?.map_or("no follower has had".into(), |own| own.name + " has not had");
+        let message = format!("the journal holds changes that {slowest}; let those through, or drop them with --force");
+        return Err(Error::setup(message).into());
+    }
+    let had_position = reads_by_position && crate::source::position(&*source).await?.is_some();
     plan.apply(&source.context().database).await?;
     if Ledger::exists(config).await? {
         let ledger = Ledger::new(config);
         // Triggers that share a status column lose their marking together.
         for name in trigger.status().map_or(std::slice::from_ref(&trigger.name), |status| &status.sharers) {
             ledger.forget_capture(name).await?;
+        }
+        if journal.is_some() {
+            ledger.remove_journal(&trigger.name).await?;
         }
         // Slots and sequence numbers begin anew with the next install.
         if matches!(trigger.source, SourceSettings::Ring(_) | SourceSettings::Shadow(_)) && !plan.is_empty()
@@ -53,7 +70,11 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     install::report(
         &plan,
         &done,
-        &if had_position { done.clone() } else { format!("Nothing is installed for {}.", trigger.name) },
+        &if had_position || journal.is_some() {
+            done.clone()
+        } else {
+            format!("Nothing is installed for {}.", trigger.name)
+        },
     )
 }
 

@@ -29,7 +29,7 @@ async fn verify(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> Co
     let name = &trigger.name;
     let lack = if trigger.destination.copy().is_none() {
         Some(format!("{name} has no `copy.connection`"))
-    } else if matches!(trigger.source, SourceSettings::Queue(_)) || trigger.table_name().is_empty() {
+    } else if matches!(trigger.source.origin(), SourceSettings::Queue(_)) || trigger.table_name().is_empty() {
         Some(format!("the source of {name} keeps no table of the rows that it has sent"))
     } else {
         None

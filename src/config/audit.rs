@@ -20,7 +20,7 @@ impl Trigger {
     /// Why its copy is not meant to equal a table.
     pub fn obstacle_to_audit(&self) -> Option<&'static str> {
         let has_all_events = Event::ALL.iter().all(|event| self.events.contains(event));
-        match &self.source {
+        match self.source.origin() {
             SourceSettings::Queue(_) => Some("a queue keeps no row that it has sent"),
             _ if self.table_name().is_empty() => Some("the source has no table to compare the copy with"),
             source if source.tells_events() && !has_all_events => Some("`events` leaves some changes out"),

@@ -45,7 +45,7 @@ pub struct CaptureSettings {
     /// The columns whose change counts as an update. Without them any update counts.
     pub watch_columns: Option<Vec<Identifier>>,
     pub on_drift: OnDrift,
-    /// Whether the runner renews database triggers that a migration has outdated, as it does for a copy unless
+    /// Whether the runner renews database triggers that a migration has outdated, if they feed a copy. It does unless
     /// `on-drift` is written out.
     pub follows_migrations: bool,
     /// MySQL: whose rights the database triggers run with.
@@ -57,7 +57,11 @@ pub struct CaptureSettings {
 
 impl CaptureSettings {
     pub(super) fn read(section: &mut ConfigSection, source: Option<&SourceSettings>) -> Self {
-        if source.is_some_and(|source| !source.has_database_triggers() && !matches!(source, SourceSettings::Log(_))) {
+        if let Some(SourceSettings::Follower(follower)) = source {
+            return Self { watch_columns: follower.capture.capture.watch_columns.clone(), ..Self::default() };
+        } else if source
+            .is_some_and(|source| !source.has_database_triggers() && !matches!(source, SourceSettings::Log(_)))
+        {
             return Self::default();
         }
         let shared = Self {
@@ -71,13 +75,13 @@ impl CaptureSettings {
         Self {
             definer: section.value("install.definer"),
             replicated: section.flag("install.replicated"),
-            follows_migrations: section.has("copy.connection") && !section.has("on-drift"),
+            follows_migrations: !section.has("on-drift"),
             ..shared
         }
     }
 
     pub(super) fn check(&self, section: &ConfigSection, events: &[Event], endpoint: Option<&Endpoint>) {
-        if self.watch_columns.is_some() && !events.contains(&Event::Update) {
+        if section.has("watch-columns") && self.watch_columns.is_some() && !events.contains(&Event::Update) {
             section.reject("watch-columns", "only updates go by it, and none are watched; add `update` to `events`");
         }
         if self.definer.is_some() && matches!(endpoint, Some(Endpoint::Postgres(_) | Endpoint::Sqlite(_))) {

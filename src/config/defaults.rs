@@ -3,12 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use super::files::PropertyValues;
+use super::following::Captures;
 use super::section::ConfigSection;
 use super::{Config, SettingErrors, Trigger, trigger};
 
 /// A trigger that sets one key of a group takes no default for the others.
-const RIVALS: [&[&str]; 5] = [
-    &["script", "http.url", "broker.url", "copy.connection"],
+const RIVALS: [&[&str]; 8] = [
+    &["script", "http.url", "broker.url", "copy.connection", "keep"],
+    &["from", "keep"],
+    &["from", "connection"],
+    &["from", "source"],
     &["format", "template"],
     &["schedule", "interval"],
     &["schedule", "wake"],
@@ -40,6 +44,12 @@ impl Defaults {
         layered.len() - self.inherited(layered).len() > 1
     }
 
+    /// Captures are read before the triggers that may follow them.
+    pub fn turn_of(&self, layered: &PropertyValues) -> (bool, bool) {
+        let has_own_journal = layered.contains_key("keep") && !self.inherited(layered).contains("keep");
+        (!has_own_journal, layered.contains_key("from"))
+    }
+
     /// Reads a trigger, and again without the defaults that turn out not to go with its other settings.
     pub fn read_trigger(
         &mut self,
@@ -47,6 +57,7 @@ impl Defaults {
         mut layered: PropertyValues,
         config: &Config,
         connections: &[String],
+        captures: &Captures,
         problems: &SettingErrors,
     ) -> Option<Trigger> {
         let mut inherited = self.inherited(&layered);
@@ -60,7 +71,7 @@ impl Defaults {
             let found = problems.blank();
             let section = ConfigSection::new(format!("trigger.{name}."), layered.clone(), &config.folder, &found);
             let mut section = section.inheriting(inherited.clone());
-            let trigger = Trigger::read(name, &mut section, config, connections);
+            let trigger = Trigger::read(name, &mut section, config, connections, captures);
             let mut unusable = section.take_unusable();
             for (key, why) in unusable.extract_if(.., |(key, _)| BINDING.contains(&key.as_str())) {
                 section.report(&key, format!("for the trigger {name}: {why}"));

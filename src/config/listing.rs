@@ -17,12 +17,14 @@ impl Trigger {
             DestinationSettings::Http(settings) => http = Some(settings),
             DestinationSettings::Broker(settings) => broker = Some(settings),
             DestinationSettings::Copy(settings) => copy = Some(settings),
+            DestinationSettings::Journal(_) => {}
         }
+        let listed = Vec::from_iter(self.source.table_list().iter().map(ToString::to_string));
         let mut all = json!({
             "name": self.name,
             "source": self.source.name(),
             "connection": self.connection,
-            "table": table.map(|table| table.name.to_string()).or_else(|| Some(Vec::from_iter(self.log()?.tables.iter().map(ToString::to_string)).join(","))),
+            "table": table.map(|table| table.name.to_string()).or((!listed.is_empty()).then(|| listed.join(","))),
             "status_column": self.status().map(|status| status.column.to_string()),
             "events": self.events,
             "interval": self.schedule.is_none().then(|| seconds(self.interval)),
@@ -35,7 +37,7 @@ impl Trigger {
             "url": http.map(|http| &http.origin),
             "headers": http.map(|http| http.headers.iter().map(|(name, _)| name).collect::<Vec<_>>()),
             "timeout": self.timeout.map(seconds),
-            "format": copy.is_none().then(|| self.shaping.format_name()),
+            "format": (copy.is_none() && self.journal().is_none()).then(|| self.shaping.format_name()),
             "columns": table.and_then(|table| table.columns.as_deref()).map(names),
             "key_columns": table.and_then(|table| table.key_columns.as_deref()).map(names),
             "watch_columns": self.capture.watch_columns.as_deref().map(names),
@@ -75,6 +77,9 @@ impl Trigger {
                 "audit": self.audit_period().map(seconds),
                 "repair": copy.repair,
             })),
+            "from": self.followed().map(|capture| &capture.name),
+            "keep": self.journal().map(|journal| seconds(journal.keep)),
+            "keep_bytes": self.journal().map(|journal| journal.max_bytes),
             "each_row": self.each_row,
             "order_key": Some(names(&self.order_key)).filter(|names| !names.is_empty()),
             "max_rate": self.max_rate,
@@ -127,6 +132,7 @@ impl Trigger {
             SourceSettings::Log(log) => {
                 json!({ "log": { "slot": log.slot, "publication": log.publication, "server_id": log.server_id } })
             }
+            SourceSettings::Follower(_) => Value::Null,
             SourceSettings::Status(status) => {
                 let values = status.values;
                 let [insert, update, delete] = status.values.waiting;
@@ -148,14 +154,16 @@ impl Trigger {
             DestinationSettings::Http(http) => http.origin.clone(),
             DestinationSettings::Broker(broker) => broker.address.origin.clone(),
             DestinationSettings::Copy(copy) => format!("a copy on {}", copy.connection),
+            DestinationSettings::Journal(_) => "a journal".into(),
         };
-        format!("{} ({}) → {destination}", self.table_name(), self.source.name()).trim_start().into()
+        let source = self.followed().map_or(self.source.name().into(), |capture| format!("from {}", capture.name));
+        format!("{} ({source}) → {destination}", self.table_name()).trim_start().into()
     }
 
     /// How the rows that the table has now are all sent.
     pub fn how_to_resend(&self) -> String {
         let name = &self.name;
-        match self.source {
+        match self.source.origin() {
             SourceSettings::Queue(_) => "every row in a queue is sent, so insert the rows that you want".into(),
             SourceSettings::Query(_) => {
                 "undo what `query.after` did, so that `query.sql` returns the rows again".into()

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::section::ConfigSection;
-use super::{Endpoint, TableSettings, Trigger};
-use crate::model::{Event, TableName};
+use super::{Endpoint, TableSettings};
+use crate::model::TableName;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct LogSettings {
@@ -43,27 +43,20 @@ impl LogSettings {
         let server_id = section.number("log.server-id", 1..=u32::MAX);
         let retention = section.word("log.retention").unwrap_or_default();
         let replica_identity = section.word("log.replica-identity").unwrap_or_default();
-        let mut refuse = |keys: &[&str], why: &str| {
-            for key in keys {
-                if section.text(key).is_some() {
-                    section.reject(key, why);
-                }
-            }
-        };
-        refuse(&["where"], "the log has no SQL to try a row with; filter in the receiver, or use `source = shadow`");
-        refuse(&["order-by"], "the log's changes go in the order of their commits; remove the line");
-        refuse(&["wake"], "the log wakes its trigger at each commit; remove the line");
+        section.refuse(
+            ["where"],
+            "the log has no SQL to try a row with; filter in the receiver, or use `source = shadow`",
+        );
+        section.refuse(["order-by"], "the log's changes go in the order of their commits; remove the line");
+        section.refuse(["wake"], "the log wakes its trigger at each commit; remove the line");
         let table = match tables.as_deref() {
             Some([name]) if !name.is_wildcard() => {
                 let columns = section.names("columns");
                 let key_columns = section.names("key-columns");
-                Some(TableSettings { name: name.clone(), columns, key_columns, filter: None, order_by: None })
+                Some(TableSettings { columns, key_columns, ..TableSettings::whole(name.clone()) })
             }
             _ => {
-                let why = "it is for one table, and this trigger has several; give that table a trigger of its own";
-                refuse(&["columns", "key-columns", "watch-columns", "copy.table"], why);
-                let related = section.keys().find(|key| key.starts_with("related."));
-                related.into_iter().for_each(|key| section.reject(key, why));
+                refuse_keys_of_one_table(section);
                 None
             }
         };
@@ -78,12 +71,7 @@ impl LogSettings {
         self.replica_identity == ReplicaIdentity::Keep
     }
 
-    /// The tables as a receiver is told them.
-    pub fn table_list(&self) -> String {
-        Vec::from_iter(self.tables.iter().map(TableName::plain)).join(",")
-    }
-
-    pub(super) fn check(&self, section: &ConfigSection, trigger: &Trigger, endpoint: Option<&Endpoint>) {
+    pub(super) fn check(&self, section: &ConfigSection, endpoint: Option<&Endpoint>) {
         let foreign: &[&str] =
             match endpoint {
                 Some(Endpoint::Postgres(_)) => &["log.server-id"],
@@ -97,14 +85,14 @@ impl LogSettings {
         for key in foreign.iter().filter(|key| section.has(key)) {
             section.reject(key, "it is for another kind of database; remove the line");
         }
-        let may_wait = trigger.park || !trigger.order_key.is_empty();
-        if trigger.events.contains(&Event::Truncate) && may_wait && !trigger.copies_truncations() {
-            section.reject(
-                "events",
-                "with `park` or `order-key` a row could wait, and follow the `truncate` that removed it; leave one out",
-            );
-        }
     }
+}
+
+pub(super) fn refuse_keys_of_one_table(section: &mut ConfigSection) {
+    let why = "it is for one table, and this trigger has several; give that table a trigger of its own";
+    section.refuse(["columns", "key-columns", "watch-columns", "copy.table"], why);
+    let related = section.keys().find(|key| key.starts_with("related."));
+    related.into_iter().for_each(|key| section.reject(key, why));
 }
 
 fn plain_name(text: &str) -> Result<String, &'static str> {

@@ -9,6 +9,7 @@ mod defaults;
 mod destination;
 mod endpoint;
 mod files;
+mod following;
 mod interpolate;
 mod listing;
 mod log;
@@ -41,6 +42,7 @@ pub use destination::{
 };
 pub use endpoint::{ChannelBinding, Endpoint, Host, HostRole, ServerSettings, TlsMode, TlsSettings};
 pub use files::ConfigInputs;
+pub use following::{FollowerSettings, JournalSettings};
 pub use log::LogSettings;
 pub use problem::SettingErrors;
 pub use schedule::Schedule;
@@ -184,7 +186,10 @@ impl Config {
         let whole = tree.triggers.iter().filter(|(_, values)| defaults.has_several_own(values));
         let whole = Vec::from_iter(whole.map(|(name, _)| name.clone()));
         let has_triggers = !tree.triggers.is_empty();
-        for (name, values) in tree.triggers {
+        let mut captures = following::Captures::new();
+        let mut unread = Vec::from_iter(tree.triggers);
+        unread.sort_by_cached_key(|(_, values)| defaults.turn_of(values));
+        for (name, values) in unread {
             let inherited = defaults.inherited(&values);
             let own = Vec::from_iter(values.keys().filter(|key| !inherited.contains(*key)).cloned());
             // Under defaults, a table may be all that a trigger needs.
@@ -198,7 +203,12 @@ impl Config {
                     .reject(only, format!("no other key names a trigger `{name}`{hint}"));
                 continue;
             }
-            triggers.extend(defaults.read_trigger(&name, values, &config, &names, &problems));
+            let has_keep = values.contains_key("keep");
+            let trigger = defaults.read_trigger(&name, values, &config, &names, &captures, &problems);
+            if trigger.as_ref().map_or(has_keep, |trigger| trigger.journal().is_some()) {
+                captures.insert(name, trigger.clone().map(Arc::new));
+            }
+            triggers.extend(trigger);
         }
         if has_triggers {
             defaults.finish(&config, &problems);
@@ -238,8 +248,11 @@ impl Config {
     /// False if the watched tables themselves show all that a power cut could take from the
     /// ledger, so that an SQLite ledger need not sync each write.
     pub fn relies_on_every_ledger_write(&self) -> bool {
-        let self_contained =
-            |trigger: &Arc<Trigger>| trigger.status().is_some() && trigger.delivery == DeliveryGuarantee::AtLeastOnce;
+        let self_contained = |trigger: &Arc<Trigger>| {
+            trigger.status().is_some()
+                && trigger.journal().is_none()
+                && trigger.delivery == DeliveryGuarantee::AtLeastOnce
+        };
         self.orphans == OrphanPolicy::Warn || !self.triggers.values().all(self_contained)
     }
 

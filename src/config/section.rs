@@ -83,6 +83,15 @@ impl<'a> ConfigSection<'a> {
         }
     }
 
+    /// Rejects those of `keys` that are set.
+    pub fn refuse<'k>(&mut self, keys: impl IntoIterator<Item = &'k str>, why: &str) {
+        for key in keys {
+            if self.text(key).is_some() {
+                self.reject(key, why);
+            }
+        }
+    }
+
     /// For a value that is wrong in itself.
     pub fn report(&self, key: &str, message: impl Into<String>) {
         let prefix = if self.inherited.contains(key) { "defaults." } else { &self.prefix };

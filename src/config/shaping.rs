@@ -65,7 +65,8 @@ pub struct PayloadSettings {
 
 impl PayloadSettings {
     pub(super) fn read(name: &str, section: &mut ConfigSection, destination: Option<&DestinationSettings>) -> Self {
-        let related = RelatedSettings::read_all(section);
+        let is_journal = matches!(destination, Some(DestinationSettings::Journal(_)));
+        let related = if is_journal { Vec::new() } else { RelatedSettings::read_all(section) };
         let mut shaping = Self {
             format: Format::Json,
             xml_root: name.into(),
@@ -74,7 +75,7 @@ impl PayloadSettings {
             nests_json: false,
             related,
         };
-        if let Some(DestinationSettings::Copy(_)) = destination {
+        if is_journal || matches!(destination, Some(DestinationSettings::Copy(_))) {
             return shaping;
         }
         let folder = section.folder;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::section::ConfigSection;
 use super::trigger::TableSettings;
-use super::{LogSettings, StatusSettings};
+use super::{FollowerSettings, LogSettings, StatusSettings};
 use crate::model::{IdPool, Identifier, Isolation, TableName, did_you_mean};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -30,6 +30,7 @@ pub enum SourceSettings {
     Shadow(ShadowSettings),
     Ring(RingSettings),
     Log(LogSettings),
+    Follower(FollowerSettings),
 }
 
 impl SourceSettings {
@@ -60,6 +61,7 @@ impl SourceSettings {
             Self::Shadow(_) => "shadow",
             Self::Ring(_) => "ring",
             Self::Log(_) => "log",
+            Self::Follower(_) => "follower",
         }
     }
 
@@ -71,8 +73,22 @@ impl SourceSettings {
             | Self::Shadow(ShadowSettings { table, .. }) => Some(table),
             Self::Ring(ring) => ring.table.as_ref(),
             Self::Log(log) => log.table.as_ref(),
+            Self::Follower(follower) => follower.table.as_ref(),
             Self::Query(_) => None,
         }
+    }
+
+    /// The tables of a log, or those of them that a follower takes, as written. Empty for any other source.
+    pub fn table_list(&self) -> &[TableName] {
+        match self {
+            Self::Log(LogSettings { tables, .. }) | Self::Follower(FollowerSettings { tables, .. }) => tables,
+            _ => &[],
+        }
+    }
+
+    /// The source that reads the database.
+    pub fn origin(&self) -> &Self {
+        if let Self::Follower(follower) = self { &follower.capture.source } else { self }
     }
 
     /// Whether `install` can put database triggers on the table to capture its changes.
@@ -81,7 +97,7 @@ impl SourceSettings {
             Self::Status(_) => true,
             Self::Shadow(shadow) => shadow.managed,
             Self::Ring(ring) => ring.table.is_some() && ring.connection.is_none(),
-            Self::Queue(_) | Self::Cursor(_) | Self::Query(_) | Self::Log(_) => false,
+            Self::Queue(_) | Self::Cursor(_) | Self::Query(_) | Self::Log(_) | Self::Follower(_) => false,
         }
     }
 
@@ -92,12 +108,13 @@ impl SourceSettings {
             Self::Queue(queue) => queue.event_column.is_some(),
             Self::Shadow(shadow) => shadow.event_column.is_some(),
             Self::Cursor(_) | Self::Query(_) => false,
+            Self::Follower(_) => self.origin().tells_events(),
         }
     }
 
     /// Whether a row that the application deletes is a change. A status column goes with its row.
     pub fn sees_deletes(&self) -> bool {
-        self.tells_events() && !matches!(self, Self::Status(_))
+        self.tells_events() && !matches!(self.origin(), Self::Status(_))
     }
 
     /// Whether someone else decides which events are written, so that all are taken by default.

@@ -2,19 +2,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::following::Captures;
 use super::section::{ConfigSection, KeysByPurpose};
 use super::shaping::PayloadSettings;
 use super::sources::{self, SourceKind};
 use super::{
-    CaptureSettings, ClaimMode, Config, DestinationSettings, Endpoint, LogLevel, LogSettings, Schedule, SourceSettings,
-    StatusSettings,
+    CaptureSettings, ClaimMode, Config, DestinationSettings, Endpoint, FollowerSettings, LogLevel, LogSettings,
+    Schedule, SourceSettings, StatusSettings,
 };
 use crate::model::{Event, Identifier, TableName, backoff};
 
 /// The keys that any trigger may have.
 #[rustfmt::skip]
-pub const COMMON_KEYS: [&str; 23] = [
-    "connection", "source", "events", "interval", "schedule", "wake", "end-option", "delivery", "store-in-memory", "max-rows",
+pub const COMMON_KEYS: [&str; 25] = [
+    "connection", "source", "from", "keep", "events", "interval", "schedule", "wake", "end-option", "delivery", "store-in-memory", "max-rows",
     "max-bytes", "max-row-bytes", "order-key", "max-rate", "timeout", "warn-after", "concurrency", "retry-max-delay", "enabled",
     "log-level", "owner", "description", "script",
 ];
@@ -26,6 +27,7 @@ pub const KEYS: &KeysByPurpose = &[
     ("a `schedule` with a cron expression", &["time-zone"]),
     ("a source with a key", &["key-columns"]),
     ("`source = status` or `queue`", &["order-by"]),
+    ("a trigger with `keep`", &["keep-bytes"]),
     ("a source other than `status`", &["park"]),
     ("a trigger that parks rows, by `status.failed` or `park = true`", &["max-attempts"]),
     ("a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &[
@@ -95,6 +97,10 @@ pub struct TableSettings {
 }
 
 impl TableSettings {
+    pub(super) fn whole(name: TableName) -> Self {
+        Self { name, columns: None, key_columns: None, filter: None, order_by: None }
+    }
+
     pub(super) fn read(section: &mut ConfigSection) -> Option<Self> {
         let order_by = section.value("order-by");
         Some(Self { order_by, ..Self::read_unordered(section)? })
@@ -159,31 +165,53 @@ pub struct Trigger {
 impl Trigger {
     pub const DEFAULT_MAX_ROW_BYTES: u64 = 1 << 30;
 
+    /// The connection and the source, each None if it has mistakes. None if the other keys cannot be judged.
+    fn read_source(
+        name: &str,
+        section: &mut ConfigSection,
+        config: &Config,
+        connections: &[String],
+        captures: &Captures,
+    ) -> Option<(Option<String>, Option<SourceSettings>)> {
+        if section.has("from") {
+            let follower = FollowerSettings::read(section, captures, config)?;
+            return Some((Some(follower.capture.connection.clone()), Some(SourceSettings::Follower(follower))));
+        }
+        let example = connections.first().map_or("shop", String::as_str);
+        let connection = section
+            .require("connection", example)
+            .shown("connection", |wanted| sources::connection(wanted, connections));
+        let kind = section.word("source").or((!section.has("source")).then_some(SourceKind::Status))?;
+        Some((connection, SourceSettings::read(kind, name, section, config.pool, connections)))
+    }
+
     /// `connections` also names those that had mistakes of their own.
     pub(super) fn read(
         name: &str,
         section: &mut ConfigSection,
         config: &Config,
         connections: &[String],
+        captures: &Captures,
     ) -> Option<Self> {
-        let example = connections.first().map_or("shop", String::as_str);
-        let connection = section
-            .require("connection", example)
-            .shown("connection", |wanted| sources::connection(wanted, connections));
-        let Some(kind) = section.word("source").or((!section.has("source")).then_some(SourceKind::Status)) else {
+        let Some((connection, source)) = Self::read_source(name, section, config, connections, captures) else {
             section.give_up();
             return None;
         };
-        let source = SourceSettings::read(kind, name, section, config.pool, connections);
-        let park = kind != SourceKind::Status && section.flag("park").unwrap_or(false);
+        let followed = if let Some(SourceSettings::Follower(own)) = &source { Some(own.capture.clone()) } else { None };
+        let is_status =
+            followed.is_none() && section.word("source").is_none_or(|kind: SourceKind| kind == SourceKind::Status);
+        let park = !is_status && section.flag("park").unwrap_or(false);
         let capture = CaptureSettings::read(section, source.as_ref());
         let destination = DestinationSettings::read(name, section, source.as_ref(), connections);
         let takes_all = source.as_ref().is_some_and(SourceSettings::is_fed_by_others);
-        let is_copy = matches!(destination, Some(DestinationSettings::Copy(_)));
+        let wants_all = matches!(destination, Some(DestinationSettings::Copy(_) | DestinationSettings::Journal(_)));
         let written: Option<Vec<Event>> = section.words("events");
         let events_are_narrowed =
             written.as_ref().is_some_and(|written| Event::ALL.iter().any(|event| !written.contains(event)));
-        let copies_all = written.is_none() && is_copy && source.as_ref().is_some_and(SourceSettings::tells_events);
+        let written = written.or(followed
+            .as_ref()
+            .map(|capture| capture.events.iter().copied().filter(|event| *event != Event::Truncate).collect()));
+        let copies_all = written.is_none() && wants_all && source.as_ref().is_some_and(SourceSettings::tells_events);
         let mut earlier_events = written.unwrap_or(if takes_all { Event::ALL.into() } else { vec![Event::Insert] });
         earlier_events.sort();
         earlier_events.dedup();
@@ -253,30 +281,39 @@ impl Trigger {
         trigger.check_combinations(section, config);
         trigger.check_destination(section, config);
         trigger.check_audit(section);
+        trigger.check_following(section);
         let takes_truncations = trigger.tells_truncations(config) && trigger.copies_truncations();
         if takes_truncations && !trigger.events_are_narrowed && !trigger.events.contains(&Event::Truncate) {
             trigger.events.push(Event::Truncate);
         }
+        trigger.events_are_narrowed |= followed.is_some_and(|capture| capture.events_are_narrowed);
         Some(trigger)
     }
 
     /// Only PostgreSQL has database triggers on TRUNCATE.
     fn tells_truncations(&self, config: &Config) -> bool {
+        if let Some(capture) = self.followed() {
+            return capture.events.contains(&Event::Truncate);
+        }
         let endpoint = config.connections.get(&self.connection).map(|connection| &connection.endpoint);
         let is_shadow = matches!(&self.source, SourceSettings::Shadow(shadow) if shadow.managed);
         self.log().is_some() || is_shadow && matches!(endpoint, Some(Endpoint::Postgres(_)))
     }
 
-    /// Whether it has a copy that can take a TRUNCATE in its turn, even past rows that are parked.
-    pub(super) fn copies_truncations(&self) -> bool {
-        self.destination.copy().is_some()
-            && self.order_key.is_empty()
-            && self.delivery == DeliveryGuarantee::AtLeastOnce
+    /// Whether it keeps its changes in a copy or a journal. A TRUNCATE goes there even past rows that are parked.
+    pub fn keeps_changes(&self) -> bool {
+        self.destination.copy().is_some() || self.journal().is_some()
+    }
+
+    /// Whether such a one can take a TRUNCATE in its turn.
+    fn copies_truncations(&self) -> bool {
+        self.keeps_changes() && self.order_key.is_empty() && self.delivery == DeliveryGuarantee::AtLeastOnce
     }
 
     /// As earlier releases read it, if they made its database triggers for fewer events.
     pub fn with_earlier_events(&self) -> Option<Self> {
-        let has_more = self.events != self.earlier_events && self.source.has_database_triggers();
+        let has_more =
+            self.events != self.earlier_events && self.source.has_database_triggers() && self.journal().is_none();
         let mut earlier = has_more.then(|| Self { events: self.earlier_events.clone(), ..self.clone() })?;
         if let SourceSettings::Status(status) = &mut earlier.source {
             status.unwatched = vec![Event::Update, Event::Delete];
@@ -304,11 +341,17 @@ impl Trigger {
                 "these rows go to several scripts at once only by `order-key`, the columns in which rows that must stay in order agree; set that, or set this to 1",
             );
         }
-        let can_truncate = self.log().is_some() || self.tells_truncations(config) && self.copies_truncations();
+        let may_wait = self.park || !self.order_key.is_empty();
+        let can_truncate = self.origin().log().is_some() || self.tells_truncations(config) && self.copies_truncations();
         if self.events.contains(&Event::Truncate) && !can_truncate {
             section.reject(
                 "events",
                 "only `source = log` can send a `truncate`, and a shadow on PostgreSQL to a copy; leave it out",
+            );
+        } else if self.events.contains(&Event::Truncate) && may_wait && !self.copies_truncations() {
+            section.reject(
+                "events",
+                "with `park` or `order-key` a row could wait, and follow the `truncate` that removed it; leave one out",
             );
         } else if self.events.len() > 1 && !self.source.tells_events() {
             section.reject(
@@ -318,7 +361,7 @@ impl Trigger {
         }
         let endpoint = config.connections.get(&self.connection).map(|connection| &connection.endpoint);
         self.capture.check(section, &self.events, endpoint);
-        self.log().into_iter().for_each(|log| log.check(section, self, endpoint));
+        self.log().into_iter().for_each(|log| log.check(section, endpoint));
         if let SourceSettings::Query(query) = &self.source {
             if self.park && !query.independent {
                 section.reject("park", "`query.after` would run past a parked row; set `query.independent = true` if rows may pass each other");
@@ -384,17 +427,17 @@ impl Trigger {
     }
 
     pub fn has_several_tables(&self) -> bool {
-        self.log().is_some_and(|log| log.table.is_none())
+        self.table().is_none() && !self.source.table_list().is_empty()
     }
 
     pub fn has_wildcard(&self) -> bool {
-        self.log().is_some_and(|log| log.tables.iter().any(TableName::is_wildcard))
+        self.source.table_list().iter().any(TableName::is_wildcard)
     }
 
     /// Whether its holder sends a table's rows when `backfill` asks.
     pub fn takes_backfill_requests(&self) -> bool {
-        self.log().is_some()
-            || self.table().is_some() && !matches!(self.source, SourceSettings::Status(_) | SourceSettings::Queue(_))
+        let has_rows = self.has_several_tables() || self.table().is_some();
+        has_rows && self.status().is_none() && !matches!(self.source.origin(), SourceSettings::Queue(_))
     }
 
     /// None if it has no table, or several.
@@ -402,12 +445,15 @@ impl Trigger {
         self.source.table()
     }
 
+    /// All its tables, as written.
+    pub fn tables(&self) -> &[TableName] {
+        self.table().map_or(self.source.table_list(), |table| std::slice::from_ref(&table.name))
+    }
+
     /// The table's name as a receiver is told it. Empty for a query.
     pub fn table_name(&self) -> String {
-        self.table()
-            .map(|table| table.name.plain())
-            .or_else(|| self.log().map(LogSettings::table_list))
-            .unwrap_or_default()
+        let listed = || Vec::from_iter(self.source.table_list().iter().map(TableName::plain)).join(",");
+        self.table().map_or_else(listed, |table| table.name.plain())
     }
 
     /// Whether each payload is one change.

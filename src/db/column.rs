@@ -36,7 +36,7 @@ pub enum ColumnKind {
 }
 
 /// Whether the database writes a column by itself.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum AutoFill {
     No,
     /// MySQL's `AUTO_INCREMENT`.
@@ -53,7 +53,8 @@ pub enum AutoFill {
     },
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// A journal stores it by the names of its fields, so a new one needs a default.
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Column {
     pub name: String,
     pub quoted: String,

@@ -4,6 +4,7 @@ mod broker;
 mod copy;
 mod guard;
 mod http;
+mod journal;
 pub mod notice;
 mod output;
 pub mod payload;
@@ -28,7 +29,7 @@ pub use redact::redact;
 
 use crate::config::{Config, DestinationSettings, Trigger};
 use crate::db::Databases;
-use crate::ledger::Lease;
+use crate::ledger::{Lease, Ledger, NewPage};
 use crate::model::{ChangeIndexes, DestinationAnswer, Finding, Outcome, Result};
 use payload::{BatchContents, Payload, PayloadLayout, PayloadSize};
 
@@ -60,6 +61,8 @@ pub struct FiringRequest<'a> {
 pub struct FiringResult {
     pub answer: DestinationAnswer,
     pub size: PayloadSize,
+    /// What a journal is to get, in the transaction that records the firing.
+    pub pages: Vec<NewPage>,
 }
 
 #[async_trait]
@@ -67,6 +70,11 @@ pub trait Destination: Send + Sync {
     /// Finds what would keep a firing from starting, without sending anything. There is no `form` if
     /// the source cannot be read.
     async fn check(&self, form: Option<&PayloadLayout>) -> Result<Vec<Finding>>;
+
+    /// Comes before a batch is taken. With an error its changes stay in the source, untouched.
+    async fn make_room(&self, _ledger: &Ledger) -> Result<()> {
+        Ok(())
+    }
 
     /// Sends the parcel's first changes, or all. Each but the last of the endings is a success.
     /// Returns only when the receiver is no longer at work on the changes, as far as can be known.
@@ -87,6 +95,9 @@ pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>, copies: &Databases) -> B
         DestinationSettings::Http(settings) => Box::new(http::HttpDestination::new(trigger, settings)),
         DestinationSettings::Broker(settings) => Box::new(broker::BrokerDestination::new(trigger, settings)),
         DestinationSettings::Copy(settings) => Box::new(TableCopy::new(trigger, settings, copies)),
+        DestinationSettings::Journal(_) => {
+            Box::new(journal::JournalDestination { trigger: trigger.clone(), config: config.clone() })
+        }
     }
 }
 
@@ -167,7 +178,7 @@ impl FiringRequest<'_> {
 impl FiringResult {
     /// The only ending of a firing.
     pub fn of(size: PayloadSize, answer: DestinationAnswer) -> Vec<Self> {
-        vec![Self { answer, size }]
+        vec![Self { answer, size, pages: Vec::new() }]
     }
 }
 

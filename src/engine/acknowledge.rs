@@ -83,7 +83,7 @@ pub async fn insist<F: Future<Output = Result<()>>>(
     trigger: &str,
     write: impl Fn() -> F,
 ) -> Result<()> {
-    let mut failures = FailureTracker::of(format!("trigger {trigger}"));
+    let mut failures = FailureTracker::of_write(trigger);
     let mut ending = None;
     loop {
         let error = match write().await {

@@ -6,6 +6,7 @@ use super::Runner;
 use super::exclusive::record_alone;
 use super::once::outwait;
 use crate::config::Trigger;
+use crate::journal::{FollowerPosition, followers_digest};
 use crate::ledger::{BatchRecord, ExpiredLease};
 use crate::model::{Error, Result, did_you_mean};
 use crate::source::subject::{self, LedgerHoldings, SourceIdentity};
@@ -69,12 +70,16 @@ async fn adopt_holdings(source: &dyn Source, former: &str, drops: bool) -> Resul
     let ledger = &source.context().ledger;
     let trigger = &source.context().trigger;
     let name = &trigger.name;
-    let holdings = LedgerHoldings::of(source, former).await?;
+    let mut holdings = LedgerHoldings::of(source, former).await?;
+    holdings.has_journal &= former != name;
     let now = SourceIdentity::of(source, &*source.open().await?).await?;
     let stored = SourceIdentity::stored(source, former).await?;
     let difference = stored.as_ref().and_then(|stored| stored.difference(&now, holdings));
     let Some(held) = holdings.in_words().filter(|_| former != name || difference.is_some()) else { return Ok(None) };
     if drops {
+        if holdings.has_journal {
+            ledger.remove_journal(former).await?;
+        }
         return ledger.forget(former).await.map(|()| Some(format!("Dropped {held} of {former}.")));
     } else if stored.is_some_and(|stored| !stored.is_shaped_like(&now, holdings)) {
         let difference = difference.unwrap_or_default();
@@ -86,6 +91,21 @@ async fn adopt_holdings(source: &dyn Source, former: &str, drops: bool) -> Resul
             return Err(Error::setup(format!(
                 "{name} has set rows aside by now, which cannot be put in order with those of {former}; let them go through first"
             )));
+        }
+        if let Some(own) = FollowerPosition::load(ledger, name).await?
+            && FollowerPosition::load(ledger, former).await?.is_some_and(|theirs| theirs.passed > own.passed)
+        {
+            return Err(Error::setup(format!(
+                "{name} has a position of its own, and would skip changes with that of {former}; let it catch up first"
+            )));
+        }
+        if holdings.has_journal && ledger.journal(name).await?.is_some_and(|own| own.last_number > 0) {
+            return Err(Error::setup(format!(
+                "{name} has written to a journal of its own by now, which cannot be joined to that of {former}"
+            )));
+        }
+        if holdings.has_journal {
+            ledger.regroup_subjects(&followers_digest(former), &followers_digest(name)).await?;
         }
         ledger.rename(former, name).await?;
     }

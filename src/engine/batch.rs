@@ -11,7 +11,7 @@ use super::acknowledge::{PendingAck, insist};
 use super::send::SendReport;
 use super::starvation_guard::StarvationGuard;
 use super::watch::TriggerLoop;
-use super::{log, past};
+use super::{captures, log, past};
 use crate::failpoint;
 use crate::ledger::{
     Backoff, BatchRecord, Checkpoint, ConcurrencySlot, DueFilter, Lease, LeaseRefusal, TriggerState, millis,
@@ -96,7 +96,9 @@ async fn open<'a>(watch: &'a TriggerLoop, ask: BatchKind<'_>) -> Result<Box<dyn 
     let own = watch.source.open().await?;
     let rules = own.rules();
     Ok(match ask {
-        BatchKind::Backfill => Box::new(BackfillChunk::new(source, own)),
+        BatchKind::Backfill => {
+            Box::new(BackfillChunk::new(source, own, Box::new(|| Box::pin(captures::await_capture_of_chunk(watch)))))
+        }
         BatchKind::Due(due) if rules.identity == ChangeIdentity::Sequence => {
             let first = watch.ledger().due(watch.name(), due, 1).await?.pop();
             if rules.keeps_rows || first.is_some_and(|first| kept::is_kept(&first.item, rules.identity)) {
@@ -124,6 +126,9 @@ impl<'a> Batch<'a> {
     ) -> Result<Result<Self, LeaseRefusal>> {
         let trigger = &watch.trigger;
         let began = Instant::now();
+        if !matches!(ask, BatchKind::Discarded(_)) {
+            watch.destination.make_room(watch.ledger()).await?;
+        }
         let reader = open(watch, ask).await?;
         let state = LeaseState::new(trigger, watch.database(), reader.terms(), reader.rules().identity).await?;
         let slots = match under_way {
@@ -309,7 +314,7 @@ impl<'a> Batch<'a> {
     pub async fn conclude(&mut self, sending: SendReport, is_passed: bool) -> Result<(Acknowledgement, BatchReport)> {
         let watch = self.watch;
         let rows = self.spool.len();
-        let SendReport { mut ending, firings, unlogged, .. } = sending;
+        let SendReport { mut ending, firings, unlogged, pages, .. } = sending;
         (ending.is_passed, ending.now) = (is_passed, self.now.0 + millis(self.now.1.elapsed()));
         let is_flawless = self.is_plain() && ending.receipts.is_flawless(rows);
         let mut decision = match is_flawless {
@@ -345,6 +350,7 @@ impl<'a> Batch<'a> {
                 self.spool.labels()?.iter().take(ChangeRefs::PART).map(|label| label.stamp.content).collect();
         }
         (record.firings, record.backoff, record.set_aside) = (firings, decision.backoff, decision.set_aside);
+        record.pages = pages;
         let has_moved = rows > 0 || record.checkpoint.is_some() || !record.cleared.is_empty();
         if has_moved {
             self.store(&acknowledgement, &record).await?;
@@ -446,7 +452,8 @@ impl<'a> Batch<'a> {
         watch.has_set_aside.fetch_or(!record.set_aside.is_empty(), Relaxed);
         match stored {
             Err(error) if error.fault == FaultKind::LeaseLost => {
-                for (firing, keys) in &record.firings {
+                // A firing into a journal has done nothing unless it is recorded.
+                for (firing, keys) in record.firings.iter().filter(|_| record.pages.is_empty()) {
                     ledger.add_firing(firing, keys).await?;
                 }
                 return Err(error);

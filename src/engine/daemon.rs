@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::failures::FailureTracker;
 use super::watch::TriggerLoop;
-use super::{Runner, audit, diagnose, listen, reach, recover, schedule};
+use super::{Runner, audit, captures, diagnose, listen, reach, recover, schedule};
 use crate::config::Trigger;
 use crate::ledger::{LeaseRow, RunnerRow};
 use crate::model::{FaultKind, Result};
@@ -35,6 +35,9 @@ pub async fn run(runner: Arc<Runner>, triggers: Vec<Arc<Trigger>>) {
     let own = Arc::new(RunnerRow::new(triggers.iter().map(|trigger| trigger.name.as_str())));
     for (place, trigger) in (0..).zip(&triggers) {
         let watch = TriggerLoop::new(&runner, trigger);
+        if trigger.journal().is_some() {
+            runner.captures.add(&watch).await;
+        }
         let step = trigger.interval / count;
         let phase = TOGETHER * (step * place).div_duration_f64(TOGETHER) as u32;
         match trigger.schedule.clone() {
@@ -49,6 +52,7 @@ pub async fn run(runner: Arc<Runner>, triggers: Vec<Arc<Trigger>>) {
             tend(&runner, &watches),
             look_for_set_aside(&runner, &watches),
             prune(&runner),
+            captures::keep_journals(watches.values()),
             follow_connections(&runner, &watches),
             audit::keep_auditing(&runner, watches.values().cloned().collect(), &own.id),
             listen::all(&runner, &watches)

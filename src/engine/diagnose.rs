@@ -48,7 +48,9 @@ impl DiagnosisTracker {
         }
         let may_repair = self.repaired.is_none_or(|last| last.elapsed() >= period(&watch.runner));
         let is_asked = found.has_drift() && watch.trigger.capture.on_drift == OnDrift::Repair;
-        let is_migrated = watch.trigger.capture.follows_migrations && is_only_migrated(&found);
+        let is_migrated = watch.trigger.capture.follows_migrations
+            && is_only_migrated(&found)
+            && watch.runner.config.feeds_a_copy(&watch.trigger);
         if may_repair && (is_asked || is_migrated || Box::pin(new_tables::are_all_that_is_wrong(watch, &found)).await) {
             self.repaired = Some(Instant::now());
             match Box::pin(repair(watch)).await {
@@ -91,7 +93,8 @@ impl DiagnosisTracker {
         }
         let has_other_columns = !self.columns.is_empty() && !found.columns.is_empty() && self.columns != found.columns;
         // An audit brings a copy's old rows up to date, or says that they differ.
-        if has_other_columns && watch.trigger.audit_period().is_none() {
+        let is_audited = |sender: &std::sync::Arc<crate::config::Trigger>| sender.audit_period().is_some();
+        if has_other_columns && !watch.runner.config.senders_for(&watch.trigger).iter().all(is_audited) {
             let beyond = |these: &[String], those: &[String]| {
                 these.iter().filter(|name| !those.contains(name)).cloned().collect::<Vec<_>>().join(", ")
             };

@@ -36,6 +36,11 @@ impl FailureTracker {
         Self { trigger: Some(name.into()), ..Self::default() }
     }
 
+    /// For one write to the ledger. One that is full may still have room for a note of that.
+    pub fn of_write(trigger: &str) -> Self {
+        Self { clear: true, ..Self::of_trigger(trigger) }
+    }
+
     /// Returns how long to wait before the next try.
     pub async fn failed(&mut self, ledger: &Ledger, error: &Error) -> Duration {
         let trigger = self.trigger.as_deref();

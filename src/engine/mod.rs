@@ -4,7 +4,9 @@ mod acknowledge;
 mod adopt;
 pub mod audit;
 mod batch;
+mod captures;
 mod daemon;
+mod delivery;
 mod diagnose;
 mod discard;
 mod exclusive;
@@ -109,6 +111,7 @@ pub struct Runner {
     outages: Mutex<HashMap<String, Error>>,
     /// The configuration that it has taken over from.
     former: Option<Arc<Config>>,
+    captures: Arc<captures::RunningCaptures>,
 }
 
 /// How long a runner stays.
@@ -139,22 +142,33 @@ impl Runner {
             last_batches: 3,
             outages: Mutex::default(),
             former,
+            captures: Arc::new(captures::RunningCaptures::new(once)),
         })
     }
 
     /// For one run of a schedule, on the same connections.
     fn for_one_run(&self) -> Arc<Self> {
+        self.sibling(true, self.stop.clone())
+    }
+
+    /// For a trigger that stays at work beside a single run, until it is stopped by itself.
+    fn beside(&self) -> Arc<Self> {
+        self.sibling(false, self.stop.child_token())
+    }
+
+    fn sibling(&self, once: bool, stop: CancellationToken) -> Arc<Self> {
         Arc::new(Self {
             config: self.config.clone(),
             databases: self.databases.clone(),
             copies: self.copies.clone(),
             process: self.process.clone(),
-            stop: self.stop.clone(),
-            once: true,
+            stop,
+            once,
             most_batches: usize::MAX,
             last_batches: 1,
             outages: Mutex::default(),
             former: self.former.clone(),
+            captures: self.captures.clone(),
         })
     }
 

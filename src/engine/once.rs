@@ -13,8 +13,9 @@ use super::turn::NextTurn;
 use super::watch::TriggerLoop;
 use super::{Runner, audit, recover};
 use crate::config::Trigger;
+use crate::journal::Journal;
 use crate::ledger::{LeaseRefusal, LeaseRow};
-use crate::model::Result;
+use crate::model::{Error, FaultKind, Result};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// How long rows that the application has locked are waited for at the end.
@@ -23,39 +24,80 @@ const LAST_LOOKS: usize = 20;
 /// False if any trigger failed.
 pub async fn run_once(runner: Arc<Runner>, triggers: Vec<Arc<Trigger>>) -> bool {
     let mut running = JoinSet::new();
+    let mut followers = HashMap::<&str, Vec<Arc<Trigger>>>::new();
+    let mut others = Vec::new();
     for trigger in &triggers {
-        let watch = TriggerLoop::new(&runner, trigger);
-        running.spawn(async move {
-            // What was captured flows even if the trigger is broken. An outage is the drain's to tell of.
-            let mut examiner = DiagnosisTracker::default();
-            let is_broken = Box::pin(examiner.examine(&watch)).await.unwrap_or(false);
-            let result = Box::pin(drain_all(&watch)).await;
-            if let Some(error) = result.as_ref().err().filter(|error| !examiner.has_told(error)) {
-                tracing::error!(trigger = watch.name(), "{error}");
-            }
-            watch.ledger().set_trouble(watch.name(), result.as_ref().err()).await.ok();
-            let is_through = result.unwrap_or(false);
-            if is_through && watch.runner.most_batches == usize::MAX {
-                // Only now can it be told whether the log had a delete for a remembered key that is gone.
-                if watch.source.commit_order().is_some() {
-                    Box::pin(examiner.examine(&watch)).await.ok();
-                }
-                Box::pin(audit::after_drain(&watch, &uuid::Uuid::now_v7().to_string())).await;
-            }
-            is_through && !is_broken
-        });
+        match trigger.followed().filter(|capture| triggers.iter().any(|other| other.name == capture.name)) {
+            Some(capture) => followers.entry(&capture.name).or_default().push(trigger.clone()),
+            None => others.push(trigger),
+        }
+    }
+    for trigger in others {
+        let followers = followers.remove(trigger.name.as_str()).unwrap_or_default();
+        running.spawn(run_with_followers(runner.clone(), trigger.clone(), followers));
     }
     let is_left_behind =
         |row: &LeaseRow| runner.config.triggers.get(&row.trigger_name).is_none_or(|trigger| !trigger.enabled);
     let recovered = outwait(&runner, is_left_behind, usize::MAX).await.inspect_err(|error| tracing::error!("{error}"));
     let drained = running.join_all().await;
+    for trigger in &triggers {
+        runner.captures.stop(trigger).await;
+    }
     runner.ledger().prune(runner.config.history).await.ok();
     recovered.is_ok() && !drained.contains(&false)
+}
+
+/// A capture goes first. If it fills its journal, it goes again for as long as its followers make room.
+async fn run_with_followers(runner: Arc<Runner>, trigger: Arc<Trigger>, followers: Vec<Arc<Trigger>>) -> bool {
+    let journal = Journal::of(&trigger, &runner.config, runner.ledger());
+    let mut are_served = true;
+    loop {
+        let ended = run_one(runner.clone(), trigger.clone()).await;
+        let served = JoinSet::from_iter(followers.iter().map(|follower| run_one(runner.clone(), follower.clone())));
+        are_served &= served.join_all().await.iter().all(|ended| matches!(ended, Ok(true)));
+        let Some(journal) = journal else { return ended.unwrap_or(false) };
+        journal.hand_on_gaps().await.and(journal.expire().await).ok();
+        let Err(full) = ended else { return ended.unwrap_or(false) && are_served };
+        runner.captures.stop(&trigger).await;
+        if runner.stop.is_cancelled() || journal.make_room().await.is_err() {
+            tracing::error!(trigger = trigger.name, "{full}");
+            return false;
+        }
+    }
+}
+
+/// False if it failed. The error says that its journal is full, and is left to the caller to tell.
+async fn run_one(runner: Arc<Runner>, trigger: Arc<Trigger>) -> Result<bool, Error> {
+    let watch = TriggerLoop::new(&runner, &trigger);
+    // What was captured flows even if the trigger is broken. An outage is the drain's to tell of.
+    let mut examiner = DiagnosisTracker::default();
+    let is_broken = Box::pin(examiner.examine(&watch)).await.unwrap_or(false);
+    let result = Box::pin(drain_all(&watch)).await;
+    watch.ledger().set_trouble(watch.name(), result.as_ref().err()).await.ok();
+    let is_through = match result {
+        Ok(is_through) => is_through,
+        Err(error) if error.fault == FaultKind::Full => return Err(error),
+        Err(error) => {
+            if !examiner.has_told(&error) {
+                tracing::error!(trigger = watch.name(), "{error}");
+            }
+            false
+        }
+    };
+    if is_through && runner.most_batches == usize::MAX {
+        // Only now can it be told whether the log had a delete for a remembered key that is gone.
+        if watch.source.commit_order().is_some() {
+            Box::pin(examiner.examine(&watch)).await.ok();
+        }
+        Box::pin(audit::after_drain(&watch, &uuid::Uuid::now_v7().to_string())).await;
+    }
+    Ok(is_through && !is_broken)
 }
 
 /// One turn of one trigger, for `rowcall fire` when no runner is up. False if it failed.
 pub async fn poll_once(runner: &Arc<Runner>, trigger: &Arc<Trigger>) -> Result<bool> {
     let polled = drain_all(&TriggerLoop::new(runner, trigger)).await;
+    runner.captures.stop(trigger).await;
     runner.ledger().set_trouble(&trigger.name, polled.as_ref().err()).await?;
     polled
 }

@@ -15,7 +15,7 @@ use super::{log, underway};
 use crate::config::DestinationSettings;
 use crate::destination::payload::{BatchContents, PayloadSize};
 use crate::destination::{FiringRequest, FiringResult, redact};
-use crate::ledger::{Firing, millis};
+use crate::ledger::{Firing, NewPage, millis};
 use crate::model::{
     ChangeIndexes, ChangeRefs, DestinationAnswer, Error, Event, FaultKind, Outcome, Progress, RefusedRow, Result,
     StopReason,
@@ -36,6 +36,8 @@ pub struct SendReport {
     pub firings: Vec<(Firing, ChangeRefs)>,
     /// The places of those that ended the batch, whose lines in the log wait for its delay.
     pub unlogged: Vec<usize>,
+    /// See [`FiringResult::pages`].
+    pub pages: Vec<NewPage>,
     /// What kept it from going on.
     pub error: Option<Error>,
 }
@@ -116,7 +118,8 @@ pub async fn send(batch: &Batch<'_>) -> Result<SendReport> {
         ending: SendOutcome { receipts, successes: sender.successes.into_inner(), ..SendOutcome::default() },
         ..SendReport::default()
     };
-    for SendReport { ending, firings, unlogged, error } in all {
+    for SendReport { ending, firings, unlogged, pages, error } in all {
+        whole.pages.extend(pages);
         whole.unlogged.extend(unlogged.iter().map(|place| place + whole.firings.len()));
         whole.firings.extend(firings);
         whole.error = whole.error.or(error);
@@ -193,7 +196,8 @@ impl BatchSender<'_> {
             let mut id = Some(id);
             let endings = Vec::from_iter(endings.into_iter().map(|sent| (part.take(sent.size.rows), sent)));
             search.put_back(part);
-            for (places, FiringResult { answer, size }) in endings {
+            for (places, FiringResult { answer, size, pages }) in endings {
+                sending.pages.extend(pages);
                 let id = id.take().unwrap_or_else(new_id);
                 let began = std::mem::replace(&mut began, Instant::now());
                 let began = answer.took.and_then(|took| Instant::now().checked_sub(took)).unwrap_or(began);

@@ -93,6 +93,7 @@ impl TriggerLoop {
         for flag in [&self.has_set_aside, &self.may_have_backfill, &self.may_have_discards] {
             flag.store(true, Relaxed);
         }
+        self.source.hurry();
     }
 
     pub fn database(&self) -> &Database {

@@ -25,6 +25,7 @@ const MIGRATIONS: &[[&str; 3]] = &[
     migration!("0003_set_aside.sql"),
     migration!("0004_operation.sql"),
     migration!("0005_note.sql"),
+    migration!("0006_journal.sql"),
 ];
 
 /// 0 for a ledger that is yet to be created. One from a newer rowcall is refused.

@@ -10,6 +10,7 @@ mod diagnosis;
 mod discard;
 mod gap;
 mod history;
+mod journal;
 mod lease;
 mod link;
 mod migrate;
@@ -36,6 +37,7 @@ pub use diagnosis::StoredDiagnosis;
 pub use discard::DiscardStage;
 pub use gap::Gap;
 pub use history::{Firing, HistoryFilter};
+pub use journal::{JournalExtent, NewPage};
 pub use lease::{ConcurrencySlot, ExpiredLease, Lease, LeaseRefusal, LeaseRequest, LeaseRow};
 pub use position::{Checkpoint, WATERMARK};
 pub use record::{Backoff, BatchRecord};
@@ -65,6 +67,8 @@ struct LedgerState {
     synced: Arc<AtomicBool>,
     /// The tokens of the leases that this process holds, with their triggers.
     held: Mutex<HashMap<String, String>>,
+    /// Wakes the followers of each capture.
+    growing: Mutex<HashMap<String, tokio::sync::watch::Sender<()>>>,
 }
 
 impl Ledger {
@@ -90,6 +94,7 @@ impl Ledger {
             lease: config.lease,
             migrates,
             held: Mutex::default(),
+            growing: Mutex::default(),
         }))
     }
 

@@ -8,7 +8,8 @@ use diesel_async::RunQueryDsl;
 use super::link::{LedgerConnection, run};
 use super::schema::rowcall_trigger::dsl as triggers;
 use super::{
-    Checkpoint, Firing, Lease, SourceIdentityRow, discard, history, millis, position, set_aside, storable, subject,
+    Checkpoint, Firing, Lease, NewPage, SourceIdentityRow, discard, history, journal, millis, position, set_aside,
+    storable, subject,
 };
 use crate::model::{Acknowledgement, ChangeRefs, FaultKind, Outcome, Result, SetAsideChange};
 
@@ -42,7 +43,9 @@ pub struct BatchRecord {
     /// The digests of a failed batch's changes, by which a discard knows that a row is as it was.
     pub tried: Vec<u128>,
     pub checkpoint: Option<Checkpoint>,
-    /// What `set_aside` and `advance` are about.
+    /// What a capture adds to its journal.
+    pub pages: Vec<NewPage>,
+    /// What `set_aside`, `checkpoint` and `pages` are about.
     pub subject: Option<SourceIdentityRow>,
 }
 
@@ -62,8 +65,10 @@ impl Lease {
         let mut link = self.ledger.transaction().await?;
         self.store(&mut link, acknowledgement).await?;
         note(&mut link, &self.trigger, record).await?;
-        if let Some(subject) =
-            record.subject.as_ref().filter(|_| record.checkpoint.is_some() || !record.set_aside.is_empty())
+        if let Some(subject) = record
+            .subject
+            .as_ref()
+            .filter(|_| record.checkpoint.is_some() || !record.set_aside.is_empty() || !record.pages.is_empty())
         {
             subject::set(&mut link, subject).await?;
         }
@@ -77,7 +82,13 @@ impl Lease {
         for (firing, keys) in &record.firings {
             history::add(&mut link, firing, keys).await?;
         }
-        link.commit().await
+        if record.pages.is_empty() {
+            return link.commit().await;
+        }
+        journal::append(&mut link, &self.trigger, &record.pages).await?;
+        link.commit().await?;
+        self.ledger.journal_growth(&self.trigger).send_replace(());
+        Ok(())
     }
 }
 

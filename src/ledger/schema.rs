@@ -256,3 +256,27 @@ diesel::table! {
         data -> Binary,
     }
 }
+
+diesel::table! {
+    rowcall_journal (trigger_name) {
+        trigger_name -> Text,
+        id -> Text,
+        last_number -> BigInt,
+        expired_number -> BigInt,
+        written_bytes -> BigInt,
+        expired_bytes -> BigInt,
+    }
+}
+
+diesel::table! {
+    rowcall_journal_page (trigger_name, last_number, part) {
+        trigger_name -> Text,
+        last_number -> BigInt,
+        part -> Integer,
+        parts -> Integer,
+        first_number -> BigInt,
+        written_at -> BigInt,
+        bytes_through -> BigInt,
+        data -> Binary,
+    }
+}

@@ -3,11 +3,11 @@
 use diesel::{ExpressionMethods, Insertable, QueryDsl, Queryable};
 use diesel_async::RunQueryDsl;
 
-use super::Ledger;
 use super::link::{LedgerConnection, run};
 use super::schema::rowcall_position::dsl as positions;
 use super::schema::rowcall_subject::dsl as subjects;
 use super::set_aside::FORMAT;
+use super::{Gap, Ledger, gap};
 use crate::db::{Sql, sql};
 use crate::model::{Result, Value};
 
@@ -35,6 +35,13 @@ impl Ledger {
         run!(link, |c| subjects::rowcall_subject.filter(subjects::table_digest.eq(table_digest)).load(c))
     }
 
+    /// Gives all that have one digest another.
+    pub async fn regroup_subjects(&self, former_digest: &str, digest: &str) -> Result<()> {
+        let mut link = self.link().await?;
+        let group = subjects::rowcall_subject.filter(subjects::table_digest.eq(former_digest));
+        run!(link, |c| diesel::update(group).set(subjects::table_digest.eq(digest)).execute(c)).map(drop)
+    }
+
     pub async fn has_position(&self, trigger: &str) -> Result<bool> {
         let mut link = self.link().await?;
         let own = positions::rowcall_position.filter(positions::trigger_name.eq(trigger));
@@ -58,14 +65,21 @@ impl Ledger {
         link.commit().await
     }
 
-    /// Gives `trigger` what is stored for `former`, with its history. The position of `former`
-    /// replaces its own, and it must have no change set aside.
+    /// Gives `trigger` what is stored for `former`, with its history and its gaps. The position of `former`
+    /// replaces its own, and it must have no change set aside. So does a journal, and its own must be empty.
     pub async fn rename(&self, former: &str, trigger: &str) -> Result<()> {
         let has_position = self.has_position(former).await?;
+        let has_journal = self.journal(former).await?.is_some();
+        let gaps = self.gaps(Some(former)).await?;
         let mut link = self.transaction_on(trigger).await?;
+        for gap in gaps {
+            gap::add(&mut link, &Gap { trigger_name: trigger.into(), ..gap }).await?;
+        }
+        link.execute(sql!("DELETE FROM rowcall_gap", of(former))).await?;
         let replaced = ["rowcall_subject", "rowcall_counter", "rowcall_note"]
             .into_iter()
-            .chain(has_position.then_some("rowcall_position"));
+            .chain(has_position.then_some("rowcall_position"))
+            .chain(["rowcall_journal", "rowcall_journal_page"].into_iter().filter(move |_| has_journal));
         for table in replaced.clone() {
             link.execute(sql!("DELETE FROM ", table, of(trigger))).await?;
         }

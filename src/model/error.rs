@@ -9,6 +9,8 @@ pub enum FaultKind {
     Outage,
     /// Someone else holds a lock.
     Busy,
+    /// The destination has no room until others have taken from it.
+    Full,
     /// The database refuses a write to some row. Find that row.
     Rejected,
     /// A table or a column does not exist.
@@ -46,7 +48,7 @@ impl FaultKind {
     pub fn retry(self) -> Retry {
         match self {
             Self::Altered | Self::Taken | Self::LeaseLost => Retry::AtOnce,
-            Self::Outage | Self::Busy | Self::Unrecorded => Retry::Later,
+            Self::Outage | Self::Busy | Self::Full | Self::Unrecorded => Retry::Later,
             Self::Setup | Self::Missing | Self::Rejected | Self::Denied => Retry::UntilMended,
             Self::Halt => Retry::Never,
         }

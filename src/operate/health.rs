@@ -55,6 +55,7 @@ impl TriggerHealth {
         let SetAsideSummary { queued, retrying, held, parked, .. } = self.set_aside;
         let backlog = counted.and_then(|counted| counted.as_ref().ok());
         let lag = backlog.and_then(|backlog| backlog.lag);
+        let journal = backlog.and_then(|backlog| backlog.journal);
         let waiting = backlog.filter(|_| lag.is_none()).map(|backlog| match backlog.parked {
             Some(_) => backlog.waiting,
             None if backlog.holds_set_aside => backlog.waiting.saturating_sub(parked),
@@ -85,6 +86,7 @@ impl TriggerHealth {
                 .map(|since| (now - since).max(0) / 1000),
             lag_bytes: lag.map(|lag| lag.behind),
             retained_bytes: lag.map(|lag| lag.retained),
+            journal_bytes: journal.map(|journal| journal.bytes),
             backfilled_rows: backlog.and_then(|backlog| backlog.backfilled),
             verified_at: None,
             lack_of_load: None,
@@ -125,6 +127,7 @@ impl TriggerHealth {
         }
         let gaps = Vec::from_iter(report.gaps.iter().map(ShownGap::problem));
         let lagging = lag.and_then(near_limit).or(far_behind(&report)).or(self.unwoken(trigger));
+        let lagging = lagging.or(journal.and_then(super::following::near_limit));
         report.problems.extend(gaps.into_iter().chain(lagging));
         if let Some(trigger) = trigger {
             super::audit::add_to(&mut report, trigger, self.audit.as_deref());

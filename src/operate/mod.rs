@@ -1,6 +1,7 @@
 //! What the commands, the dashboard and the alerts share.
 
 mod audit;
+mod following;
 mod gap;
 mod health;
 mod overview;

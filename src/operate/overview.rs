@@ -56,7 +56,11 @@ pub async fn count(
     ledger: &Ledger,
 ) -> Option<Result<Backlog>> {
     let counting = async {
-        let backlog = source::of(trigger, config, databases, ledger).backlog().await?;
+        let source = source::of(trigger, config, databases, ledger);
+        let mut backlog = source.backlog().await?;
+        if let Some(journal) = source.context().journal().filter(|_| trigger.journal().is_some()) {
+            backlog.journal = Some(journal.usage().await?);
+        }
         let requests = if trigger.takes_backfill_requests() {
             BackfillRequest::all(ledger, &trigger.name).await?
         } else {
@@ -177,8 +181,11 @@ impl LedgerOverview {
 
     /// Without `trigger` it goes by the ledger alone.
     pub fn report_on(&self, name: &str, trigger: Option<&Trigger>, counted: Option<&Result<Backlog>>) -> TriggerReport {
-        let report =
+        let mut report =
             self.healths.get(name).unwrap_or(&TriggerHealth::default()).report(name, trigger, counted, self.now);
+        if let Some(capture) = trigger.filter(|trigger| trigger.enabled).and_then(Trigger::followed) {
+            super::following::add_capture(&mut report, &self.report(capture, None));
+        }
         TriggerReport { pool_in_use: self.pool_in_use, pool_triples: self.pool_triples, ..report }
     }
 

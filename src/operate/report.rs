@@ -74,6 +74,8 @@ pub struct TriggerReport {
     /// For a log: how much of it lies past the trigger's position, and how much the server keeps.
     pub lag_bytes: Option<u64>,
     pub retained_bytes: Option<u64>,
+    /// For a capture: what its journal holds.
+    pub journal_bytes: Option<u64>,
     /// While a backfill is under way: the rows that it has passed.
     pub backfilled_rows: Option<u64>,
     /// For a copy: when all of it last agreed with its source.
@@ -148,6 +150,7 @@ impl TriggerReport {
             .chain(old_count.map(|at| format!("its rows were counted {}", time::ago(at, now))))
             .chain(self.verified_at.map(|at| format!("the copy last agreed with its source {}", time::ago(at, now))))
             .chain(self.lack_of_load.clone())
+            .chain(self.journal_bytes.map(|bytes| format!("its journal holds {}", bytesize::ByteSize(bytes))))
             .chain(self.paused_until.map(|until| format!("paused until {}", when(until))))
             .chain(
                 self.next_run_at.map(|at| {

@@ -1,17 +1,20 @@
-//! Sends the rows that a table has, in chunks by key between the live changes, for sources with no status column.
+//! Sends the rows that a table has, in chunks by key between the live changes, for sources that mark no rows.
 //!
 //! A chunk is read under the trigger's lease, so all that was delivered is older than it. A key with a change still to
 //! come is left out, as that change could be older too, and brings the whole row.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 use super::selection::{Projection, TableSelection, order_of};
 use super::{AckPlan, BatchBuilder, BatchReader, ReadQuery, Source, SourceContext, stored};
+use crate::config::Trigger;
 use crate::db::{Column, Select, Session, Sql, sql};
-use crate::ledger::{Checkpoint, Ledger};
+use crate::ledger::{Checkpoint, Gap, Ledger};
 use crate::model::{
     Change, ChangeRef, ChangeRefs, Error, ErrorContext, Event, FaultKind, Key, Progress, Result, Row,
     SourceCapabilities, StillInSource, Value, digest,
@@ -19,6 +22,13 @@ use crate::model::{
 use crate::spool::{MemberTable, RowLayout};
 
 const MAX_BYTES: usize = 6 << 20;
+/// The keys of one request are all in one statement.
+const KEYS_PER_REQUEST: usize = 500;
+/// The follower's note of the time of the last request that a replay made.
+const OF_REPLAY: &str = "replay-backfill";
+
+/// Waits, once a chunk is read, until the source can tell every change from before that. False puts the chunk off.
+pub type CatchUp<'a> = Box<dyn Fn() -> BoxFuture<'a, Result<bool>> + Send + Sync + 'a>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BackfillRequest {
@@ -72,11 +82,37 @@ impl BackfillRequest {
         for (_, selection) in &tables {
             require_key(session, selection).await?;
             rows += session
-                .count(&selection.table, &request.filter(selection))
+                .count(&selection.table, &request.filter(selection, &context.trigger)?)
                 .await
                 .doing(|| format!("counting {}", selection.table.name))?;
         }
         Ok((request, rows))
+    }
+
+    /// What asks for these keys of each table, or with none for all its rows.
+    pub async fn after_replay(
+        context: &SourceContext,
+        tables: &[(Option<MemberTable>, Option<HashSet<Key>>)],
+    ) -> Result<Checkpoint> {
+        let last = Self::all(&context.ledger, &context.trigger.name).await?.last().map_or(0, |last| last.asked_at);
+        let mut parts = Vec::new();
+        for (member, keys) in tables {
+            let is_known = |key: &&Key| !key.0.contains(&Value::Absent);
+            let known = Vec::from_iter(keys.iter().flatten().filter(is_known).cloned());
+            parts.extend(known.chunks(KEYS_PER_REQUEST).map(|keys| (member, keys.to_vec())));
+            parts.extend(keys.is_none().then(|| (member, Vec::new())));
+        }
+        // Each needs a time of its own, and none may be one that is yet to come.
+        let first = (context.ledger.now().await? - parts.len() as i64).max(last + 1);
+        if !parts.is_empty() {
+            let last = stored::encode(&(first + parts.len() as i64 - 1));
+            context.ledger.set_note(&context.trigger.name, OF_REPLAY, &last).await?;
+        }
+        let request = |((member, keys), asked_at): ((&Option<MemberTable>, _), _)| {
+            let tables = vec![member.clone()];
+            Self { asked_at, tables, condition: None, keys, closes_gaps: false, after: None, rows: 0 }.checkpoint().put
+        };
+        Ok(Checkpoint { put: parts.into_iter().zip(first..).flat_map(request).collect(), ..Checkpoint::default() })
     }
 
     pub async fn record(&self, ledger: &Ledger, trigger: &str) -> Result<()> {
@@ -92,27 +128,36 @@ impl BackfillRequest {
         self.asked_at == other.asked_at
     }
 
-    /// What drops it as it is.
-    pub fn cancellation(&self) -> Checkpoint {
+    /// What drops it at a person's word. A replay that was to end with it leaves a gap.
+    pub async fn cancellation(&self, context: &SourceContext) -> Result<Checkpoint> {
+        let SourceContext { trigger, ledger, .. } = context;
+        let of_replay = ledger.note(&trigger.name, OF_REPLAY).await?.map(|bytes| stored::decode(&bytes, &trigger.name));
+        let is_of_replay = of_replay.transpose()?.is_some_and(|last: i64| self.asked_at <= last);
+        let cause = "a replay sends old states, and the backfill that was to follow it was cancelled";
+        let gap = Gap::ended(&trigger.name, "replayed", None, ledger.now().await?, cause);
+        Ok(Checkpoint { gaps: Vec::from_iter(is_of_replay.then_some(gap)), ..self.removal() })
+    }
+
+    fn removal(&self) -> Checkpoint {
         Checkpoint { remove: vec![-self.asked_at], ..Checkpoint::default() }
     }
 
     fn checkpoint(&self) -> Checkpoint {
         match self.tables.is_empty() {
-            true => Checkpoint { closes_gaps: self.closes_gaps.then_some(self.asked_at), ..self.cancellation() },
+            true => Checkpoint { closes_gaps: self.closes_gaps.then_some(self.asked_at), ..self.removal() },
             false => Checkpoint { put: vec![(-self.asked_at, stored::encode(self))], ..Checkpoint::default() },
         }
     }
 
-    fn filter(&self, selection: &TableSelection) -> Sql {
+    fn filter(&self, selection: &TableSelection, trigger: &Trigger) -> Result<Sql> {
         let dialect = selection.table.dialect;
         let parts = [
-            Some(sql!("1 = 1")),
+            Some(selection.living_rows(trigger)?),
             self.condition.as_deref().map(Sql::enclosed),
             (!self.keys.is_empty()).then(|| dialect.keys_in(&selection.key, &self.keys)),
             self.after.as_ref().map(|after| dialect.after(selection.walked_by(), &after.0)),
         ];
-        selection.narrowed(Sql::join(parts.into_iter().flatten(), " AND "))
+        Ok(selection.narrowed(Sql::join(parts.into_iter().flatten(), " AND ")))
     }
 
     fn next_table(&self) -> Self {
@@ -183,13 +228,14 @@ pub struct BackfillChunk<'a> {
     source: &'a dyn Source,
     /// The source's own reader, which only says what its rows are like.
     own: Box<dyn BatchReader + 'a>,
+    catch_up: CatchUp<'a>,
     /// The request as it stands before the chunk and after it, and where each row of it stands in the walk.
     read: Option<(BackfillRequest, BackfillRequest, Vec<Key>)>,
 }
 
 impl<'a> BackfillChunk<'a> {
-    pub fn new(source: &'a dyn Source, own: Box<dyn BatchReader + 'a>) -> Self {
-        Self { source, own, read: None }
+    pub fn new(source: &'a dyn Source, own: Box<dyn BatchReader + 'a>, catch_up: CatchUp<'a>) -> Self {
+        Self { source, own, catch_up, read: None }
     }
 }
 
@@ -203,8 +249,8 @@ async fn next_rows(
     let mut projection = Projection(selection.sent.clone());
     let key = projection.places(&selection.key);
     let walk = projection.places(selection.walked_by());
-    let select =
-        Select::new(&selection.table, &projection.0, request.filter(selection)).order(order_of(selection.walked_by()));
+    let select = Select::new(&selection.table, &projection.0, request.filter(selection, &context.trigger)?)
+        .order(order_of(selection.walked_by()));
     let mut rows = Vec::new();
     let mut bytes = 0;
     let take = |mut row: Row| {
@@ -286,14 +332,22 @@ impl BatchReader for BackfillChunk<'_> {
             return Ok(());
         }
         let (rows, is_last) = next_rows(context, &selection, &request, pick.limit.unwrap_or(ChangeRefs::PART)).await?;
+        if !(self.catch_up)().await? {
+            return Ok(());
+        }
         let Some(pending) = source.snapshot().pending_keys().await? else { return Ok(()) };
         let layout =
-            RowLayout { columns: selection.sent.clone(), key: selection.key.clone(), member, ..self.own.layout() };
+            RowLayout { key: selection.key.clone(), member, ..self.own.layout().with_columns(selection.sent.clone()) };
+        // A status column tells a receiver the event.
+        let status = layout.status.zip(context.trigger.origin().status());
         let mut after = request.clone();
         let mut places = Vec::new();
         let mut is_whole = true;
         sink.add_layout(layout.clone())?;
-        for (values, key, place) in rows {
+        for (mut values, key, place) in rows {
+            if let Some((place, status)) = status {
+                values[place] = Value::Integer(status.values.waiting_for(Event::Insert));
+            }
             let key = layout.labelled(key);
             if !pending.contains(&key) {
                 let entry = digest(&key.0) ^ u128::from(request.asked_at.unsigned_abs());

@@ -91,11 +91,8 @@ impl<'a> StoredChangeReader<'a> {
                 None => Column::new(session.dialect(), "", name, declared, *kind).gone(),
             }
         };
-        Ok(RowLayout {
-            columns: heading.columns.iter().map(column).collect(),
-            key: heading.key.iter().map(column).collect(),
-            ..layout
-        })
+        let columns = heading.columns.iter().map(column).collect();
+        Ok(RowLayout { key: heading.key.iter().map(column).collect(), ..layout.with_columns(columns) })
     }
 }
 

@@ -10,6 +10,7 @@ mod cursor;
 pub mod diagnosis;
 mod earlier;
 mod fill;
+pub mod follower;
 mod install;
 pub mod kept;
 mod log;
@@ -52,6 +53,7 @@ pub use state::{AckPlan, LeaseState};
 use crate::config::{Config, SourceSettings, Trigger};
 use crate::db::log::LogLag;
 use crate::db::{Column, Database, Databases, Table, TableKind};
+use crate::journal::{Journal, JournalUsage};
 use crate::ledger::{Checkpoint, Lease, Ledger};
 use crate::model::{
     ChangeIdentity, ChangeRef, Error, FaultKind, Key, Progress, Result, SourceCapabilities, StillInSource, did_you_mean,
@@ -81,6 +83,8 @@ pub struct Backlog {
     pub lag: Option<LogLag>,
     /// The rows that the backfills under way have sent.
     pub backfilled: Option<u64>,
+    /// For a capture.
+    pub journal: Option<JournalUsage>,
 }
 
 #[async_trait]
@@ -95,6 +99,9 @@ pub trait Source: Diagnose {
         std::future::pending().await
     }
 
+    /// Someone waits for its position to move, so the next poll puts that off no longer.
+    fn hurry(&self) {}
+
     /// Has it wait for all that has changed so far, and take no more.
     fn stop_at_present(&self) {}
 
@@ -108,6 +115,14 @@ pub trait Source: Diagnose {
 
     /// Reads the catalog for one batch, so that each sees the table as it is now.
     async fn open(&self) -> Result<Box<dyn BatchReader + '_>>;
+
+    /// What the rows of each of its tables look like, or will once `install` has run.
+    async fn layouts(&self) -> Result<Vec<RowLayout>> {
+        match self.open().await.map(|reader| reader.keyed_layout()) {
+            Err(_) if self.context().trigger.source.has_database_triggers() => layouts_in_catalog(self).await,
+            opened => Ok(vec![opened?]),
+        }
+    }
 
     async fn backlog(&self) -> Result<Backlog>;
 
@@ -215,6 +230,7 @@ pub fn renamed(
         SourceSettings::Query(settings) => Box::new(query::QuerySource::new(context, settings)),
         SourceSettings::Shadow(settings) => Box::new(shadow::ShadowSource::new(context, settings)),
         SourceSettings::Log(settings) => Box::new(log::LogSource::new(context, settings)),
+        SourceSettings::Follower(settings) => Box::new(follower::FollowerSource::new(context, settings, databases)),
         SourceSettings::Ring(settings) => {
             let database = databases[settings.connection.as_ref().unwrap_or(&trigger.connection)].clone();
             Box::new(ring::RingSource::new(context, settings, database))
@@ -222,15 +238,9 @@ pub fn renamed(
     }
 }
 
-/// What the rows of each of its tables look like, or will once `install` has run.
-pub async fn layouts(source: &dyn Source) -> Result<Vec<RowLayout>> {
-    let trigger = &source.context().trigger;
-    let opened = source.open().await.map(|reader| reader.keyed_layout());
-    let is_uninstalled = opened.is_err() && trigger.source.has_database_triggers();
-    if !is_uninstalled && trigger.log().is_none() {
-        return Ok(vec![opened?]);
-    }
-    let has_old = matches!(trigger.source, SourceSettings::Shadow(_) | SourceSettings::Log(_));
+async fn layouts_in_catalog(source: &(impl Source + ?Sized)) -> Result<Vec<RowLayout>> {
+    let has_old =
+        matches!(source.context().trigger.source.origin(), SourceSettings::Shadow(_) | SourceSettings::Log(_));
     let layout = |(member, own): (_, TableSelection)| RowLayout {
         member,
         has_old,
@@ -269,6 +279,17 @@ impl SourceContext {
         Self { trigger: trigger.clone(), config: config.clone(), database, ledger: ledger.clone(), former_name: None }
     }
 
+    /// The one that it writes or reads.
+    pub fn journal(&self) -> Option<Journal<'_>> {
+        Journal::of(&self.trigger, &self.config, &self.ledger)
+    }
+
+    /// Gives the gaps of its capture, or its own if it is one, to all the followers.
+    pub async fn hand_on_gaps(&self) -> Result<()> {
+        let Some(journal) = self.journal() else { return Ok(()) };
+        journal.hand_on_gaps().await
+    }
+
     /// Of the trigger's one table, or of `member`.
     async fn selection(&self, member: Option<&MemberTable>) -> Result<TableSelection> {
         let session = &mut self.database.session().await?;
@@ -278,7 +299,7 @@ impl SourceContext {
             }
             (None, Some(settings)) => {
                 let selection = TableSelection::resolve(session, settings).await?;
-                Ok(match &self.trigger.source {
+                Ok(match self.trigger.source.origin() {
                     SourceSettings::Shadow(shadow) => selection.judged_as_inserts(shadow.when.as_deref()),
                     _ => selection,
                 })

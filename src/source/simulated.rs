@@ -24,6 +24,15 @@ pub struct SimulatedTable {
     pub is_down: bool,
 }
 
+impl SimulatedTable {
+    /// Makes the last of the changes whose keys are `written`.
+    pub fn write(&mut self, kind: SimulatedKind, written: &[i64]) {
+        let key = written[written.len() - 1];
+        self.keys.retain(|_, other| *other != key || kind.keeps_every_write());
+        self.keys.insert(written.len() as i64, key);
+    }
+}
+
 thread_local! {
     pub static ROWS: RefCell<SimulatedTable> = RefCell::default();
 }
@@ -71,6 +80,11 @@ pub enum SimulatedKind {
 impl SimulatedKind {
     pub const ALL: [Self; 6] = [Self::Shadow, Self::Queue, Self::Cursor, Self::Log, Self::SharedKeys, Self::Keyless];
 
+    /// Whether a write is a row of its own, and leaves the earlier ones of its key.
+    pub fn keeps_every_write(self) -> bool {
+        !matches!(self, Self::Queue | Self::Cursor)
+    }
+
     fn has_position(self) -> bool {
         matches!(self, Self::Cursor | Self::Log)
     }
@@ -99,12 +113,12 @@ impl SimulatedKind {
 
 pub struct SimulatedSource {
     pub context: SourceContext,
-    pub likeness: SimulatedKind,
+    pub kind: SimulatedKind,
 }
 
 struct SimulatedReader<'a> {
     context: &'a SourceContext,
-    likeness: SimulatedKind,
+    kind: SimulatedKind,
     rules: SourceCapabilities,
     checkpoint: Option<Checkpoint>,
 }
@@ -128,8 +142,8 @@ impl Source for SimulatedSource {
     }
 
     async fn open(&self) -> Result<Box<dyn BatchReader + '_>> {
-        let rules = self.likeness.rules(&self.context)?;
-        Ok(Box::new(SimulatedReader { context: &self.context, likeness: self.likeness, rules, checkpoint: None }))
+        let rules = self.kind.rules(&self.context)?;
+        Ok(Box::new(SimulatedReader { context: &self.context, kind: self.kind, rules, checkpoint: None }))
     }
 
     async fn backlog(&self) -> Result<Backlog> {
@@ -155,7 +169,7 @@ impl BatchReader for SimulatedReader<'_> {
     }
 
     fn terms(&self) -> AckPlan {
-        if self.likeness.has_position() { AckPlan::Position { control: None } } else { AckPlan::Simulated }
+        if self.kind.has_position() { AckPlan::Position { control: None } } else { AckPlan::Simulated }
     }
 
     fn key(&self) -> Vec<Column> {
@@ -172,15 +186,15 @@ impl BatchReader for SimulatedReader<'_> {
             Some(bytes) => super::stored::decode(bytes, "")?,
             None => SimulatedSource::position(self.context).await?,
         };
-        let moves = self.likeness.has_position() && pick.only.is_none();
+        let moves = self.kind.has_position() && pick.only.is_none();
         let mut rows = ROWS.with_borrow(|rows| rows.keys.clone());
-        rows.retain(|number, _| !self.likeness.has_position() || (*number > at) == moves);
+        rows.retain(|number, _| !self.kind.has_position() || (*number > at) == moves);
         let has_key = self.rules.has_key;
         let item_of = |number: i64, key: i64| {
             let key = Key(Vec::from_iter(has_key.then_some(Value::Integer(key))));
             ChangeRef::new(key, Event::Update, number.unsigned_abs().into())
         };
-        if self.likeness == SimulatedKind::SharedKeys && pick.only.is_none() {
+        if self.kind == SimulatedKind::SharedKeys && pick.only.is_none() {
             // The rows of one key go together, however many that makes.
             rows.retain(|number, key| !pick.skip.covers(&item_of(*number, *key)));
             let first = Vec::from_iter(rows.values().copied().take(pick.limit.unwrap_or(usize::MAX)));

@@ -1,6 +1,6 @@
 //! A trigger's tables as they are now, for comparing them with their copies.
 
-use super::{Source, TableSelection, layouts};
+use super::{Source, TableSelection};
 use crate::config::Trigger;
 use crate::db::{Sql, sql};
 use crate::model::Result;
@@ -17,15 +17,16 @@ impl SourceTable {
     /// Parents first.
     pub async fn all(source: &dyn Source) -> Result<Vec<Self>> {
         let trigger = &source.context().trigger;
+        let origin = trigger.origin();
         // Where someone else writes the changes, they need not have all of the table's columns.
-        let is_own_capture = trigger.source.has_database_triggers() || trigger.log().is_some();
-        let given = if is_own_capture { None } else { layouts(source).await?.pop() };
+        let is_own_capture = origin.source.has_database_triggers() || origin.log().is_some();
+        let given = if is_own_capture { None } else { source.layouts().await?.pop() };
         let mut tables = Vec::new();
         for (member, selection) in source.snapshot().selections().await? {
             let name = member.as_ref().map_or_else(|| trigger.table_name(), |member| member.shown.clone());
             let mut layout =
                 given.clone().unwrap_or(RowLayout { member, key: selection.key.clone(), ..selection.layout() });
-            if let Some(status) = trigger.status() {
+            if let Some(status) = origin.status() {
                 layout = layout.with_status(selection.table.column(&status.column)?);
             }
             tables.push(Self { name, selection, layout });
@@ -35,16 +36,18 @@ impl SourceTable {
 
     /// The rows that are yet to be delivered, where the table itself shows that.
     pub fn undelivered_rows(&self, trigger: &Trigger) -> Result<Option<Sql>> {
-        let Some(status) = trigger.status() else { return Ok(None) };
+        let Some(status) = trigger.origin().status() else { return Ok(None) };
         let column = &self.selection.table.column(&status.column)?.reference;
         let delivered = Sql::join([status.values.unmodified, status.values.deleted], ", ");
         Ok(Some(sql!(column, " NOT IN (", delivered, ")")))
     }
+}
 
+impl TableSelection {
     /// Leaves out the rows that a status column marks as deleted.
     pub fn living_rows(&self, trigger: &Trigger) -> Result<Sql> {
-        let Some(status) = trigger.status() else { return Ok(sql!("1 = 1")) };
-        let column = &self.selection.table.column(&status.column)?.reference;
+        let Some(status) = trigger.origin().status() else { return Ok(sql!("1 = 1")) };
+        let column = &self.table.column(&status.column)?.reference;
         let values = status.values;
         let delivered = Some(values.deleted).filter(|deleted| *deleted != values.unmodified);
         let gone = Sql::join([values.waiting[2]].into_iter().chain(delivered), ", ");

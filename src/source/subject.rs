@@ -23,23 +23,27 @@ pub struct SourceIdentity {
 pub struct LedgerHoldings {
     pub has_position: bool,
     pub has_set_aside: bool,
+    /// Its changes each say what they are about, so it only matters under a former name.
+    pub has_journal: bool,
 }
 
 impl LedgerHoldings {
     pub async fn of(source: &dyn Source, trigger: &str) -> Result<Self> {
         let ledger = &source.context().ledger;
         let has_set_aside = ledger.trigger_state(trigger).await?.0.has_set_aside;
-        Ok(Self { has_position: ledger.has_position(trigger).await?, has_set_aside })
+        let has_journal = ledger.journal(trigger).await?.is_some();
+        Ok(Self { has_position: ledger.has_position(trigger).await?, has_set_aside, has_journal })
     }
 
     /// None if it is nothing.
-    pub fn in_words(self) -> Option<&'static str> {
-        match (self.has_position, self.has_set_aside) {
-            (true, true) => Some("a position and rows that are set aside"),
-            (true, false) => Some("a position"),
-            (false, true) => Some("rows that are set aside"),
-            (false, false) => None,
-        }
+    pub fn in_words(self) -> Option<String> {
+        let all = [
+            (self.has_position, "a position"),
+            (self.has_set_aside, "rows that are set aside"),
+            (self.has_journal, "a journal"),
+        ];
+        let held = Vec::from_iter(all.into_iter().filter(|(has, _)| *has).map(|(_, words)| words));
+        (!held.is_empty()).then(|| held.join(" and "))
     }
 }
 
@@ -48,6 +52,9 @@ fn table_of(trigger: &Trigger) -> String {
 }
 
 fn table_digest(trigger: &Trigger) -> String {
+    if let Some(capture) = trigger.followed() {
+        return crate::journal::followers_digest(&capture.name);
+    }
     format!("{:032x}", digest(&[Value::text(trigger.source.name()), Value::text(table_of(trigger))]))
 }
 
@@ -56,8 +63,12 @@ impl SourceIdentity {
         let trigger = &source.context().trigger;
         Ok(Self {
             source: trigger.source.name().into(),
-            // A position in the log is about all its tables.
-            table: if trigger.log().is_some() { String::new() } else { table_of(trigger) },
+            // A position in a log or a journal is about all its tables.
+            table: if trigger.log().is_some() || trigger.followed().is_some() {
+                String::new()
+            } else {
+                table_of(trigger)
+            },
             key: reader.key().into_iter().map(|column| (column.name, column.number)).collect(),
             origin: source.context().database.origin().await?,
         })
@@ -102,6 +113,7 @@ impl SourceIdentity {
         let Some(stored) = Self::stored(source, name).await?.filter(|stored| stored != self) else { return Ok(()) };
         let mut holdings = LedgerHoldings::of(source, name).await?;
         holdings.has_position &= keeps_position;
+        holdings.has_journal = false;
         let (Some(held), Some(difference)) = (holdings.in_words(), stored.difference(self, holdings)) else {
             return Ok(());
         };
@@ -167,6 +179,10 @@ pub async fn under_former_names(source: &dyn Source) -> Result<Vec<(LedgerHoldin
             continue;
         }
         let holdings = LedgerHoldings::of(source, former).await?;
+        // A follower that has its own place is not another one under a new name.
+        if context.trigger.followed().is_some() && !holdings.has_set_aside && context.ledger.has_position(name).await? {
+            continue;
+        }
         found.extend(holdings.in_words().map(|held| (holdings, format!(
             "the ledger has {held} of the trigger `{former}`, which watched this table and is not configured; if this is its new name, run `rowcall adopt {name} --from {former}`, and if not, add `--drop` to that"
         ))));

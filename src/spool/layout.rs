@@ -39,7 +39,8 @@ pub struct MemberTable {
     pub name: TableName,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+/// A journal stores it by the names of its fields, so a new one needs a default.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RowLayout {
     pub member: Option<MemberTable>,
     /// Those that are sent.
@@ -61,6 +62,12 @@ impl RowLayout {
 
     pub fn with_status(self, status: &Column) -> Self {
         Self { status: self.columns.iter().position(|column| column == status), ..self }
+    }
+
+    /// Its status column is still that, if it is among them.
+    pub fn with_columns(self, columns: Vec<Column>) -> Self {
+        let is_status = |column: &Column| self.status.is_some_and(|place| self.columns[place].name == column.name);
+        Self { status: columns.iter().position(is_status), columns, ..self }
     }
 
     /// The table that its rows are from.

@@ -14,7 +14,7 @@ use crate::operate::{self, TriggerReport};
 
 type MetricGetter = fn(&TriggerReport) -> Option<f64>;
 
-const OF_TRIGGERS: [(&str, &str, MetricGetter); 16] = [
+const OF_TRIGGERS: [(&str, &str, MetricGetter); 17] = [
     ("rowcall_count_timestamp_seconds", "When the trigger's rows were last counted.", |report| {
         report.counted_at.map(|at| at as f64 / 1000.0)
     }),
@@ -27,6 +27,9 @@ const OF_TRIGGERS: [(&str, &str, MetricGetter); 16] = [
     }),
     ("rowcall_log_lag_bytes", "How much of the server's log lies past the trigger's position.", |report| {
         report.lag_bytes.map(|bytes| bytes as f64)
+    }),
+    ("rowcall_journal_bytes", "What the journal of a capture holds.", |report| {
+        report.journal_bytes.map(|bytes| bytes as f64)
     }),
     ("rowcall_log_retained_bytes", "How much of its log the server keeps for the trigger.", |report| {
         report.retained_bytes.map(|bytes| bytes as f64)

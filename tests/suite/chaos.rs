@@ -1,6 +1,6 @@
 //! Three runners and a writing application, under seeded faults. Afterwards the application's
-//! record is checked against what the script received, by each source's own promise. For a log, a shadow
-//! and a ring, a backfill is under way meanwhile.
+//! record is checked against what the script received, by each source's own promise. For a log, a shadow,
+//! a ring and a follower, a backfill is under way meanwhile.
 //!
 //! `ROWCALL_CHAOS_FAULTS` sets the kills and freezes of each case, for a long run.
 
@@ -19,6 +19,7 @@ cases!(everywhere_both_claims: a_status_column_loses_no_change);
 cases!(native: a_queue_loses_no_row, a_cursor_loses_no_newest_state, a_query_loses_no_row, a_shadow_and_its_backfill_lose_no_change_and_keep_each_keys_order, a_ring_and_its_backfill_lose_no_key);
 cases!(servers: the_log_and_its_backfill_lose_no_change_and_keep_each_keys_order, without_faults_the_log_sends_nothing_twice);
 cases!(native_with_tools: lanes_of_workers_that_read_ahead_keep_each_keys_order);
+cases!(native: a_follower_and_its_backfill_lose_no_change_and_keep_each_keys_order);
 cases!(native_both_claims: without_faults_nothing_arrives_twice);
 cases!(postgres: nothing_is_lost_through_a_pooler, nothing_is_lost_across_a_failover);
 cases!(postgres: a_broken_id_check_is_caught, a_broken_recovery_is_caught);
@@ -127,7 +128,7 @@ impl Chaos {
 
     fn runner(&self, rig: &Rig, rng: &mut fastrand::Rng) -> Running {
         // These change no row.
-        let writes = !["cursor", "ring", "= log"].iter().any(|source| self.settings.contains(source));
+        let writes = !["cursor", "ring", "= log", "from = "].iter().any(|source| self.settings.contains(source));
         let steps: Vec<_> = STEPS
             .into_iter()
             .filter(|step| !step.contains(':') && (writes || !["changed", "fenced"].contains(step)))
@@ -218,7 +219,11 @@ impl Chaos {
         ));
         rig.script(UNRELIABLE);
         if !self.settings.contains(STATUS) {
-            rig.rowcall(&["install", "t"]).exits(0);
+            rig.rowcall(&["install", "--all"]).exits(0);
+        }
+        if self.settings.contains("from = ") {
+            // It takes its first position under a lease, which is not to be the one that the backfill dies with.
+            rig.once().exits(0);
         }
         if self.old_rows > 0 {
             Self::begin_backfill(&rig);
@@ -333,6 +338,13 @@ fn the_log_and_its_backfill_lose_no_change_and_keep_each_keys_order(rig: Rig) {
         let chaos = Chaos { every_change: true, ..Chaos::of(&format!("source = log\n{settings}")) };
         assert_eq!(chaos.with_backfill().loses_nothing(Rig::new(rig.engine, rig.way, false)).out_of_order, 0);
     }
+}
+
+fn a_follower_and_its_backfill_lose_no_change_and_keep_each_keys_order(rig: Rig) {
+    let source = rig.by_engine("shadow", "log", "log");
+    let settings = crate::followers::following(&format!("source = {source}\ntable = orders\nkeep = 0\nmax-rows = 10"));
+    let chaos = Chaos { every_change: true, faults: 2 * faults(), ..Chaos::of(&settings) };
+    assert_eq!(chaos.with_backfill().loses_nothing(rig).out_of_order, 0);
 }
 
 fn without_faults_the_log_sends_nothing_twice(rig: Rig) {

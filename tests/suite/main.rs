@@ -21,6 +21,7 @@ mod drawn;
 mod drivers;
 mod failures;
 mod firing;
+mod followers;
 mod format_2;
 mod formats;
 mod http;

@@ -15,7 +15,9 @@ const GAP_CLOSED: &str =
 /// In a status column it marks the rows that are unmodified or have no status: as inserted, or as updated if the
 /// trigger does not watch inserts.
 ///
-/// For a log, a shadow, a ring or a cursor it records a request and waits. A runner sends the rows as inserts, or
+/// For a capture it serves each follower in turn.
+///
+/// For a log, a shadow, a ring, a cursor or a follower it records a request and waits. A runner sends the rows as inserts, or
 /// this command does if none is up. The request outlives both.
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +41,29 @@ pub struct Args {
 }
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
-    args.which.each(config, async |trigger| backfill(config, trigger, args).await).await
+    let each = async |trigger: &Arc<Trigger>| match trigger.journal() {
+        Some(_) if args.which.all => output::print("It only captures, and each follower is loaded by itself."),
+        Some(_) => backfill_followers(config, trigger, args).await,
+        None => backfill(config, trigger, args).await,
+    };
+    args.which.each(config, each).await
+}
+
+async fn backfill_followers(config: &Arc<Config>, capture: &Arc<Trigger>, args: &Args) -> CommandResult {
+    let name = &capture.name;
+    let followers = config.senders_for(capture);
+    let is_narrowed = args.table.is_some() || args.condition.is_some() || !args.keys.is_empty();
+    match followers.first() {
+        None => return Err(usage(format!("{name} only captures, and no enabled trigger has `from = {name}`"))),
+        Some(first) if is_narrowed && capture.has_several_tables() => {
+            return Err(usage(format!(
+                "the followers of {name} may take other tables; name one, such as {}",
+                first.name
+            )));
+        }
+        Some(_) => {}
+    }
+    super::each_of(&followers, async |follower| backfill(config, follower, args).await).await
 }
 
 async fn backfill(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> CommandResult {

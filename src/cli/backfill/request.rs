@@ -40,8 +40,12 @@ pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) 
         return cancel(&runner, source).await;
     }
     // Changes that come during the walk must be captured, or the rows behind it would be stale.
-    if let Some(problem) = diagnosis::keep(source, None).await?.0.problem() {
-        return Err(Error::setup(format!("{name} is broken, so no backfill was begun: {problem}")).into());
+    for own in trigger.followed().map(|capture| &config.triggers[&capture.name]).into_iter().chain([trigger]) {
+        if let Some(problem) =
+            diagnosis::keep(&*source::of(own, config, &runner.databases, ledger), None).await?.0.problem()
+        {
+            return Err(Error::setup(format!("{} is broken, so no backfill was begun: {problem}", own.name)).into());
+        }
     }
     engine::reposition(&runner, trigger, None).await?;
     let gaps = ledger.gaps(Some(name)).await?.len();
@@ -164,7 +168,7 @@ async fn cancel(runner: &Runner, source: &dyn Source) -> CommandResult {
     let name = &source.context().trigger.name;
     let requests = BackfillRequest::all(ledger, name).await?;
     for request in &requests {
-        engine::alone(runner, source, || async { Ok(Some(request.cancellation())) }).await?;
+        engine::alone(runner, source, || async { request.cancellation(source.context()).await.map(Some) }).await?;
     }
     output::print(if requests.is_empty() { "No backfill is under way." } else { "Dropped the rest of the backfill." })
 }

@@ -14,7 +14,7 @@ pub use pattern::{AddressPattern, PatternPiece};
 pub use script::ScriptSettings;
 
 use super::section::ConfigSection;
-use super::{OnDrift, SourceSettings, sources};
+use super::{JournalSettings, OnDrift, SourceSettings, sources};
 use crate::model::TableName;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -23,6 +23,7 @@ pub enum DestinationSettings {
     Http(HttpSettings),
     Broker(BrokerSettings),
     Copy(CopySettings),
+    Journal(JournalSettings),
 }
 
 impl DestinationSettings {
@@ -32,7 +33,9 @@ impl DestinationSettings {
         source: Option<&SourceSettings>,
         connections: &[String],
     ) -> Option<Self> {
-        if section.has("http.url") {
+        if section.has("keep") && !section.has("from") {
+            JournalSettings::read(trigger, section).map(Self::Journal)
+        } else if section.has("http.url") {
             HttpSettings::read(section).map(Self::Http)
         } else if section.has("broker.url") {
             BrokerSettings::read(trigger, section).map(Self::Broker)
@@ -48,6 +51,7 @@ impl DestinationSettings {
         match self {
             Self::Script(script) => script.is_worker.then_some(Duration::from_secs(300)),
             Self::Copy(_) => Some(Duration::from_secs(300)),
+            Self::Journal(_) => None,
             Self::Http(_) | Self::Broker(_) => Some(Duration::from_secs(60)),
         }
     }
@@ -78,7 +82,7 @@ impl CopySettings {
     fn read(section: &mut ConfigSection, source: Option<&SourceSettings>, connections: &[String]) -> Option<Self> {
         let connection = section.shown("copy.connection", |wanted| sources::connection(wanted, connections));
         let own = source.and_then(SourceSettings::table).map(|table| TableName { schema: None, ..table.name.clone() });
-        if source.is_some_and(|source| !matches!(source, SourceSettings::Log(_))) && own.is_none() {
+        if source.is_some_and(|source| source.table_list().is_empty()) && own.is_none() {
             section.require("copy.table", "orders");
         }
         let audit = match section.text("copy.audit") {

@@ -49,9 +49,9 @@ pub fn find(triggers: &mut [Trigger], connections: &BTreeMap<String, Arc<Connect
             Some(format!("{endpoint} {}", schema.unwrap_or(endpoint.default_schema()).to_lowercase()))
         };
         let name_of = |table: &TableName| (!table.is_wildcard()).then(|| table.name.text.to_lowercase());
-        let tables = match trigger.log() {
-            Some(log) => Vec::from_iter(log.tables.iter().map(Some)),
-            None => vec![trigger.table().map(|table| &table.name)],
+        let tables = match trigger.source.table_list() {
+            [] => vec![trigger.table().map(|table| &table.name)],
+            listed => Vec::from_iter(listed.iter().map(Some)),
         };
         for table in tables {
             let from = schema_of(&trigger.connection, table).unwrap_or_default();

@@ -233,7 +233,8 @@ impl Destination for BrokerDestination {
                 }
                 Err(answer) => {
                     let took = Some(began.elapsed() - succeeding);
-                    failure = Some(FiringResult { answer: DestinationAnswer { took, ..answer }, size });
+                    failure =
+                        Some(FiringResult { answer: DestinationAnswer { took, ..answer }, size, pages: Vec::new() });
                 }
             }
         }
@@ -241,7 +242,7 @@ impl Destination for BrokerDestination {
             self.idle().push(client);
         }
         let answer = DestinationAnswer { took: Some(succeeding), ..report::success_but(refused, taken.rows) };
-        let success = (taken.rows > 0).then_some(FiringResult { answer, size: taken });
+        let success = (taken.rows > 0).then_some(FiringResult { answer, size: taken, pages: Vec::new() });
         Ok(success.into_iter().chain(failure).collect())
     }
 

@@ -44,13 +44,27 @@ pub fn url(settings: &HttpSettings, parcel: &FiringRequest<'_>) -> Result<Url> {
     url.parse().map_err(|error| Error::rejected(format!("its URL cannot be used: {error}")))
 }
 
+/// What tells the first `rows` changes from others with equal content. A follower's keep their IDs through a replay.
+fn occasion(parcel: &FiringRequest<'_>, rows: usize) -> Result<String> {
+    let contents = parcel.contents;
+    if contents.trigger().followed().is_none() {
+        return Ok(parcel.generation.clone());
+    }
+    let mut ids = Sha256::new();
+    contents.spool.replay(&parcel.places.clone().take(rows), |place, change| {
+        ids.update(contents.id_of(place, change));
+        Ok(true)
+    })?;
+    Ok(hex::encode(ids.finalize()))
+}
+
 pub fn build(settings: &HttpSettings, url: &Url, parcel: &FiringRequest<'_>, payload: &Payload) -> Result<Request> {
     let trigger = parcel.contents.trigger();
     let mut file = payload.file.try_clone()?;
     let mut hasher = Sha256::new();
     read_through(&mut file, |bytes| hasher.update(bytes))?;
     let digest = hex::encode(hasher.finalize());
-    let key = Sha256::digest(format!("{} {} {digest}", trigger.name, parcel.generation));
+    let key = Sha256::digest(format!("{} {} {digest}", trigger.name, occasion(parcel, payload.size.rows)?));
     let key = uuid::Builder::from_custom_bytes(std::array::from_fn(|place| key[place])).into_uuid().to_string();
 
     let mut headers = HeaderMap::new();

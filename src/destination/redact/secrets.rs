@@ -20,7 +20,9 @@ impl Secrets {
                 let password = settings.address.password.as_ref().and_then(|password| password.read().ok());
                 Vec::from_iter(password.map(|password| password.expose().to_owned()))
             }
-            DestinationSettings::Script(_) | DestinationSettings::Copy(_) => Vec::new(),
+            DestinationSettings::Script(_) | DestinationSettings::Copy(_) | DestinationSettings::Journal(_) => {
+                Vec::new()
+            }
         })
     }
 

@@ -39,7 +39,13 @@ impl Audit<'_> {
             let mut part = Vec::from_iter(waiting.drain(..count));
             let interval = Box::pin(ExclusiveLease::wait_for(self.runner, &*self.source)).await?;
             let began = Instant::now();
-            let written = Box::pin(write_unchanged(twin, &mut part, &interval.lease)).await;
+            let written = Box::pin(async {
+                if let Some(journal) = self.source.context().journal() {
+                    journal.note_overtaken(self.name()).await?;
+                }
+                write_unchanged(twin, &mut part, &interval.lease).await
+            })
+            .await;
             let record = written.map(|()| self.record_of(table, &part, why, began));
             Box::pin(interval.end(self.runner, &*self.source, record)).await?;
             done.append(&mut part);

@@ -9,7 +9,6 @@
 //! | `trial` | Decides whether they do |
 //! | `mend` | Writes them, between two firings |
 
-mod delivery;
 mod mend;
 mod pass;
 mod permits;
@@ -22,7 +21,7 @@ mod upkeep;
 mod walk;
 
 pub use pass::{AuditObserver, verify};
-pub use remarks::{note_backfill, note_install, remarks};
+pub use remarks::{ask_for_pass, note_backfill, note_install, remarks};
 pub use state::{AuditProblem, AuditState};
 pub use tally::AuditCounts;
 pub use trial::{DifferenceKind, RowDifference};
@@ -30,14 +29,14 @@ pub(super) use upkeep::{after_drain, keep_auditing};
 
 use std::sync::Arc;
 
-use super::Runner;
+use super::delivery::{DeliveredBy, await_delivery};
+use super::{Runner, captures};
 use crate::config::Trigger;
 use crate::destination::payload::PayloadLayout;
 use crate::destination::{SourceScope, TableCopy, TablePair};
 use crate::ledger::Ledger;
-use crate::model::Result;
+use crate::model::{Error, FaultKind, Result};
 use crate::source::{self, Source, SourceTable};
-use delivery::DeliveredBy;
 
 /// What every part of an audit works with.
 struct Audit<'a> {
@@ -68,6 +67,20 @@ impl<'a> Audit<'a> {
         self.runner.ledger()
     }
 
+    /// Waits until all that has changed so far has reached the copy. `FaultKind::Busy` says that it does not move.
+    async fn await_delivery(&self) -> Result<()> {
+        let may_start = matches!(self.courier, DeliveredBy::Drain(_));
+        let mut waited = captures::await_capture(self.runner, self.trigger(), may_start).await?;
+        if waited.is_ok() {
+            waited = await_delivery(&*self.source, &self.courier).await?;
+        }
+        waited.map_err(|why| {
+            let message =
+                format!("rows may differ only as their changes wait, and {why}; try again once they are delivered");
+            Error::new(FaultKind::Busy, message)
+        })
+    }
+
     /// A table that `is_in_gap` may have changed in any column, and not only in those that are watched.
     async fn twin(&self, table: &SourceTable, may_alter: bool, is_in_gap: bool) -> Result<TablePair> {
         let context = self.source.context();
@@ -75,7 +88,7 @@ impl<'a> Audit<'a> {
         let original = SourceScope {
             database: &context.database,
             table: &table.selection.table,
-            filter: table.selection.narrowed(table.living_rows(self.trigger())?),
+            filter: table.selection.narrowed(table.selection.living_rows(self.trigger())?),
             watched: self.trigger().capture.watch_columns.as_deref().filter(|_| !is_in_gap),
         };
         Box::pin(self.copy.twin(form, original, may_alter)).await

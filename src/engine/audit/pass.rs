@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::delivery::DeliveredBy;
 use super::permits::AuditRequester;
 use super::state::{AuditPass, AuditState, GapVersion};
 use super::table::{TableAudit, TableAuditProgress, TableAuditResult};
 use super::{Audit, AuditCounts, RowDifference};
 use crate::config::Trigger;
 use crate::engine::Runner;
+use crate::engine::delivery::DeliveredBy;
 use crate::failpoint;
 use crate::ledger::Gap;
 use crate::model::{Error, FaultKind, Result};

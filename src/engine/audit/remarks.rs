@@ -1,9 +1,11 @@
-//! What `install`, `backfill` and `check` have to do with the audit.
+//! What `install`, `backfill`, `replay` and `check` have to do with the audit.
 
 use super::state::AuditState;
+use crate::config::Trigger;
 use crate::db::{Databases, sql};
 use crate::destination::TableCopy;
 use crate::destination::payload::PayloadLayout;
+use crate::ledger::Ledger;
 use crate::model::{Finding, Result};
 use crate::source::SourceTable;
 use crate::source::{self, Source, SourceContext};
@@ -50,6 +52,15 @@ pub async fn note_backfill(source: &dyn Source, table: Option<&str>) -> Result<(
         Ok(())
     };
     AuditState::update(ledger, trigger, note).await
+}
+
+/// Has the runner audit the trigger's copy at once, if it audits one.
+pub async fn ask_for_pass(ledger: &Ledger, trigger: &Trigger) -> Result<()> {
+    let ask = |state: &mut AuditState| {
+        state.is_asked_for = true;
+        Ok(())
+    };
+    if trigger.audit_period().is_some() { AuditState::update(ledger, trigger, ask).await } else { Ok(()) }
 }
 
 /// What `check` says of the audit.

@@ -82,7 +82,7 @@ pub struct AuditState {
     /// Whether all tables are, those too that the trigger gets later.
     pub(super) is_loaded: bool,
     pub(super) tables: BTreeMap<String, TableAuditState>,
-    /// A backfill has asked for a pass.
+    /// A backfill or a replay has asked for a pass.
     pub(super) is_asked_for: bool,
     /// The gaps that a pass has looked into, and could not close.
     pub(super) known_gaps: Vec<GapVersion>,

@@ -151,7 +151,7 @@ impl Audit<'_> {
             return Ok(HashSet::new());
         }
         let keys = keys_in_source(open.iter().map(|(suspect, _)| suspect));
-        let mut outside = among(twin, &keys, Some(&table.living_rows(self.trigger())?)).await?;
+        let mut outside = among(twin, &keys, Some(&table.selection.living_rows(self.trigger())?)).await?;
         let inside = among(twin, &keys, None).await?;
         outside.retain(|identity| !inside.contains(identity));
         Ok(outside)

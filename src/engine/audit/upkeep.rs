@@ -9,11 +9,11 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::Audit;
-use super::delivery::DeliveredBy;
 use super::pass::{AuditObserver, PassDriver, concerned};
 use super::permits::AuditRequester;
 use super::state::{AuditPass, AuditProblem, AuditState, AuditUrgency, GapVersion};
 use crate::engine::Runner;
+use crate::engine::delivery::DeliveredBy;
 use crate::engine::watch::TriggerLoop;
 use crate::ledger::{Gap, millis};
 use crate::model::{Error, FaultKind, Result};
@@ -167,7 +167,7 @@ impl RunnerPass<'_> {
         let only = (!is_whole).then(|| new_gaps.iter().flat_map(|gap| concerned(tables, gap)).collect());
         let why = match new_gaps.first() {
             Some(gap) => format!("as {}", gap.cause),
-            None if state.is_asked_for => "after a backfill".into(),
+            None if state.is_asked_for => "after a backfill or a replay".into(),
             None => "in a routine pass".into(),
         };
         let pass = AuditPass { why, ..audit.plan(tables, only, gaps).await? };

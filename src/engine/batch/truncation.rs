@@ -19,9 +19,9 @@ pub struct OutdatedChanges {
 
 /// What the truncations that `spool` has delivered leave no use for.
 pub async fn outdated(watch: &TriggerLoop, spool: &Spool, decision: &BatchDecision) -> Result<OutdatedChanges> {
-    // A truncation shares its batch with no row. Only a copy takes one past changes that are set aside.
+    // A truncation shares its batch with no row. Only a copy or a journal takes one past changes that are set aside.
     let is_truncation = spool.last().is_some_and(|change| change.item.event == Event::Truncate);
-    if !is_truncation || watch.trigger.destination.copy().is_none() {
+    if !is_truncation || !watch.trigger.keeps_changes() {
         return Ok(OutdatedChanges::default());
     }
     let is_done = |place: &usize| decision.verdicts.get(*place).is_none_or(|verdict| *verdict == AckAction::Done);

@@ -105,6 +105,9 @@ pub async fn examine(source: &dyn Source) -> Result<(Diagnosis, StoredDiagnosis)
     };
     let is_foreign = of_subject.iter().any(|finding| finding.severity == Severity::Error);
     diagnosis.findings.splice(..0, of_subject);
+    if let Some(journal) = context.journal().filter(|_| context.trigger.journal().is_some()) {
+        diagnosis.findings.extend(journal.findings().await?);
+    }
     if !has_failed && !is_foreign {
         Box::pin(signs::read(source, &mut diagnosis)).await?;
     }

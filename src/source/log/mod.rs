@@ -46,6 +46,7 @@ pub struct LogSource {
     tail: tokio::sync::Mutex<Option<LogTail>>,
     wake: Arc<Notify>,
     stops_at_present: AtomicBool,
+    is_hurried: AtomicBool,
     /// Whether another reader was at it, when this one last tried.
     stands_by: AtomicBool,
     /// Whether a stream was refused, as the server's history is not the position's.
@@ -66,6 +67,7 @@ impl LogSource {
             tail: Default::default(),
             wake: Arc::default(),
             stops_at_present: false.into(),
+            is_hurried: false.into(),
             stands_by: false.into(),
             has_met_other_history: false.into(),
             layout: Mutex::default(),
@@ -222,13 +224,17 @@ impl Source for LogSource {
             Some(goal) => tail.reach(goal, |buffer| !buffer.entries.is_empty()).await,
             None => true,
         };
-        let has_rested = tail.moved.is_none_or(|moved| moved.elapsed() >= REST);
+        let has_rested = self.is_hurried.swap(false, Relaxed) || tail.moved.is_none_or(|moved| moved.elapsed() >= REST);
         Ok(tail.available() > 0 || !has_arrived || has_rested && tail.offer(tail.mark(0)).is_some())
     }
 
     /// Now and then too, to keep the position moving, and to take over from a runner that has gone.
     async fn woken(&self) {
         tokio::time::timeout((self.context.config.lease / 3).min(10 * REST), self.wake.notified()).await.ok();
+    }
+
+    fn hurry(&self) {
+        self.is_hurried.store(true, Relaxed);
     }
 
     fn stop_at_present(&self) {
@@ -261,6 +267,10 @@ impl Source for LogSource {
             ..rules
         };
         Ok(Box::new(reader::LogBatchReader::new(self, layout, rules)))
+    }
+
+    async fn layouts(&self) -> Result<Vec<RowLayout>> {
+        super::layouts_in_catalog(self).await
     }
 
     async fn backlog(&self) -> Result<Backlog> {

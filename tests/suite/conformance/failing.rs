@@ -162,6 +162,9 @@ fn a_row_past_the_size_limit_is_refused_by_key_and_the_others_flow(rig: Rig) {
         on.put([2], &"x".repeat(20_000));
         on.put([3], "tea");
         on.set("park = true\nmax-attempts = 1\nmax-row-bytes = 10 KiB");
+        if on.source == "follower" {
+            on.rowcall(&["run", "--once", "u"]).exits(0);
+        }
         on.rowcall(&["preview", "t"]).exits(0).says("The row 2 is left out");
         on.once().exits(1).says("larger than `max-row-bytes`").says("key=\"2\"");
         assert_eq!((on.batches(), on.parked()), (vec![vec![1, 3]], 1));
@@ -194,7 +197,7 @@ fn a_parked_row_that_is_removed_by_hand_is_no_longer_listed(rig: Rig) {
 }
 
 fn a_parked_change_holds_back_those_of_its_old_and_new_key(rig: Rig) {
-    on_each(rig, &["shadow", "log"], |on| {
+    on_each(rig, &["shadow", "log", "follower"], |on| {
         on.put([1], "bad");
         on.put([1], "tea");
         on.sql("UPDATE orders SET id = 2; DELETE FROM orders");
@@ -252,7 +255,8 @@ fn a_record_that_the_ledger_rejects_is_not_taken_for_made(rig: Rig) {
         on.once().exits(0);
         on.put([1], "tea");
         on.rowcall(&["resume", "t"]).exits(0);
-        let refusal = "BEFORE INSERT ON rowcall_firing BEGIN SELECT RAISE(ABORT, 'full up'); END";
+        let refusal =
+            "BEFORE INSERT ON rowcall_firing WHEN NEW.trigger_name = 't' BEGIN SELECT RAISE(ABORT, 'full up'); END";
         on.ledger().sql(&format!("CREATE TRIGGER refusal {refusal}"));
         on.once().exits(1).says("recording the firing").says("full up");
         on.ledger().sql("DROP TRIGGER refusal; UPDATE rowcall_lease SET expires_at = 0");

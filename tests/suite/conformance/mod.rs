@@ -14,7 +14,7 @@ use std::ops::Deref;
 
 use crate::rig::{Engine, Rig, until};
 
-const ALL: [&str; 7] = ["status", "queue", "cursor", "query", "shadow", "ring", "log"];
+const ALL: [&str; 8] = ["status", "queue", "cursor", "query", "shadow", "ring", "log", "follower"];
 
 /// Names the rows of a payload that hold the word `bad`. What follows it is added to each line.
 const REPORT_BAD: &str = r#"report() {
@@ -59,8 +59,8 @@ impl Watched<'_> {
         if self.source == "log" {
             crate::log::log_old_values(self, table);
         }
-        if ["shadow", "ring", "log"].contains(&self.source) {
-            self.rowcall(&["install", "t"]).exits(0);
+        if ["shadow", "ring", "log", "follower"].contains(&self.source) {
+            self.rowcall(&["install", "--all"]).exits(0);
         }
     }
 
@@ -78,6 +78,7 @@ impl Watched<'_> {
             "query" => format!(
                 "table\nkey-columns = id\nquery.independent = true\nquery.sql = SELECT * FROM {table} WHERE status > 0 ORDER BY id\nquery.after = UPDATE {table} SET status = 0 WHERE ?id AND ?stamp"
             ),
+            "follower" => crate::followers::following(&format!("source = shadow\ntable = {table}\nkeep = 0")),
             _ => String::new(),
         };
         let park = if self.source == "status" { "status.failed = 9" } else { "park = true" };
@@ -104,7 +105,7 @@ impl Watched<'_> {
     }
 
     fn sends_every_state(&self) -> bool {
-        ["shadow", "log"].contains(&self.source)
+        ["shadow", "log", "follower"].contains(&self.source)
     }
 
     /// What has arrived, as `7 tea`.

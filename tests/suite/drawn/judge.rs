@@ -47,6 +47,11 @@ impl World {
         self.rig().rowcall(&["status", "--json"]).json().as_array().unwrap().clone()
     }
 
+    /// Those of the triggers that have a destination.
+    fn reports_of_senders(&self) -> Vec<Value> {
+        self.reports().into_iter().filter(|report| report["journal_bytes"].is_null()).collect()
+    }
+
     /// The only commands that a seed gives.
     pub fn load(&mut self) -> Result<(), Wrong> {
         self.timed(|_| ());
@@ -63,9 +68,11 @@ impl World {
         if self.copy.is_none() || self.setup.temper == Temper::Ordinary || self.setup.sabotage == Sabotage::NoAudit {
             return Ok(());
         }
-        self.wait_until(|world| match world.reports().iter().all(|report| report["verified_at"].is_string()) {
-            true => Ok(()),
-            false => Err(Wrong::Told("no audit has agreed after the backfill".into())),
+        self.wait_until(|world| {
+            match world.reports_of_senders().iter().all(|report| report["verified_at"].is_string()) {
+                true => Ok(()),
+                false => Err(Wrong::Told("no audit has agreed after the backfill".into())),
+            }
         })
     }
 
@@ -105,7 +112,7 @@ impl World {
         };
         let mut differing = state::differing(source, &arrived);
         if self.copy.is_none() && !differing.is_empty() && self.setup.temper != Temper::Ordinary {
-            let reports = self.reports();
+            let reports = self.reports_of_senders();
             let gaps = Vec::from_iter(
                 reports.iter().flat_map(|report| list(report, "gaps").iter().map(move |gap| (report, gap))),
             );
@@ -131,7 +138,7 @@ impl World {
         let cause = gap["cause"].as_str().unwrap();
         let is_of_table = match self.setup.is_log() {
             true => cause.contains(&cell.table) || !self.tables.iter().any(|table| cause.contains(&table.name)),
-            false => report["name"] == cell.table.as_str(),
+            false => report["name"] == self.setup.sender_for(&cell.table),
         };
         let time = |end: &str| gap[end].as_str().map(|time| time.parse::<Timestamp>().unwrap().as_millisecond());
         // A row that came and went within one step has no time of its own.

@@ -44,6 +44,8 @@ pub struct Setup {
     pub reinstalls: bool,
     pub sends_truncates: bool,
     pub max_rows: usize,
+    /// Whether each trigger is a capture, and a follower of it sends.
+    pub is_followed: bool,
     pub sabotage: Sabotage,
 }
 
@@ -68,6 +70,7 @@ impl Setup {
             reinstalls: random.u8(..3) == 0,
             sends_truncates: random.bool(),
             max_rows: pick(random, &[3, 10, 1000, 1000]),
+            is_followed: seed % 3 == 2,
             sabotage,
         }
     }
@@ -85,11 +88,34 @@ impl Setup {
         }
     }
 
-    /// The keys of each trigger. All others keep their defaults.
-    pub fn trigger_settings(&self) -> Vec<String> {
-        let mut settings = vec!["connection = db", "interval = 0.1", "retry-max-delay = 0.2"];
-        settings.push(if self.is_log() { "source = log" } else { "source = shadow" });
-        settings.extend(self.reinstalls.then_some("on-drift = repair"));
+    /// The name of the trigger that sends what `trigger` reads.
+    pub fn sender_for(&self, trigger: &str) -> String {
+        if self.is_followed { format!("{trigger}_follower") } else { trigger.into() }
+    }
+
+    /// The lines of one trigger, and of its follower. All other keys keep their defaults.
+    pub fn properties_of(&self, trigger: &str, table: &str) -> String {
+        let lines = |name: &str, settings: &[&str]| {
+            String::from_iter(settings.iter().map(|setting| format!("trigger.{name}.{setting}\n")))
+        };
+        let max_rows = format!("max-rows = {}", self.max_rows);
+        let pace = ["interval = 0.1", "retry-max-delay = 0.2", &max_rows];
+        let source = if self.is_log() { "source = log" } else { "source = shadow" };
+        let mut properties =
+            lines(trigger, &["connection = db", source, &format!("table = {table}")]) + &lines(trigger, &pace);
+        let sender = self.sender_for(trigger);
+        if self.reinstalls {
+            properties += &lines(trigger, &["on-drift = repair"]);
+        }
+        if self.is_followed {
+            properties += &lines(trigger, &["keep = 0"]);
+            properties += &(lines(&sender, &[&format!("from = {trigger}")]) + &lines(&sender, &pace));
+        }
+        properties + &lines(&sender, &self.settings_of_sending())
+    }
+
+    fn settings_of_sending(&self) -> Vec<&'static str> {
+        let mut settings = Vec::new();
         if self.copy.is_none() {
             settings.extend(["script = script.sh", "format = json"]);
             settings.push(match self.is_log() && self.sends_truncates {
@@ -104,6 +130,6 @@ impl Setup {
                 settings.push("copy.audit = 1s");
             }
         }
-        settings.into_iter().map(String::from).chain([format!("max-rows = {}", self.max_rows)]).collect()
+        settings
     }
 }

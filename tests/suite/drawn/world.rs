@@ -111,8 +111,7 @@ impl World {
         let mut properties = format!("ledger.lease-seconds = 1\n{}", connection("db", self.rig()));
         properties.extend(self.copy.as_ref().map(|copy| connection("far", &copy.rig)));
         for (name, table) in self.setup.triggers(&Vec::from_iter(self.tables.iter().map(|table| table.name.as_str()))) {
-            let settings = self.setup.trigger_settings().into_iter().chain([format!("table = {table}")]);
-            properties.extend(settings.map(|setting| format!("trigger.{name}.{setting}\n")));
+            properties.push_str(&self.setup.properties_of(&name, &table));
         }
         self.rig().write("t.properties", properties);
     }

@@ -69,10 +69,11 @@ pub fn captures_deletes(trigger: &Trigger) -> bool {
 }
 
 /// Whether a receiver is told of the rows that change, and so is wrong once one has changed untold.
-fn captures_updates(trigger: &Trigger, selection: &TableSelection) -> bool {
+fn captures_updates(context: &SourceContext, selection: &TableSelection) -> bool {
+    let trigger = &context.trigger;
     let SourceSettings::Cursor(cursor) = &trigger.source else { return trigger.events.contains(&Event::Update) };
     let is_in_key = |name| selection.table.column(name).is_ok_and(|column| selection.key.contains(column));
-    trigger.destination.copy().is_some() || !cursor.columns.iter().flatten().all(is_in_key)
+    context.config.feeds_a_copy(trigger) || !cursor.columns.iter().flatten().all(is_in_key)
 }
 
 /// None if the database refuses, as it does a user who may not read the table.
@@ -91,8 +92,8 @@ fn unless_locked(result: Result<()>) -> Result<()> {
 /// Adds a gap to `diagnosis` for each table that is suspect. Changes nothing.
 pub async fn read(source: &dyn Source, diagnosis: &mut Diagnosis) -> Result<()> {
     let trigger = &source.context().trigger;
-    // A queue's rows and a query's are messages, and stand for no table at the receiver.
-    if matches!(trigger.source, SourceSettings::Queue(_) | SourceSettings::Query(_)) {
+    // A queue's rows and a query's are messages, and stand for no table at the receiver. A follower is told by its capture.
+    if matches!(trigger.source, SourceSettings::Queue(_) | SourceSettings::Query(_) | SourceSettings::Follower(_)) {
         return Ok(());
     }
     for (member, selection) in unless_refused(source.snapshot().selections().await)?.unwrap_or_default() {
@@ -323,14 +324,14 @@ impl InspectedTable<'_> {
                 return Ok(unless_refused(rows)?.is_none_or(|rows| !rows.is_empty()));
             }
             // Its values are as they were sent, but a copy has them in the wrong column.
-            SuspectSign::Renamed(_) if trigger.destination.copy().is_none() => return Ok(false),
+            SuspectSign::Renamed(_) if !self.context.config.feeds_a_copy(trigger) => return Ok(false),
             SuspectSign::Renamed(field)
             | SuspectSign::Retyped(field)
             | SuspectSign::Converted(field)
             | SuspectSign::Filled(field)
             | SuspectSign::Replaced(field) => field,
         };
-        if !captures_updates(trigger, &self.selection) || !self.is_data(field) {
+        if !captures_updates(self.context, &self.selection) || !self.is_data(field) {
             return Ok(false);
         }
         let has_rows = self.context.database.session().await?.exists(table, sql!("1 = 1"), None).await;

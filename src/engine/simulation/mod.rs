@@ -3,6 +3,8 @@
 //!
 //! `ROWCALL_SEED` runs one seed alone.
 
+mod followers;
+
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
@@ -75,7 +77,7 @@ impl Destination for SimulatedDestination {
 
 struct SimulationRun {
     rng: Rng,
-    likeness: SimulatedKind,
+    kind: SimulatedKind,
     config: Arc<Config>,
     trigger: Arc<Trigger>,
     ledger: Ledger,
@@ -86,8 +88,8 @@ struct SimulationRun {
 }
 
 /// The source that they name is never opened.
-fn settings(rng: &mut Rng, seed: u64, likeness: SimulatedKind) -> String {
-    let has_key = likeness != SimulatedKind::Keyless;
+fn settings(rng: &mut Rng, seed: u64, kind: SimulatedKind) -> String {
+    let has_key = kind != SimulatedKind::Keyless;
     let park = has_key && rng.u8(..4) > 0;
     let lines = [
         Some("source = queue".into()),
@@ -117,7 +119,7 @@ impl SimulationRun {
 
     fn source(&self, runner: &Runner) -> Box<SimulatedSource> {
         let context = SourceContext::new(&self.trigger, &self.config, &runner.databases, &self.ledger);
-        Box::new(SimulatedSource { context, likeness: self.likeness })
+        Box::new(SimulatedSource { context, kind: self.kind })
     }
 
     fn start(&self, runner: &Arc<Runner>) -> AbortOnDropHandle<Result<()>> {
@@ -126,17 +128,12 @@ impl SimulationRun {
     }
 
     fn sends_every_state(&self) -> bool {
-        matches!(self.likeness, SimulatedKind::Shadow | SimulatedKind::Log)
-    }
-
-    /// Whether a write is a row of its own, and leaves the earlier ones of its key.
-    fn keeps_every_write(&self) -> bool {
-        !matches!(self.likeness, SimulatedKind::Queue | SimulatedKind::Cursor)
+        matches!(self.kind, SimulatedKind::Shadow | SimulatedKind::Log)
     }
 
     /// Whether a good change shares the fate of a bad one that it is sent with.
     fn binds_rows(&self) -> bool {
-        matches!(self.likeness, SimulatedKind::SharedKeys | SimulatedKind::Keyless)
+        matches!(self.kind, SimulatedKind::SharedKeys | SimulatedKind::Keyless)
     }
 
     fn write(&mut self) {
@@ -146,10 +143,7 @@ impl SimulationRun {
         if self.rng.u8(..8) == 0 {
             self.receiver.lock().unwrap().bad.insert(number);
         }
-        ROWS.with_borrow_mut(|rows| {
-            rows.keys.retain(|_, other| *other != key || self.keeps_every_write());
-            rows.keys.insert(number, key);
-        });
+        ROWS.with_borrow_mut(|rows| rows.write(self.kind, &self.written));
     }
 
     /// Takes over the leases that no one holds, or all, as after a freeze.
@@ -206,7 +200,7 @@ impl SimulationRun {
     /// The changes that must arrive: all, or the newest of each key.
     fn owed(&self) -> Vec<i64> {
         let is_newest = |number: &i64| !self.written[*number as usize..].contains(&self.written[*number as usize - 1]);
-        (1..=self.written.len() as i64).filter(|number| self.keeps_every_write() || is_newest(number)).collect()
+        (1..=self.written.len() as i64).filter(|number| self.kind.keeps_every_write() || is_newest(number)).collect()
     }
 
     fn has_taken(&self, numbers: &[i64]) -> bool {
@@ -283,8 +277,8 @@ async fn simulate(folder: &Path, seeds: Range<u64>) -> Result<(), String> {
     let mut ledger = None;
     for seed in seeds {
         let mut rng = Rng::with_seed(seed);
-        let likeness = rng.choice(SimulatedKind::ALL).unwrap();
-        let settings = settings(&mut rng, seed, likeness);
+        let kind = rng.choice(SimulatedKind::ALL).unwrap();
+        let settings = settings(&mut rng, seed, kind);
         std::fs::write(folder.join("t.properties"), &settings).unwrap();
         let config = Arc::new(Config::load(folder).unwrap_or_else(|problems| panic!("{problems}")));
         let receiver = ReceiverState {
@@ -298,14 +292,14 @@ async fn simulate(folder: &Path, seeds: Range<u64>) -> Result<(), String> {
             receiver: Arc::new(Mutex::new(receiver)),
             written: Vec::new(),
             has_had_fault: false,
-            likeness,
+            kind,
             config,
             rng,
         };
         if let Err(broken) = run.check().await {
             let ReceiverState { bad, refusal, taken, .. } = &*run.receiver.lock().unwrap();
             return Err(format!(
-                "seed {seed}, like a {likeness:?}: {broken}\n{settings}keys {:?}\nbad {bad:?} by {refusal:?}\ntaken {taken:?}",
+                "seed {seed}, like a {kind:?}: {broken}\n{settings}keys {:?}\nbad {bad:?} by {refusal:?}\ntaken {taken:?}",
                 run.written
             ));
         }
@@ -314,11 +308,16 @@ async fn simulate(folder: &Path, seeds: Range<u64>) -> Result<(), String> {
 }
 
 fn run(seeds: Range<u64>, broken: &'static str) -> Result<(), String> {
+    on_paused_clock(broken, async |folder| simulate(folder, seeds).await)
+}
+
+/// `broken` names a safeguard to switch off.
+fn on_paused_clock<T>(broken: &'static str, simulation: impl AsyncFnOnce(&Path) -> T) -> T {
     crate::failpoint::BROKEN.set(broken);
     let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
     std::fs::write(folder.path().join("empty.db"), "").unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
-    runtime.block_on(simulate(folder.path(), seeds))
+    runtime.block_on(simulation(folder.path()))
 }
 
 #[test]
