@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use super::pick::take_one;
 use super::{BatchReader, ReadQuery, SkippedRows};
@@ -85,10 +86,11 @@ impl<'a> BatchBuilder<'a> {
 
     /// Takes the change if it is picked and there is room. `Break` says that the read should be
     /// broken off. Past `max-rows` a read is about to end in any case.
-    pub fn push(&mut self, mut change: Change) -> Result<ControlFlow<()>> {
+    pub fn push(&mut self, change: impl Into<Arc<Change>>) -> Result<ControlFlow<()>> {
+        let mut change = change.into();
         let item = &change.item;
         if self.skip.covers(item) {
-            self.note_lead(change.item);
+            self.note_lead(Arc::unwrap_or_clone(change).item);
             return Ok(ControlFlow::Continue(()));
         }
         self.lead.is_over = true;
@@ -112,7 +114,7 @@ impl<'a> BatchBuilder<'a> {
             return Ok(ControlFlow::Break(()));
         }
         if !self.keeps_values {
-            change = Change { table: change.table, ..Change::new(change.item, Vec::new()) };
+            change = Change { table: change.table, ..Change::new(change.item.clone(), Vec::new()) }.into();
         }
         self.spool.push(change).map(ControlFlow::Continue)
     }
@@ -129,13 +131,14 @@ impl<'a> BatchBuilder<'a> {
     }
 
     /// Keeps the short values of such a row, as `order-key` may be among them.
-    fn refuse_if_too_large(&self, change: &mut Change) {
+    fn refuse_if_too_large(&self, change: &mut Arc<Change>) {
         let length = |value: &Value| value.as_bytes().map_or(0, |bytes| bytes.len() as u64);
         let is_unread = change.all_values().any(|value| matches!(value, Value::TooLarge));
         if is_unread
             || change.unfit == Some(Unsendable::TooLarge)
             || change.all_values().map(length).sum::<u64>() > self.max_row_bytes
         {
+            let change = Arc::make_mut(change);
             let values = change.values.iter_mut().chain(change.old.iter_mut().flatten());
             values.filter(|value| length(value) > 1024).for_each(|value| *value = Value::TooLarge);
             change.unfit = Some(Unsendable::TooLarge);

@@ -47,8 +47,8 @@ pub struct Spool {
     pages: Vec<SpoolPage>,
     /// The page that was last read back, with its offset.
     last_read: Mutex<Option<(u64, Arc<[Change]>)>>,
-    /// The changes after the last page, which for most batches is all of them.
-    rest: Vec<Change>,
+    /// The changes after the last page, which for most batches is all of them. A log's tail shares them.
+    rest: Vec<Arc<Change>>,
     rest_bytes: u64,
     labels: OnceLock<Vec<ChangeHeader>>,
 }
@@ -85,7 +85,7 @@ impl Spool {
     }
 
     pub fn last(&self) -> Option<&Change> {
-        self.rest.last()
+        self.rest.last().map(Arc::as_ref)
     }
 
     /// Frees all but `items`.
@@ -98,7 +98,8 @@ impl Spool {
         change.all_values().map(|value| Value::size(value) as u64 + 8).sum::<u64>() + 24
     }
 
-    pub fn push(&mut self, change: Change) -> Result<()> {
+    pub fn push(&mut self, change: impl Into<Arc<Change>>) -> Result<()> {
+        let change = change.into();
         if self.rest_bytes > if self.in_memory { LARGE_PAGE } else { SMALL_PAGE } {
             self.write_page().doing(|| writing(self.in_memory))?;
         }
@@ -114,7 +115,8 @@ impl Spool {
     }
 
     fn write_page(&mut self) -> io::Result<()> {
-        let bytes = postcard::to_stdvec(&self.rest).expect("changes serialise into memory");
+        let bytes = postcard::to_stdvec(&Vec::from_iter(self.rest.iter().map(Arc::as_ref)))
+            .expect("changes serialise into memory");
         let file = match &mut self.file {
             Some(file) => file,
             none => none.insert(nameless_file(self.in_memory)?),
@@ -145,7 +147,7 @@ impl Spool {
             let number = self.pages.partition_point(|page| page.end <= place);
             let start = number.checked_sub(1).map_or(0, |before| self.pages[before].end);
             let page = self.pages.get(number).map(|page| self.read_page(page)).transpose()?;
-            if !take(place, &page.as_deref().unwrap_or(&self.rest)[place - start])? {
+            if !take(place, page.as_ref().map_or_else(|| &*self.rest[place - start], |page| &page[place - start]))? {
                 break;
             }
         }

@@ -10,7 +10,7 @@ use crate::config::Trigger;
 use crate::db::log::{LogPoint, LogRecord, LogStream, LoggedColumns, LoggedKey};
 use crate::db::{Database, Dialect};
 use crate::ledger::Gap;
-use crate::model::{Event, Result, Value, digest};
+use crate::model::{Change, Event, Result, Value, digest};
 use crate::spool::Spool;
 
 /// While it has no room, it asks so often whether the server is shutting down, which a reader would hold up.
@@ -122,7 +122,7 @@ impl LogPump {
             LogRecord::Row { event, .. } if !self.trigger.events.contains(&event) => None,
             LogRecord::Row { relation, event, new, old } => {
                 let heading = self.heading(&relation)?;
-                heading.change(event, version, new, old).map(|change| ChangeOrGap::Change(heading, change))
+                heading.change(event, version, new, old).map(|change| ChangeOrGap::Change(heading, change.into()))
             }
             LogRecord::Truncate { table } => Some(Box::pin(self.truncation(table, version)).await?),
             LogRecord::Gap { kind, cause } => Some(ChangeOrGap::Gap { kind: kind.into(), cause }),
@@ -132,8 +132,11 @@ impl LogPump {
             }
         };
         if let Some(what) = what {
-            let bytes = if let ChangeOrGap::Change(_, change) = &what { Spool::size_of(change) } else { 0 }
-                + size_of::<LogEntry>() as u64;
+            let bytes = if let ChangeOrGap::Change(_, change) = &what {
+                Spool::size_of(change) + size_of::<Change>() as u64
+            } else {
+                0
+            } + size_of::<LogEntry>() as u64;
             entries.push(LogEntry { before: self.place(), number, bytes, what });
         }
         self.transaction.iter_mut().for_each(|own| own.records += 1);
@@ -167,6 +170,6 @@ impl LogPump {
         let present = self.database.session().await?.find_table(&listed.tapped.exact_name()).await?;
         let columns = present.as_ref().map(|table| table.columns.clone()).unwrap_or_default();
         let heading = self.heading(&Arc::new(LoggedColumns { table, columns, key: LoggedKey::Unknown, present }))?;
-        Ok(ChangeOrGap::Change(heading.clone(), heading.truncation(version)))
+        Ok(ChangeOrGap::Change(heading.clone(), heading.truncation(version).into()))
     }
 }

@@ -92,13 +92,17 @@ impl<'a> LogBatchReader<'a> {
         tail: &LogTail,
         range: std::ops::Range<usize>,
         headings: &[Arc<ColumnMapping>],
-    ) -> Vec<(usize, Change)> {
+    ) -> Vec<(usize, Arc<Change>)> {
         let mut changes = Vec::with_capacity(range.len());
         for (place, entry) in range.clone().zip(tail.buffer().entries.range(range)) {
             match &entry.what {
                 ChangeOrGap::Change(heading, change) => {
                     let table = headings.iter().position(|own| own.table == heading.table).unwrap_or_default();
-                    changes.push((place, Change { table, ..change.clone() }));
+                    let mut change = change.clone();
+                    if change.table != table {
+                        Arc::make_mut(&mut change).table = table;
+                    }
+                    changes.push((place, change));
                 }
                 ChangeOrGap::Gap { kind, cause } => {
                     let now = jiff::Timestamp::now().as_millisecond();
@@ -114,7 +118,7 @@ impl<'a> LogBatchReader<'a> {
     async fn complete(
         &self,
         tail: &LogTail,
-        changes: &mut [(usize, Change)],
+        changes: &mut [(usize, Arc<Change>)],
         headings: &[Arc<ColumnMapping>],
     ) -> Result<()> {
         let lacking =
@@ -133,7 +137,7 @@ impl<'a> LogBatchReader<'a> {
         }
         for (table, heading) in headings.iter().enumerate() {
             let own = changes.iter_mut().map(|(_, change)| change).filter(|change| change.table == table);
-            complete(&self.source.context, &heading.layout, own.collect()).await?;
+            complete(&self.source.context, &heading.layout, own.map(Arc::make_mut).collect()).await?;
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ pub struct LogOffset {
 
 #[derive(Clone)]
 pub enum ChangeOrGap {
-    Change(Arc<ColumnMapping>, Change),
+    Change(Arc<ColumnMapping>, Arc<Change>),
     Gap { kind: String, cause: String },
 }
 
