@@ -4,13 +4,15 @@ mod alter;
 mod class;
 mod fit;
 mod mark;
+mod transaction;
 mod write;
 
 pub use alter::{RedefinedColumn, TableAlteration};
 pub use class::TypeClass;
 pub use fit::TargetColumn;
 pub use mark::OwnershipMark;
-pub use write::{CopyWriter, WORTH_A_LOOK, begin};
+pub use transaction::{CopyTransaction, begin};
+pub use write::{CopyWriter, WORTH_A_LOOK};
 
 use super::{Column, Sql, Table, sql};
 use crate::config::Endpoint;

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::fit::TargetColumn;
-use super::{CopyDialect, RequiredColumn};
-use crate::db::{AutoFill, Column, Select, Session, Sql, Table, sql};
+use super::{CopyDialect, CopyTransaction, RequiredColumn};
+use crate::db::{AutoFill, Column, Select, Sql, Table, sql};
 use crate::model::{Error, FaultKind, Key, Result, Row, Value, digest};
 
-const MAX_ROWS: usize = 2500;
+const MAX_ROWS: usize = 1250;
 const MAX_VALUES: usize = 30_000;
 const MAX_BYTES: usize = 1 << 20;
 /// Fewer rows are always upserted.
@@ -37,16 +37,6 @@ pub struct CopyWriter<'a> {
     /// Whether no delete may pass a put.
     keeps_order: bool,
     is_sole_writer: bool,
-}
-
-/// Begins a transaction for writers. Returns the most bytes that a row may have.
-pub async fn begin(session: &mut Session, mirror: &dyn CopyDialect) -> Result<usize> {
-    session.begin().await?;
-    for statement in mirror.preamble().into_iter().chain(session.dialect().as_application()) {
-        session.execute(sql!(statement)).await?;
-    }
-    let Some(query) = mirror.largest_statement() else { return Ok(usize::MAX) };
-    Ok(session.value(sql!(query)).await?.as_integer().map_or(usize::MAX, |bytes| bytes as usize))
 }
 
 impl<'a> CopyWriter<'a> {
@@ -95,20 +85,20 @@ impl<'a> CopyWriter<'a> {
     }
 
     /// Inserts the row, or updates the one with its key, or else with its `former` key. An absent value is left alone.
-    pub async fn put(&mut self, session: &mut Session, row: Row, former: Option<Key>) -> Result<()> {
+    pub async fn put(&mut self, transaction: &mut CopyTransaction, row: Row, former: Option<Key>) -> Result<()> {
         let is_keyed = self.table.primary_key.len() == self.key.len() && self.table.is_unique(&self.key);
         if is_keyed && former.is_none() && !row.contains(&Value::Absent) {
-            return self.add(session, row, BufferedWrite::Put).await;
+            return self.add(transaction, row, BufferedWrite::Put).await;
         }
-        self.flush(session).await?;
+        self.flush(transaction).await?;
         let row = self.fitted(row)?;
         let former = former.map(|former| self.fitted(former.0)).transpose()?;
         let key = &row[..self.key.len()];
-        let mut present = self.present(session, &[key]).await?.pop();
+        let mut present = self.present(transaction, &[key]).await?.pop();
         if let Some(former) = former.filter(|former| self.identity(former) != self.identity(key)) {
             match present {
-                Some(_) => self.delete_all(session, &[&former]).await?,
-                None => present = self.present(session, &[&former]).await?.pop(),
+                Some(_) => self.delete_all(transaction, &[&former]).await?,
+                None => present = self.present(transaction, &[&former]).await?.pop(),
             }
         }
         let known = self.targets.iter().zip(&row).filter(|(_, value)| **value != Value::Absent);
@@ -121,7 +111,7 @@ impl<'a> CopyWriter<'a> {
                 let set = columns.iter().zip(&values).skip(same).filter(|(column, _)| can_update(column));
                 let set = Vec::from_iter(set.map(|(column, value)| sql!(column.quoted, " = ", column.bind(value))));
                 if set.is_empty() {
-                    return self.verify(session, &[row]).await;
+                    return self.verify(transaction, &[row]).await;
                 }
                 // A key that cannot be updated is found to be altered.
                 self.unsure[0] |= same == 0 && !self.key.iter().all(can_update);
@@ -135,24 +125,30 @@ impl<'a> CopyWriter<'a> {
                 )
             }
         };
-        self.write(session, statement, &[row]).await
+        self.write(transaction, statement, &[row]).await
     }
 
-    pub async fn delete(&mut self, session: &mut Session, key: Key) -> Result<()> {
+    pub async fn delete(&mut self, transaction: &mut CopyTransaction, key: Key) -> Result<()> {
         if self.keeps_order && matches!(self.waiting.last(), Some(BufferedWrite::Put(_))) {
-            self.flush(session).await?;
+            self.flush(transaction).await?;
         }
-        self.add(session, key.0, BufferedWrite::Delete).await
+        self.add(transaction, key.0, BufferedWrite::Delete).await
     }
 
     /// Unlike TRUNCATE, this can be rolled back everywhere.
-    pub async fn truncate(&mut self, session: &mut Session) -> Result<()> {
-        self.flush(session).await?;
-        session.execute(sql!("DELETE FROM ", self.table.reference)).await.map(drop)
+    pub async fn truncate(&mut self, transaction: &mut CopyTransaction) -> Result<()> {
+        self.flush(transaction).await?;
+        transaction.session().await?.execute(sql!("DELETE FROM ", self.table.reference)).await.map(drop)
     }
 
     /// Writes what waits. The caller commits.
-    pub async fn flush(&mut self, session: &mut Session) -> Result<()> {
+    pub async fn flush(&mut self, transaction: &mut CopyTransaction) -> Result<()> {
+        self.start_writing(transaction).await?;
+        transaction.session().await.map(drop)
+    }
+
+    /// The statement may still run afterwards, unless its rows must be read back.
+    async fn start_writing(&mut self, transaction: &mut CopyTransaction) -> Result<()> {
         let mut rows = Vec::new();
         let mut keys = Vec::new();
         for waiting in self.waiting.drain(..) {
@@ -164,33 +160,40 @@ impl<'a> CopyWriter<'a> {
         }
         self.places.clear();
         self.bytes = 0;
-        self.delete_all(session, &Vec::from_iter(keys.iter().map(Vec::as_slice))).await?;
-        if !rows.is_empty() {
-            let are_new = self.are_all_new(session, &rows).await?;
-            let columns = Vec::from_iter(self.targets.iter().map(|target| &target.column));
+        self.delete_all(transaction, &Vec::from_iter(keys.iter().map(Vec::as_slice))).await?;
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let columns = Vec::from_iter(self.targets.iter().map(|target| &target.column));
+        let mut statement = self.mirror.insert(self.table, &columns, &rows);
+        if !self.are_all_new(transaction, &rows).await? {
             let (key, others) = columns.split_at(self.key.len());
             let others = Vec::from_iter(others.iter().copied().filter(|column| can_update(column)));
-            let or_update = (!are_new).then(|| self.mirror.or_update(key, &others));
-            let statement = sql!(self.mirror.insert(self.table, &columns, &rows), or_update);
-            self.write(session, statement, &rows).await?;
+            statement = sql!(statement, self.mirror.or_update(key, &others));
         }
-        Ok(())
+        if self.must_read_back() {
+            self.write(transaction, statement, &rows).await
+        } else {
+            transaction.start(statement).await
+        }
     }
 
     /// True only if one look at the index shows it: their keys are whole numbers, and the table has none in that span.
-    async fn are_all_new(&self, session: &mut Session, rows: &[Row]) -> Result<bool> {
+    async fn are_all_new(&self, transaction: &mut CopyTransaction, rows: &[Row]) -> Result<bool> {
         let is_worthwhile = self.is_sole_writer && rows.len() >= WORTH_A_LOOK;
         let ([key], true) = (&self.key[..], is_worthwhile) else { return Ok(false) };
         let numbers: Option<Vec<i64>> = rows.iter().map(|row| row[0].as_integer()).collect();
         let numbers = numbers.filter(|_| key.range.is_some()).unwrap_or_default();
         let (Some(least), Some(most)) = (numbers.iter().min(), numbers.iter().max()) else { return Ok(false) };
         let span = sql!(key.reference, " BETWEEN ", *least, " AND ", *most);
-        Ok(!session.exists(self.table, span, Some(key)).await?)
+        Ok(!transaction.session().await?.exists(self.table, span, Some(key)).await?)
     }
 
     /// PostgreSQL does not say which column refuses a value, so the error names those that might.
-    async fn write(&mut self, session: &mut Session, statement: Sql, rows: &[Row]) -> Result<()> {
-        let Err(error) = session.execute(statement).await else { return self.verify(session, rows).await };
+    async fn write(&mut self, transaction: &mut CopyTransaction, statement: Sql, rows: &[Row]) -> Result<()> {
+        let Err(error) = transaction.session().await?.execute(statement).await else {
+            return self.verify(transaction, rows).await;
+        };
         let unsure = self.targets.iter().zip(&self.unsure).filter(|(_, is_unsure)| **is_unsure);
         let unsure =
             Vec::from_iter(unsure.map(|(target, _)| format!("{} ({})", target.column.name, target.column.declared)));
@@ -201,10 +204,15 @@ impl<'a> CopyWriter<'a> {
         })
     }
 
-    async fn add(&mut self, session: &mut Session, row: Row, waiting: fn(Row) -> BufferedWrite) -> Result<()> {
+    async fn add(
+        &mut self,
+        transaction: &mut CopyTransaction,
+        row: Row,
+        waiting: fn(Row) -> BufferedWrite,
+    ) -> Result<()> {
         let bytes: usize = row.iter().map(Value::size).sum();
         if self.bytes + bytes > MAX_BYTES || self.waiting.len() >= MAX_ROWS.min(MAX_VALUES / self.targets.len()) {
-            self.flush(session).await?;
+            self.start_writing(transaction).await?;
         }
         let row = self.fitted(row)?;
         // A delete stays though the row comes back, as it may take rows of other tables along.
@@ -254,39 +262,52 @@ impl<'a> CopyWriter<'a> {
     }
 
     /// `columns` of the rows whose keys the database takes for those of `rows`.
-    async fn read(&mut self, session: &mut Session, columns: &[Column], rows: &[&[Value]]) -> Result<Vec<Row>> {
+    async fn read(
+        &mut self,
+        transaction: &mut CopyTransaction,
+        columns: &[Column],
+        rows: &[&[Value]],
+    ) -> Result<Vec<Row>> {
         let keys = Vec::from_iter(rows.iter().map(|row| Key(row[..self.key.len()].into())));
         let mut found = Vec::new();
         for keys in keys.chunks(self.table.dialect.keys_per_statement(&self.key)) {
             let select = Select::new(self.table, columns, self.keys_in(keys));
-            found.extend(session.select(&select).await?);
+            found.extend(transaction.session().await?.select(&select).await?);
         }
         Ok(found)
     }
 
     /// Those of `keys` that the table has, exactly.
-    async fn present(&mut self, session: &mut Session, keys: &[&[Value]]) -> Result<Vec<Key>> {
-        let found = self.read(session, &self.key.clone(), keys).await?;
+    async fn present(&mut self, transaction: &mut CopyTransaction, keys: &[&[Value]]) -> Result<Vec<Key>> {
+        let found = self.read(transaction, &self.key.clone(), keys).await?;
         let found: HashSet<u128> = found.iter().map(|key| self.identity(key)).collect();
         Ok(keys.iter().filter(|key| found.contains(&self.identity(key))).map(|key| Key(key.to_vec())).collect())
     }
 
-    async fn delete_all(&mut self, session: &mut Session, keys: &[&[Value]]) -> Result<()> {
-        for keys in self.present(session, keys).await?.chunks(self.table.dialect.keys_per_statement(&self.key)) {
-            session.execute(sql!("DELETE FROM ", self.table.reference, " WHERE ", self.keys_in(keys))).await?;
+    async fn delete_all(&mut self, transaction: &mut CopyTransaction, keys: &[&[Value]]) -> Result<()> {
+        for keys in self.present(transaction, keys).await?.chunks(self.table.dialect.keys_per_statement(&self.key)) {
+            transaction
+                .session()
+                .await?
+                .execute(sql!("DELETE FROM ", self.table.reference, " WHERE ", self.keys_in(keys)))
+                .await?;
         }
         Ok(())
     }
 
+    fn must_read_back(&self) -> bool {
+        self.unsure.contains(&true) || self.mirror.may_update_another_row()
+    }
+
     /// Refuses rows that the table does not hold as they were given.
-    async fn verify(&mut self, session: &mut Session, rows: &[Row]) -> Result<()> {
-        if !self.unsure.contains(&true) && !self.mirror.may_update_another_row() {
+    async fn verify(&mut self, transaction: &mut CopyTransaction, rows: &[Row]) -> Result<()> {
+        if !self.must_read_back() {
             return Ok(());
         }
         let places =
             Vec::from_iter((0..self.targets.len()).filter(|place| *place < self.key.len() || self.unsure[*place]));
         let columns = Vec::from_iter(places.iter().map(|place| self.targets[*place].column.clone()));
-        let stored = self.read(session, &columns, &Vec::from_iter(rows.iter().map(Vec::as_slice))).await?;
+        let stored = self.read(transaction, &columns, &Vec::from_iter(rows.iter().map(Vec::as_slice))).await?;
         let stored: HashMap<u128, Row> = stored.into_iter().map(|row| (self.identity(&row), row)).collect();
         for row in rows {
             let stored = stored.get(&self.identity(row)).ok_or_else(|| {

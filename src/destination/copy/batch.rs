@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use super::present::CurrentSourceTable;
 use super::{ExistingCopy, TableCopy, columns, vacated};
 use crate::config::SourceSettings;
-use crate::db::Session;
-use crate::db::mirror::{self, CopyWriter};
+use crate::db::mirror::{self, CopyTransaction, CopyWriter};
 use crate::destination::FiringRequest;
 use crate::destination::payload::PayloadLayout;
 use crate::ledger::Gap;
@@ -49,23 +48,23 @@ struct TargetTable<'a> {
 }
 
 impl TargetTable<'_> {
-    async fn write(&mut self, session: &mut Session, write: CopyWrite) -> Result<()> {
+    async fn write(&mut self, transaction: &mut CopyTransaction, write: CopyWrite) -> Result<()> {
         let written = match write {
-            CopyWrite::Put(row, former) => self.writer.put(session, row, former).await,
-            CopyWrite::Delete(key) => self.writer.delete(session, key).await,
-            CopyWrite::Truncate => self.writer.truncate(session).await,
+            CopyWrite::Put(row, former) => self.writer.put(transaction, row, former).await,
+            CopyWrite::Delete(key) => self.writer.delete(transaction, key).await,
+            CopyWrite::Truncate => self.writer.truncate(transaction).await,
         };
         written.doing(|| self.doing.clone())
     }
 
-    async fn flush(&mut self, session: &mut Session) -> Result<()> {
-        self.writer.flush(session).await.doing(|| self.doing.clone())
+    async fn flush(&mut self, transaction: &mut CopyTransaction) -> Result<()> {
+        self.writer.flush(transaction).await.doing(|| self.doing.clone())
     }
 }
 
 impl TableCopy {
     /// All but the commit. Also returns about how many bytes that was.
-    pub(super) async fn write(&self, parcel: &FiringRequest<'_>) -> Result<(Session, u64)> {
+    pub(super) async fn write(&self, parcel: &FiringRequest<'_>) -> Result<(CopyTransaction, u64)> {
         let mut took_shortcut = false;
         match Box::pin(self.write_states(parcel, WriteAttempt::WithShortcuts, &mut took_shortcut)).await {
             Err(error) if took_shortcut && error.fault == FaultKind::Rejected => {
@@ -81,9 +80,9 @@ impl TableCopy {
         parcel: &FiringRequest<'_>,
         attempt: WriteAttempt,
         took_shortcut: &mut bool,
-    ) -> Result<(Session, u64)> {
+    ) -> Result<(CopyTransaction, u64)> {
         let has_shortcuts = attempt == WriteAttempt::WithShortcuts;
-        let looks_up = has_shortcuts && matches!(self.trigger.source, SourceSettings::Shadow(_));
+        let looks_up = has_shortcuts && matches!(self.trigger.source.origin(), SourceSettings::Shadow(_));
         let may_skip_upsert = has_shortcuts && parcel.places.len() >= mirror::WORTH_A_LOOK;
         *took_shortcut = looks_up;
         let forms = &parcel.contents.forms;
@@ -104,7 +103,8 @@ impl TableCopy {
             parents.push(session.parents(&found.table).await?);
         }
         let keeps_order = parents.iter().any(|parents| !parents.is_empty());
-        let largest_row = mirror::begin(&mut session, copies[0].mirror).await?;
+        let mut transaction = CopyTransaction::begin(session, copies[0].mirror).await?;
+        let largest_row = transaction.largest_row;
         let has_primary_key = self.trigger.table().is_none_or(|table| table.key_columns.is_none());
         let mut targets = Vec::new();
         for (place, (taken_again, present)) in looked_up.into_iter().enumerate() {
@@ -132,18 +132,19 @@ impl TableCopy {
                 doing: self.doing(&forms[place]),
             });
         }
-        let written = write_all(&mut session, &mut targets, parcel, keeps_order).await;
-        if written.is_err() {
-            // Keeps the connection, as the search for the bad row goes on.
-            session.rollback().await.ok();
-        }
-        let bytes = written?;
+        let bytes = match write_all(&mut transaction, &mut targets, parcel, keeps_order).await {
+            Ok(bytes) => bytes,
+            Err(error) => {
+                transaction.roll_back().await;
+                return Err(error);
+            }
+        };
         for (place, form) in forms.iter().enumerate() {
             if let Some(why) = targets[place].passed_over {
                 self.suspect(parcel, form, why).await?;
             }
         }
-        Ok((session, bytes))
+        Ok((transaction, bytes))
     }
 
     /// Has the copy audited, as it lacks a change.
@@ -157,7 +158,7 @@ impl TableCopy {
 
 /// Unless it `keeps_order` for the sake of foreign keys, each table's changes are gathered apart.
 async fn write_all(
-    session: &mut Session,
+    transaction: &mut CopyTransaction,
     targets: &mut [TargetTable<'_>],
     parcel: &FiringRequest<'_>,
     keeps_order: bool,
@@ -201,14 +202,20 @@ async fn write_all(
             part = writes.into_iter().map(|write| (0, write)).collect();
         }
         for (table, write) in part {
-            if keeps_order && table != last {
-                targets[std::mem::replace(&mut last, table)].flush(session).await?;
+            if table != last {
+                let before = &mut targets[std::mem::replace(&mut last, table)];
+                if keeps_order {
+                    before.flush(transaction).await?;
+                }
+                // An error is to name the table whose statement it is about.
+                transaction.session().await.doing(|| before.doing.clone())?;
             }
-            targets[table].write(session, write).await?;
+            targets[table].write(transaction, write).await?;
         }
     }
+    targets[last].flush(transaction).await?;
     for target in targets {
-        target.flush(session).await?;
+        target.flush(transaction).await?;
     }
     Ok(bytes)
 }

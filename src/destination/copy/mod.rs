@@ -307,10 +307,11 @@ impl Destination for TableCopy {
             DestinationAnswer::new(outcome, error.to_string())
         };
         let mut answer = match parcel.in_time(Box::pin(self.write(parcel))).await {
-            Ok(Ok((mut session, bytes))) => {
+            Ok(Ok((transaction, bytes))) => {
                 size.bytes = bytes;
                 parcel.confirm_lease().await?;
-                let committed = session.commit().await.doing(|| format!("committing on {}", self.settings.connection));
+                let committed =
+                    transaction.commit().await.doing(|| format!("committing on {}", self.settings.connection));
                 committed.map_or_else(
                     |error| DestinationAnswer { may_have_arrived: true, ..failed(error) },
                     |()| DestinationAnswer::new(Outcome::Success, ""),

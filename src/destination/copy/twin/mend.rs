@@ -1,7 +1,7 @@
 //! Writes the source's present rows into the copy, as a firing would.
 
 use super::TablePair;
-use crate::db::mirror::{self, CopyWriter};
+use crate::db::mirror::{CopyTransaction, CopyWriter};
 use crate::db::{Column, Select};
 use crate::destination::copy::columns;
 use crate::destination::payload::BatchContents;
@@ -21,14 +21,14 @@ impl TablePair {
         let past = SetAsideContext::default();
         let ids = ChangeIds { trigger: &trigger.name, batch: 0, past: &past };
         let mut contents = BatchContents::read(trigger, &self.source.database, &spool, &all, ids).await?;
-        let session = &mut self.copy.database.session().await?;
         let found = &self.found;
-        let largest_row = mirror::begin(session, found.mirror).await?;
+        let mut transaction = CopyTransaction::begin(self.copy.database.session().await?, found.mirror).await?;
+        let largest_row = transaction.largest_row;
         let mut writer =
             CopyWriter::new(found.mirror, &found.table, &found.pairs(), found.columns.key.len(), largest_row);
         let writing = async {
             for key in surplus {
-                writer.delete(session, key).await?;
+                writer.delete(&mut transaction, key).await?;
             }
             let mut left = all.clone();
             while !left.is_empty() {
@@ -37,18 +37,17 @@ impl TablePair {
                 }
                 let ready = contents.ready(&left)?;
                 for row in self.rows_to_write(&contents, &left.take(ready))? {
-                    writer.put(session, row, None).await?;
+                    writer.put(&mut transaction, row, None).await?;
                 }
             }
-            writer.flush(session).await
+            writer.flush(&mut transaction).await
         };
         if let Err(error) = writing.await.doing(|| format!("mending {}", found.table.name)) {
-            // Keeps the connection, as the search for the bad row goes on.
-            session.rollback().await.ok();
+            transaction.roll_back().await;
             return Err(redact_error(&error, &contents, &all));
         }
         lease.confirm().await?;
-        session.commit().await.map_err(|error| redact_error(&error, &contents, &all))
+        transaction.commit().await.map_err(|error| redact_error(&error, &contents, &all))
     }
 
     fn rows_to_write(&self, contents: &BatchContents, places: &ChangeIndexes) -> Result<Vec<Row>> {
