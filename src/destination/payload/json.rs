@@ -1,10 +1,11 @@
 //! The `json` format.
 
-use std::io::Result;
+use std::io::{Result, Write};
 
 use serde::de::IgnoredAny;
 use serde_json::json;
 
+use super::buffer::PayloadBuffer;
 use super::form::PayloadColumn;
 use super::related::RelatedTable;
 use super::{Encoder, PayloadRow, PayloadValue};
@@ -27,11 +28,11 @@ impl JsonFieldNames {
     }
 
     /// An object, but for its closing brace.
-    fn open(&self, out: &mut Vec<u8>, cells: &[PayloadValue]) -> Result<()> {
-        out.push(b'{');
+    fn open(&self, out: &mut PayloadBuffer, cells: &[PayloadValue]) -> Result<()> {
+        out.bytes.push(b'{');
         let known = self.0.iter().zip(cells).filter(|(_, cell)| !matches!(cell, PayloadValue::Inline(Value::Absent)));
         for ((name, is_nested), cell) in known {
-            write_name(out, name);
+            write_name(&mut out.bytes, name);
             match cell {
                 PayloadValue::File(path) => serde_json::to_writer(&mut *out, &json!({ "file": path }))?,
                 PayloadValue::Inline(value) => write_value(out, value, *is_nested)?,
@@ -41,8 +42,8 @@ impl JsonFieldNames {
     }
 
     /// An object or null for a parent, and else a list.
-    pub fn related(&self, out: &mut Vec<u8>, rows: &[Vec<PayloadValue>], is_parent: bool) -> Result<()> {
-        out.extend_from_slice(if !is_parent {
+    pub fn related(&self, out: &mut PayloadBuffer, rows: &[Vec<PayloadValue>], is_parent: bool) -> Result<()> {
+        out.bytes.extend_from_slice(if !is_parent {
             b"["
         } else if rows.is_empty() {
             b"null"
@@ -50,11 +51,11 @@ impl JsonFieldNames {
             b""
         });
         for (place, row) in rows.iter().enumerate().take(if is_parent { 1 } else { usize::MAX }) {
-            out.extend_from_slice(if place == 0 { b"" } else { b"," });
+            out.bytes.extend_from_slice(if place == 0 { b"" } else { b"," });
             self.open(out, row)?;
-            out.push(b'}');
+            out.bytes.push(b'}');
         }
-        out.extend_from_slice(if is_parent { b"" } else { b"]" });
+        out.bytes.extend_from_slice(if is_parent { b"" } else { b"]" });
         Ok(())
     }
 }
@@ -80,56 +81,54 @@ pub fn is_json(text: &str) -> bool {
     serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
-pub fn write_value(out: &mut Vec<u8>, value: &Value, is_nested: bool) -> Result<()> {
+pub fn write_value(out: &mut impl Write, value: &Value, is_nested: bool) -> Result<()> {
     let text = value.to_text();
     match value {
-        Value::Null | Value::Absent | Value::TooLarge => out.extend_from_slice(b"null"),
+        Value::Null | Value::Absent | Value::TooLarge => out.write_all(b"null")?,
         Value::Bytes(_) | Value::BadText(_) => serde_json::to_writer(out, &json!({ "base64": text }))?,
         // JSON has no number for NaN or infinity.
         Value::Real(_) | Value::Number(_) if !text.ends_with(|c: char| c.is_ascii_digit()) => {
             serde_json::to_writer(out, &text)?
         }
         // As it is, so that its numbers keep their digits. A line break can only be between its tokens.
-        Value::Text(_) if is_nested && is_json(&text) => out.extend(text.replace(['\n', '\r'], " ").bytes()),
+        Value::Text(_) if is_nested && is_json(&text) => out.write_all(text.replace(['\n', '\r'], " ").as_bytes())?,
         Value::Text(_) | Value::OneWayText(_) => serde_json::to_writer(out, &text)?,
-        Value::Bool(_) | Value::Integer(_) | Value::Real(_) | Value::Number(_) => {
-            out.extend_from_slice(text.as_bytes())
-        }
+        Value::Bool(_) | Value::Integer(_) | Value::Real(_) | Value::Number(_) => out.write_all(text.as_bytes())?,
     }
     Ok(())
 }
 
 impl Encoder for JsonEncoder {
-    fn start(&self, out: &mut Vec<u8>) -> Result<()> {
-        out.extend_from_slice(if self.is_bare { b"" } else { b"[\n" });
+    fn start(&self, out: &mut PayloadBuffer) -> Result<()> {
+        out.bytes.extend_from_slice(if self.is_bare { b"" } else { b"[\n" });
         Ok(())
     }
 
-    fn row(&self, out: &mut Vec<u8>, number: usize, entry: &PayloadRow) -> Result<()> {
+    fn row(&self, out: &mut PayloadBuffer, number: usize, entry: &PayloadRow) -> Result<()> {
         let start = [if number == 1 { "" } else { ",\n" }, "{\"event\":\"", entry.event.name(), "\""];
-        start.iter().for_each(|piece| out.extend_from_slice(piece.as_bytes()));
+        start.iter().for_each(|piece| out.bytes.extend_from_slice(piece.as_bytes()));
         if let Some(table) = entry.table {
-            write_name(out, "\"table\"");
+            write_name(&mut out.bytes, "\"table\"");
             serde_json::to_writer(&mut *out, table)?;
         }
-        out.extend_from_slice(if entry.partial { b",\"partial\":true,\"row\":" } else { b",\"row\":" });
+        out.bytes.extend_from_slice(if entry.partial { b",\"partial\":true,\"row\":" } else { b",\"row\":" });
         self.own.open(out, &entry.values)?;
         for ((name, is_parent, members), rows) in self.related.iter().zip(&entry.related) {
-            write_name(out, name);
+            write_name(&mut out.bytes, name);
             members.related(out, rows, *is_parent)?;
         }
-        out.push(b'}');
+        out.bytes.push(b'}');
         if let Some(old) = &entry.old {
-            out.extend_from_slice(b",\"old\":");
+            out.bytes.extend_from_slice(b",\"old\":");
             self.own.open(out, old)?;
-            out.push(b'}');
+            out.bytes.push(b'}');
         }
-        out.push(b'}');
+        out.bytes.push(b'}');
         Ok(())
     }
 
-    fn end(&self, out: &mut Vec<u8>) -> Result<()> {
-        out.extend_from_slice(if self.is_bare { b"\n" } else { b"\n]\n" });
+    fn end(&self, out: &mut PayloadBuffer) -> Result<()> {
+        out.bytes.extend_from_slice(if self.is_bare { b"\n" } else { b"\n]\n" });
         Ok(())
     }
 }

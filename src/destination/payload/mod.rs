@@ -1,6 +1,7 @@
 //! Changes to XML, JSON or a template's text. A payload is written whole before anyone reads it.
 
 mod annex;
+mod buffer;
 mod form;
 mod json;
 mod related;
@@ -13,6 +14,7 @@ use std::io::{Seek, Write};
 use std::sync::Arc;
 
 use annex::LargeValueFolder;
+use buffer::PayloadBuffer;
 pub use form::PayloadLayout;
 use form::PayloadWriter;
 use related::{ByteBudget, RelatedRows};
@@ -22,9 +24,6 @@ use crate::config::Trigger;
 use crate::db::Database;
 use crate::model::{Change, ChangeIds, ChangeIndexes, ErrorContext, Event, FaultKind, Result, Row, Value};
 use crate::spool::{self, Spool};
-
-/// Encoded rows are passed on once they are this large together.
-const BUFFER: usize = 128 << 10;
 
 /// Related rows may take so much, however small `max-bytes` is.
 const LEAST_ROOM: u64 = 4 << 20;
@@ -52,14 +51,14 @@ enum PayloadValue<'a> {
     File(String),
 }
 
-/// One format. It appends to memory, which cannot fail.
+/// One format.
 trait Encoder: Send + Sync {
-    fn start(&self, out: &mut Vec<u8>) -> std::io::Result<()>;
+    fn start(&self, out: &mut PayloadBuffer) -> std::io::Result<()>;
 
     /// `number` counts from 1.
-    fn row(&self, out: &mut Vec<u8>, number: usize, entry: &PayloadRow) -> std::io::Result<()>;
+    fn row(&self, out: &mut PayloadBuffer, number: usize, entry: &PayloadRow) -> std::io::Result<()>;
 
-    fn end(&self, out: &mut Vec<u8>) -> std::io::Result<()>;
+    fn end(&self, out: &mut PayloadBuffer) -> std::io::Result<()>;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -164,7 +163,9 @@ impl<'a> BatchContents<'a> {
             .among(&self.related[place], change)?
             .iter()
             .map(|row| row.iter().map(PayloadValue::Inline).collect());
-        json::JsonFieldNames::new(&relation.fields).related(&mut text, &Vec::from_iter(rows), relation.is_parent)?;
+        let buffer = &mut PayloadBuffer::new(&mut text);
+        json::JsonFieldNames::new(&relation.fields).related(buffer, &Vec::from_iter(rows), relation.is_parent)?;
+        buffer.flush()?;
         Ok(if text == b"null" { Value::Null } else { Value::from_utf8(&text) })
     }
 
@@ -204,31 +205,29 @@ impl<'a> BatchContents<'a> {
             PayloadWriter::Encoder(encoder) => encoder,
             PayloadWriter::Template(template) => return template.write(self, places, max_bytes, out),
         };
-        let mut buffer = Vec::with_capacity(512);
-        let mut ending = Vec::new();
-        encoder.start(&mut buffer)?;
+        let mut nowhere = std::io::sink();
+        let mut ending = PayloadBuffer::new(&mut nowhere);
         encoder.end(&mut ending)?;
-        let mut size = PayloadSize { rows: 0, bytes: (buffer.len() + ending.len()) as u64 };
+        let mut buffer = PayloadBuffer::new(out);
+        encoder.start(&mut buffer)?;
+        let mut size = PayloadSize { rows: 0, bytes: buffer.written() + ending.written() };
         self.spool.replay(places, |_, change| {
-            let start = buffer.len();
+            let start = buffer.written();
             let PayloadWriter::Encoder(own) = &self.form_of(change).writer else {
                 unreachable!("a trigger has one format")
             };
             own.row(&mut buffer, size.rows + 1, &self.entry(change, annex)?)?;
-            let bytes = size.bytes + (buffer.len() - start) as u64;
+            let bytes = size.bytes + buffer.written() - start;
             if size.rows > 0 && bytes + annex.bytes > max_bytes {
-                buffer.truncate(start);
+                buffer.take_back(start);
                 return Ok(false);
             }
             size = PayloadSize { rows: size.rows + 1, bytes };
-            if buffer.len() >= BUFFER {
-                out.write_all(&buffer)?;
-                buffer.clear();
-            }
+            buffer.keep()?;
             Ok(true)
         })?;
-        buffer.extend(ending);
-        out.write_all(&buffer)?;
+        encoder.end(&mut buffer)?;
+        buffer.flush()?;
         Ok(size)
     }
 

@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesEnd, BytesStart, BytesText, Event as Markup};
 
+use super::buffer::PayloadBuffer;
 use super::related::RelatedTable;
 use super::{Encoder, PayloadRow, PayloadValue};
 use crate::config::Format;
@@ -15,7 +16,7 @@ use crate::db::Column;
 use crate::model::Value;
 use crate::spool::RowLayout;
 
-type XmlOutput<'a> = Writer<&'a mut Vec<u8>>;
+type XmlOutput<'a, 'p> = Writer<&'a mut PayloadBuffer<'p>>;
 /// Each column's start tag.
 type ColumnTags = Vec<BytesStart<'static>>;
 
@@ -112,14 +113,14 @@ impl XmlEncoder {
 }
 
 impl Encoder for XmlEncoder {
-    fn start(&self, out: &mut Vec<u8>) -> Result<()> {
+    fn start(&self, out: &mut PayloadBuffer) -> Result<()> {
         let out = &mut Writer::new(out);
         out.write_event(Markup::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
         space(out, "\n");
         out.write_event(Markup::Start(BytesStart::new(&self.root)))
     }
 
-    fn row(&self, out: &mut Vec<u8>, number: usize, entry: &PayloadRow) -> Result<()> {
+    fn row(&self, out: &mut PayloadBuffer, number: usize, entry: &PayloadRow) -> Result<()> {
         let out = &mut Writer::new(out);
         let mut start = BytesStart::new("row");
         if self.format == Format::Field {
@@ -145,7 +146,7 @@ impl Encoder for XmlEncoder {
         out.write_event(Markup::End(BytesEnd::new("row")))
     }
 
-    fn end(&self, out: &mut Vec<u8>) -> Result<()> {
+    fn end(&self, out: &mut PayloadBuffer) -> Result<()> {
         let out = &mut Writer::new(out);
         space(out, "\n");
         out.write_event(Markup::End(BytesEnd::new(&self.root)))?;
@@ -155,7 +156,7 @@ impl Encoder for XmlEncoder {
 }
 
 fn space(out: &mut XmlOutput, space: &str) {
-    out.get_mut().extend_from_slice(space.as_bytes());
+    out.get_mut().bytes.extend_from_slice(space.as_bytes());
 }
 
 /// The value's bytes, if XML 1.0 cannot hold it as text.
