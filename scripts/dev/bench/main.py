@@ -9,6 +9,7 @@ import copies
 import destinations
 import drains
 import failing
+import followers
 import keys
 import log
 import lookups
@@ -18,6 +19,7 @@ import verify
 from rig import Database, database
 
 ALL, POSTGRES = ("postgres", "mysql", "sqlite"), ("postgres",)
+WITH_LOG = [module.__name__ for module in (log, copies, followers)]
 CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     drains.drain: ALL,
     drains.scale: ALL,
@@ -39,6 +41,8 @@ CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     log.log_backfill: POSTGRES,
     copies.log_copy: POSTGRES,
     copies.first_load: POSTGRES,
+    followers.followers: POSTGRES,
+    followers.follower_down: POSTGRES,
     destinations.brokers: POSTGRES,
     destinations.requests: POSTGRES,
     destinations.copy: POSTGRES,
@@ -48,7 +52,7 @@ CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     failing.behind: ("postgres", "mysql"),
     failing.late: POSTGRES,
     failing.bad: POSTGRES,
-    failing.huge: ("postgres", "sqlite"),
+    failing.huge: ALL,
     lookups.history: ("sqlite",),
     lookups.dashboard: POSTGRES,
 }
@@ -69,7 +73,7 @@ def main() -> None:
         for kind in [only] if only else CASES[case]:
             with tempfile.TemporaryDirectory(prefix="rowcall-bench-") as work:
                 Path(work).chmod(0o755)
-                with database(kind, Path(work), has_log=case.__module__ in (log.__name__, copies.__name__)) as db:
+                with database(kind, Path(work), has_log=case.__module__ in WITH_LOG) as db:
                     case(db, args.rounds)
 
 
