@@ -112,6 +112,8 @@ def huge(db: Database, _: int) -> None:
     for limit, status in (("1 GiB", 0), ("10 MiB", 1)):
         db.load(2)
         value = "hex(zeroblob(100000000))" if db.kind == "sqlite" else "repeat('0', 200000000)"
+        if db.kind == "mysql":
+            db.sql("ALTER TABLE orders MODIFY note LONGTEXT; SET GLOBAL max_allowed_packet = 1 << 30;")
         db.sql(f"UPDATE orders SET note = {value} WHERE id = 1;")
         db.configure(settings_of("status") | {"max-row-bytes": limit, "store-in-memory": "false"}, DISCARD)
         run = measure(db.rowcall("run", "--once"), db.work, status=status)
