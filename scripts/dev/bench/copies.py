@@ -1,7 +1,6 @@
 """A copy on PostgreSQL, against the server's own ways to keep and to load one."""
 
 import shlex
-import subprocess
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -36,9 +35,9 @@ def second_server(db: Database) -> AbstractContextManager[Database]:
     return database("postgres", folder, has_log=False)
 
 
-def install_copy(db: Database, far: Database) -> None:
+def install_copy(db: Database, far: Database, rows: int = 0) -> None:
     far.sql("DROP TABLE IF EXISTS orders;")
-    install(db, {"source": "log", "script": "", "connection.far.url": far.url, "copy.connection": "far"})
+    install(db, {"source": "log", "script": "", "connection.far.url": far.url, "copy.connection": "far"}, rows)
 
 
 def create_like_copy(far: Database) -> None:
@@ -103,9 +102,7 @@ def log_copy(db: Database, rounds: int) -> None:
 
 
 def load_both_ways(db: Database, far: Database) -> tuple[Run, Run]:
-    install_copy(db, far)
-    db.fill(INSERTS)
-    subprocess.run(db.rowcall("cursor", "t", "--set", "now"), check=True, capture_output=True)
+    install_copy(db, far, INSERTS)
     own = measure(db.rowcall("-D", "trigger.t.copy.audit=off", "backfill", "t"), db.work)
     assert db.sql(CHECKSUM) == far.sql(CHECKSUM)
     create_like_copy(far)

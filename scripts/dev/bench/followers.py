@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from copies import CHECKSUM, second_server
 from destinations import receiver
 from log import INSERTS, insert
-from rig import DISCARD, Database, Run, measure, peak_of, running, summary
+from rig import DISCARD, Database, Run, peak_of, running, summary
 
 NAMES = ("a", "b", "c")
 LOG = {"connection": "db", "source": "log", "table": "orders"}
@@ -33,10 +33,15 @@ def install(db: Database, triggers: Triggers, connections: str = "") -> None:
 
 
 def drain(db: Database, triggers: Triggers) -> Run:
+    """By a runner that stays, as a single run serves the followers only after their capture."""
     install(db, triggers)
     insert(db, INSERTS, 1000)
-    run = measure(db.rowcall("run", "--once"), db.work)
-    assert sum(int(line.split()[0]) for line in (db.work / "firings").read_text().splitlines()) == len(NAMES) * INSERTS
+    firings = db.work / "firings"
+    firings.write_text("")
+    began = time.perf_counter()
+    with running(db.rowcall("run"), db.work) as runner:
+        wait_until(lambda: sum(map(int, firings.read_text().split()[::2])) == len(NAMES) * INSERTS, every=0.05)
+        run = Run(time.perf_counter() - began, peak_of(runner.pid))
     return run
 
 
@@ -77,11 +82,11 @@ def webhook() -> Iterator[str]:
             server.shutdown()
 
 
-def wait_until(is_done: Callable[[], bool]) -> float:
+def wait_until(is_done: Callable[[], bool], every: float = 0.3) -> float:
     began = time.perf_counter()
     while not is_done():
         assert time.perf_counter() - began < 300, "it has not caught up"
-        time.sleep(0.3)
+        time.sleep(every)
     return time.perf_counter() - began
 
 

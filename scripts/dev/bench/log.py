@@ -13,9 +13,12 @@ INSERTS = 500_000
 LOG = {"source": "log", "format": "json"}
 
 
-def install(db: Database, settings: dict[str, str]) -> None:
-    """On a new table, from now on."""
+def install(db: Database, settings: dict[str, str], rows: int = 0) -> None:
+    """On a new table with so many rows, from now on."""
     db.create()
+    if rows:
+        db.fill(rows)
+        db.analyse()
     db.configure(settings)
     if db.kind == "postgres":
         db.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots;")
