@@ -147,6 +147,15 @@ fn unpacked(stored: Vec<SetAsideRow>) -> Result<Vec<SetAsideChange>> {
     stored.into_iter().map(unpack).collect()
 }
 
+/// Moves `after` up to just before the first record that waits for `wait`. None if there is no such record.
+/// SQLite prefers the primary key to the index unless that has all it needs, and would walk over every parked record.
+async fn skip_to(link: &mut LedgerConnection, trigger: &str, wait: WaitsFor, after: i64) -> Result<Option<i64>> {
+    let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger));
+    let waiting = own.filter(records::waits_for.eq(wait.name())).filter(records::serial.gt(after));
+    let first = waiting.select(records::serial).order(records::serial).limit(1);
+    Ok(run!(link, |c| first.load::<i64>(c))?.pop().map(|first| first - 1))
+}
+
 impl Ledger {
     /// The first `limit` after the serial number `after`, of all or of those that wait for one thing.
     /// Long values are left out of their items: `numbered` and `due` have them.
@@ -163,6 +172,11 @@ impl Ledger {
                 |record: &SetAsideChange| record.serial > after && only.is_none_or(|only| record.waits_for == only);
             return Ok(all.filter(is_wanted).take(limit).collect());
         };
+        let after = match only {
+            Some(only) => skip_to(&mut link, trigger, only, after).await?,
+            None => Some(after),
+        };
+        let Some(after) = after else { return Ok(Vec::new()) };
         let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger));
         let page = own.filter(records::serial.gt(after)).order(records::serial).limit(limit as i64);
         let page = page.select(outline!());
@@ -213,10 +227,11 @@ impl Ledger {
     /// The first `limit` that may go.
     pub async fn due(&self, trigger: &str, due: DueFilter, limit: usize) -> Result<Vec<SetAsideChange>> {
         let mut link = self.link().await?;
+        let Some(after) = skip_to(&mut link, trigger, WaitsFor::Time, due.after).await? else { return Ok(Vec::new()) };
         let own = records::rowcall_set_aside.filter(records::trigger_name.eq(trigger));
         let is_due = records::due_at.le(due.time).or(records::attempts.lt(i32::from(due.with_blameless)));
         let all = own.filter(records::waits_for.eq(WaitsFor::Time.name())).filter(is_due);
-        let page = all.filter(records::serial.gt(due.after)).order(records::serial).limit(limit as i64);
+        let page = all.filter(records::serial.gt(after)).order(records::serial).limit(limit as i64);
         unpacked(run!(link, |c| page.load(c))?)
     }
 
