@@ -86,11 +86,14 @@ impl CopyDialect for Postgres {
         " OVERRIDING SYSTEM VALUE"
     }
 
-    /// With an array for each column, which costs the server less to read than a list of rows.
+    /// With an array for each column, which costs the server less to read than a list of rows. Each is in a
+    /// query of its own, or else the planner would parse it too, only to learn its length.
     fn insert(&self, table: &Table, columns: &[&Column], rows: &[Row]) -> Sql {
-        let places = || 0..columns.len();
         let casts = columns.iter().enumerate().map(|(place, column)| sql!(column.cast.0, "v", place, column.cast.1));
-        let arrays = places().map(|place| sql!("CAST(", text_array(rows.iter().map(|row| &row[place])), " AS text[])"));
+        let arrays = (0..columns.len()).map(|place| {
+            let array = text_array(rows.iter().map(|row| &row[place]));
+            sql!("unnest((SELECT CAST(", array, " AS text[]))) AS v", place)
+        });
         sql!(
             "INSERT INTO ",
             table.reference,
@@ -100,11 +103,9 @@ impl CopyDialect for Postgres {
             self.overriding(),
             " SELECT ",
             Sql::join(casts, ", "),
-            " FROM unnest(",
+            " FROM (SELECT ",
             Sql::join(arrays, ", "),
-            ") AS rowcall_rows (",
-            Sql::join(places().map(|place| sql!("v", place)), ", "),
-            ")"
+            ") AS rowcall_rows"
         )
     }
 }
