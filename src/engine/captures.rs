@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use super::delivery::{DeliveredBy, await_delivery};
+use super::delivery::{DeliveringRunner, await_delivery};
 use super::watch::TriggerLoop;
 use super::{Runner, once};
 use crate::config::Trigger;
@@ -83,7 +83,7 @@ pub fn await_capture<'a>(
             return Ok(Ok(()));
         };
         let watch = runner.captures.find(runner, capture, may_start).await?;
-        let courier = watch.as_deref().map_or(DeliveredBy::Others, DeliveredBy::Beside);
+        let courier = watch.as_deref().map_or(DeliveringRunner::Others, DeliveringRunner::Beside);
         let source = source::of(capture, &runner.config, &runner.databases, runner.ledger());
         let waited = runner.stop.run_until_cancelled(await_delivery(&*source, &courier)).await;
         waited.unwrap_or_else(|| Ok(Err("the runner is stopping".into())))

@@ -16,7 +16,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// Who delivers the changes meanwhile.
-pub enum DeliveredBy<'a> {
+pub enum DeliveringRunner<'a> {
     /// Whichever runner is up.
     Others,
     /// This runner, which stays up.
@@ -26,7 +26,7 @@ pub enum DeliveredBy<'a> {
 }
 
 /// The inner error says why the changes do not move. `source` must not be the one that delivers.
-pub async fn await_delivery(source: &dyn Source, courier: &DeliveredBy<'_>) -> Result<Result<(), String>> {
+pub async fn await_delivery(source: &dyn Source, courier: &DeliveringRunner<'_>) -> Result<Result<(), String>> {
     let began = Instant::now();
     let ledger = &source.context().ledger;
     let trigger = &source.context().trigger;
@@ -40,10 +40,10 @@ pub async fn await_delivery(source: &dyn Source, courier: &DeliveredBy<'_>) -> R
     let mut drain: Option<Arc<TriggerLoop>> = None;
     for round in 0.. {
         let watch = match courier {
-            DeliveredBy::Others => None,
-            DeliveredBy::Beside(watch) => Some(*watch),
-            DeliveredBy::Drain(_) if drain.is_some() => drain.as_deref(),
-            DeliveredBy::Drain(first) => {
+            DeliveringRunner::Others => None,
+            DeliveringRunner::Beside(watch) => Some(*watch),
+            DeliveringRunner::Drain(_) if drain.is_some() => drain.as_deref(),
+            DeliveringRunner::Drain(first) => {
                 let again = drain.insert(TriggerLoop::new(&first.runner, &first.trigger));
                 Box::pin(drain_all(again)).await?;
                 Some(&**again)
@@ -51,7 +51,7 @@ pub async fn await_delivery(source: &dyn Source, courier: &DeliveredBy<'_>) -> R
         };
         let has_caught_up = watch.is_some_and(|watch| watch.memory().caught_up >= Some(began));
         let state = ledger.trigger_state(name).await?.0;
-        let is_beside = matches!(courier, DeliveredBy::Beside(_));
+        let is_beside = matches!(courier, DeliveringRunner::Beside(_));
         let has_runner = is_beside || ledger.has_runner(name).await?;
         // A runner with a schedule reads no log between its runs.
         let is_attended = has_runner && trigger.schedule.is_none();

@@ -29,7 +29,7 @@ pub(super) use upkeep::{after_drain, keep_auditing};
 
 use std::sync::Arc;
 
-use super::delivery::{DeliveredBy, await_delivery};
+use super::delivery::{DeliveringRunner, await_delivery};
 use super::{Runner, captures};
 use crate::config::Trigger;
 use crate::destination::payload::PayloadLayout;
@@ -44,11 +44,11 @@ struct Audit<'a> {
     /// Its own, as looking at what waits would disturb the one that delivers.
     source: Box<dyn Source>,
     copy: TableCopy,
-    courier: DeliveredBy<'a>,
+    courier: DeliveringRunner<'a>,
 }
 
 impl<'a> Audit<'a> {
-    fn new(runner: &'a Runner, trigger: &Arc<Trigger>, courier: DeliveredBy<'a>) -> Self {
+    fn new(runner: &'a Runner, trigger: &Arc<Trigger>, courier: DeliveringRunner<'a>) -> Self {
         let settings = trigger.destination.copy().expect("only a copy is audited");
         let copy = TableCopy::new(trigger, settings, &runner.copies);
         let source = source::of(trigger, &runner.config, &runner.databases, runner.ledger());
@@ -69,7 +69,7 @@ impl<'a> Audit<'a> {
 
     /// Waits until all that has changed so far has reached the copy. `FaultKind::Busy` says that it does not move.
     async fn await_delivery(&self) -> Result<()> {
-        let may_start = matches!(self.courier, DeliveredBy::Drain(_));
+        let may_start = matches!(self.courier, DeliveringRunner::Drain(_));
         let mut waited = captures::await_capture(self.runner, self.trigger(), may_start).await?;
         if waited.is_ok() {
             waited = await_delivery(&*self.source, &self.courier).await?;

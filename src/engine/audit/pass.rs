@@ -11,7 +11,7 @@ use super::table::{TableAudit, TableAuditProgress, TableAuditResult};
 use super::{Audit, AuditCounts, RowDifference};
 use crate::config::Trigger;
 use crate::engine::Runner;
-use crate::engine::delivery::DeliveredBy;
+use crate::engine::delivery::DeliveringRunner;
 use crate::failpoint;
 use crate::ledger::Gap;
 use crate::model::{Error, FaultKind, Result};
@@ -200,7 +200,7 @@ pub async fn verify(
     repairs: bool,
     observer: &mut (dyn AuditObserver + Sync),
 ) -> Result<()> {
-    let audit = Audit::new(runner, trigger, DeliveredBy::Others);
+    let audit = Audit::new(runner, trigger, DeliveringRunner::Others);
     let name = &trigger.name;
     if !audit.ledger().backfills(name).await?.is_empty() {
         return Err(Error::setup(format!("a backfill of {name} is under way; try again once it is done")));

@@ -13,7 +13,7 @@ use super::pass::{AuditObserver, PassDriver, concerned};
 use super::permits::AuditRequester;
 use super::state::{AuditPass, AuditProblem, AuditState, AuditUrgency, GapVersion};
 use crate::engine::Runner;
-use crate::engine::delivery::DeliveredBy;
+use crate::engine::delivery::DeliveringRunner;
 use crate::engine::watch::TriggerLoop;
 use crate::ledger::{Gap, millis};
 use crate::model::{Error, FaultKind, Result};
@@ -41,7 +41,8 @@ pub async fn keep_auditing(runner: &Runner, watches: Vec<Arc<TriggerLoop>>, audi
             if has_room && running.values().all(|(name, _)| *name != watch.name()) {
                 let own = watch.clone();
                 let auditor = auditor.to_owned();
-                let pass = passes.spawn(async move { serve(&own, DeliveredBy::Beside(&own), urgency, &auditor).await });
+                let pass =
+                    passes.spawn(async move { serve(&own, DeliveringRunner::Beside(&own), urgency, &auditor).await });
                 running.insert(pass.id(), (watch.name(), urgency));
             }
         }
@@ -59,7 +60,7 @@ pub async fn after_drain(watch: &Arc<TriggerLoop>, auditor: &str) {
         && let Ok(due) = due_among(&watch.runner, std::slice::from_ref(watch)).await
         && let Some((_, urgency)) = due.first()
     {
-        let pass = Box::pin(serve(watch, DeliveredBy::Drain(watch), *urgency, auditor));
+        let pass = Box::pin(serve(watch, DeliveringRunner::Drain(watch), *urgency, auditor));
         watch.runner.stop.run_until_cancelled(pass).await;
     }
 }
@@ -103,8 +104,8 @@ struct RunnerPass<'a> {
     looked: Instant,
 }
 
-async fn serve(watch: &TriggerLoop, courier: DeliveredBy<'_>, urgency: AuditUrgency, auditor: &str) {
-    let is_throttled = urgency == AuditUrgency::Routine && matches!(courier, DeliveredBy::Beside(_));
+async fn serve(watch: &TriggerLoop, courier: DeliveringRunner<'_>, urgency: AuditUrgency, auditor: &str) {
+    let is_throttled = urgency == AuditUrgency::Routine && matches!(courier, DeliveringRunner::Beside(_));
     let period = watch.trigger.audit_period().unwrap_or_default();
     let mut duty =
         RunnerPass { watch, urgency, auditor, period, is_throttled, rested: Duration::ZERO, looked: Instant::now() };
@@ -137,7 +138,7 @@ impl RunnerPass<'_> {
             self.confirm(state).map(|()| state.clone())
         };
         let mut state = self.update(take).await?;
-        if matches!(audit.courier, DeliveredBy::Beside(_)) {
+        if matches!(audit.courier, DeliveringRunner::Beside(_)) {
             Box::pin(audit.await_delivery()).await?;
         }
         let began = Instant::now();

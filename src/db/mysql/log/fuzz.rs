@@ -8,7 +8,7 @@ use super::rows::{self, RowEventDecoder};
 use super::schema::{TableNameCase, TrackedSchema};
 use super::statement::classify;
 use super::table_map::{BinlogServerVersion, TableMap};
-use super::watched::{StatementContext, StatementJudge};
+use super::watched::{BinlogStatementContext, StatementJudge};
 use super::words::SqlMode;
 use crate::db::lexer::QuotingRules;
 use crate::db::log::fuzz::FuzzTarget;
@@ -96,7 +96,10 @@ fn read_script(input: &[u8]) {
         TrackedSchema::default(),
     );
     for line in text.lines() {
-        watched.judge(classify(line, "s", mode, has(4)), StatementContext { is_strict: has(5), is_doubtful: has(6) });
+        watched.judge(
+            classify(line, "s", mode, has(4)),
+            BinlogStatementContext { is_strict: has(5), is_doubtful: has(6) },
+        );
     }
     assert_eq!(TrackedSchema::decode(&watched.schema.encode()), watched.schema);
 }

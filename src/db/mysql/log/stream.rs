@@ -20,7 +20,7 @@ use super::schema::{CurrentSchema, TableNameCase, TrackedSchema};
 use super::statement::{LoggedStatement, classify};
 use super::table_map::{BinlogServerVersion, TableMap};
 use super::transaction::{MappedTable, Transaction};
-use super::watched::{StatementContext, StatementJudge};
+use super::watched::{BinlogStatementContext, StatementJudge};
 use super::xa::{self, PreparedXaBranches, XaReplay};
 use crate::config::ServerSettings;
 use crate::db::log::{BinlogPoint, ByteReader, Gtid, LogPoint, LogRecord, LogStream, LogStreamOptions};
@@ -345,7 +345,7 @@ impl BinlogReader {
                 }
                 statement => {
                     let is_doubtful = query.has_failed || entry.header().flags_raw() & OF_SESSION != 0;
-                    let circumstances = StatementContext { is_strict: query.mode.is_strict(), is_doubtful };
+                    let circumstances = BinlogStatementContext { is_strict: query.mode.is_strict(), is_doubtful };
                     let verdict = self.watched.judge(statement, circumstances);
                     transaction.changes_schema |= verdict.changes_schema;
                     for record in verdict.records {

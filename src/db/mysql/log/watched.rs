@@ -25,7 +25,7 @@ pub struct StatementJudge {
 
 /// How a statement ran.
 #[derive(Debug, Clone, Copy)]
-pub struct StatementContext {
+pub struct BinlogStatementContext {
     pub is_strict: bool,
     /// It failed, or may be about a temporary table.
     pub is_doubtful: bool,
@@ -66,7 +66,7 @@ impl StatementJudge {
     }
 
     /// Also has the schema follow it.
-    pub fn judge(&mut self, statement: LoggedStatement, circumstances: StatementContext) -> StatementEffect {
+    pub fn judge(&mut self, statement: LoggedStatement, circumstances: BinlogStatementContext) -> StatementEffect {
         let mut verdict = StatementEffect::default();
         match statement {
             LoggedStatement::Truncate(table) => {
@@ -178,7 +178,7 @@ impl StatementJudge {
         &mut self,
         table: &QualifiedName,
         clause: AlterClause,
-        circumstances: StatementContext,
+        circumstances: BinlogStatementContext,
         verdict: &mut StatementEffect,
     ) {
         let mut unwatched = ColumnDigests::default();
@@ -244,7 +244,7 @@ mod tests {
         let tables = vec![LoggedTable { schema: "shop".into(), name: "orders".into(), number: None }];
         let mut watched = StatementJudge::new(tables, case, TrackedSchema::default());
         watched.schema.columns.entry(QualifiedName::new("shop", "orders")).or_default().set("item", Some("varchar 20"));
-        let circumstances = StatementContext { is_strict: true, is_doubtful: false };
+        let circumstances = BinlogStatementContext { is_strict: true, is_doubtful: false };
         let mut last = StatementEffect::default();
         for text in script.split("; ") {
             last = watched.judge(classify(text, "shop", mode, true), circumstances);
