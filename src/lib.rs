@@ -19,6 +19,7 @@ mod ledger;
 mod model;
 mod operate;
 mod policy;
+mod rules;
 mod source;
 mod spool;
 mod web;

@@ -142,7 +142,7 @@ async fn check_trigger(
             findings.extend(journal.confirm_room().await.err().map(Finding::from));
         }
         // What keeps the source from being read is among its own findings.
-        for layout in source.layouts().await.unwrap_or_default() {
+        for layout in source::rules::sent_layouts(&*source).await.unwrap_or_default() {
             let database = &source.context().database;
             match PayloadLayout::new(trigger, database, &layout).await {
                 Ok(form) => {

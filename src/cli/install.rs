@@ -6,7 +6,7 @@ use crate::db::Database;
 use crate::destination::TableCopy;
 use crate::destination::payload::PayloadLayout;
 use crate::engine::{self, ProcessState, RunMode, Runner};
-use crate::model::{Result, Severity};
+use crate::model::{Error, Result, Severity};
 use crate::operate::ShownGap;
 use crate::source::{self, InstallPlan, Source, SourceContext, diagnosis};
 
@@ -45,6 +45,9 @@ async fn install(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> C
         output::print(format!("Made the journal of {}, in the ledger.", trigger.name))?;
     }
     let mut plan = source.installer().install().await?;
+    let mistakes = source::rules::findings(&*source).await?;
+    mistakes.into_iter().try_for_each(|mistake| Err(Error::setup(mistake.message)))?;
+    source::rules::review(&*source, true).await?;
     // First, so that a failure here leaves the application's table as it was.
     let copy = plan_copy(config, &*source).await?;
     if let Some((copy, statements)) = &copy {
@@ -99,7 +102,7 @@ async fn plan_copy(config: &Arc<Config>, source: &dyn Source) -> Result<Option<(
     let Some(settings) = trigger.destination.copy() else { return Ok(None) };
     let copy = TableCopy::new(trigger, settings, &Database::all(config));
     let mut forms = Vec::new();
-    for layout in source.layouts().await? {
+    for layout in source::rules::sent_layouts(source).await? {
         forms.push(PayloadLayout::new(trigger, database, &layout).await?);
     }
     copy.require_apart(&forms)?;

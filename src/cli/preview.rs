@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::{CommandResult, output};
 use crate::config::{Config, Trigger};
 use crate::destination::payload::{BatchContents, Payload, PayloadLayout, schema};
-use crate::model::{ChangeIds, ChangeIndexes, Error, Result, SetAsideContext};
+use crate::model::{ChangeIds, ChangeIndexes, Error, Result, SetAsideContext, counted};
 use crate::source::{self, BatchRequest};
 
 /// Print the next payload; change nothing
@@ -23,8 +23,9 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     let trigger = super::trigger(config, &args.trigger)?;
     if args.schema {
         let (source, _) = super::open_to_read(config, trigger);
-        let mut layouts =
-            Vec::from_iter(source.layouts().await?.into_iter().map(|layout| (layout.member.clone(), layout)));
+        let mut layouts = Vec::from_iter(
+            source::rules::sent_layouts(&*source).await?.into_iter().map(|layout| (layout.member.clone(), layout)),
+        );
         let (_, layout) = match &args.table {
             Some(wanted) => source::choose(layouts, wanted)?,
             None if layouts.len() > 1 => {
@@ -47,7 +48,8 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
 pub async fn next_payload(config: &Arc<Config>, trigger: &Arc<Trigger>) -> Result<Payload> {
     let (source, ledger) = super::open_to_read(config, trigger);
     let want = BatchRequest {
-        limit: if trigger.sends_singly() { Some(1) } else { trigger.max_rows },
+        limit: trigger.max_rows,
+        applies_rules: true,
         has_set_aside: ledger.trigger_state(&trigger.name).await?.0.has_set_aside,
         ..BatchRequest::default()
     };
@@ -55,12 +57,19 @@ pub async fn next_payload(config: &Arc<Config>, trigger: &Arc<Trigger>) -> Resul
     let spool = spool.ok_or_else(|| Error::setup("a runner is reading the log, which takes one reader at a time"))?;
     if spool.is_empty() {
         output::tell("No rows are waiting.");
+    } else if !spool.left_out.is_empty() {
+        output::tell(&format!(
+            "The rules leave out {} of the next {}.",
+            spool.left_out.len(),
+            counted(spool.len() as u64, "change")
+        ));
     }
     for label in spool.labels()?.iter().filter(|label| label.unfit.is_some()) {
         output::tell(&format!("The row {} is left out, as it is larger than `max-row-bytes`.", label.item.key));
     }
-    let fit = spool.labels()?.iter().enumerate().filter(|(_, label)| label.unfit.is_none());
-    let mut places: ChangeIndexes = fit.map(|(place, _)| place).collect();
+    let fit = spool.labels()?.iter().enumerate().filter(|(_, label)| label.unfit.is_none() && !label.is_left_out);
+    let most = if trigger.sends_singly() { 1 } else { usize::MAX };
+    let mut places: ChangeIndexes = fit.map(|(place, _)| place).take(most).collect();
     let ids = ChangeIds { trigger: &trigger.name, batch: 0, past: &SetAsideContext::default() };
     let contents = BatchContents::read(trigger, &source.context().database, &spool, &places, ids).await?;
     let ready = contents.ready(&places)?;

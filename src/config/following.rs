@@ -60,7 +60,7 @@ impl FollowerSettings {
         };
         let capture = section.shown("from", find)??;
         let why = format!("a follower gets its changes from {}; set it there, or remove the line", capture.name);
-        section.refuse(["connection", "source", "where", "key-columns", "watch-columns", "order-by", "wake"], &why);
+        section.refuse(["connection", "source", "key-columns", "watch-columns", "order-by", "wake"], &why);
         section.refuse(["keep"], "a follower has no journal of its own; let others follow its capture");
         let listed = capture.source.table_list();
         let default_schema = config.connections.get(&capture.connection)?.endpoint.default_schema();
@@ -71,7 +71,7 @@ impl FollowerSettings {
         });
         let tables = chosen.filter(|_| capture.has_several_tables()).unwrap_or_else(|| listed.into());
         let table = match &tables[..] {
-            [name] if capture.has_several_tables() && !name.is_wildcard() => Some(TableSettings::whole(name.clone())),
+            [name] if capture.has_several_tables() && !name.is_wildcard() => Some(capture.settings_of(name)),
             _ => capture.table().cloned(),
         };
         if table.is_none() && !tables.is_empty() {

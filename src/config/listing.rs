@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{DestinationSettings, Schedule, SourceSettings, Trigger};
+use super::rules::TableRule;
+use super::{ColumnAction, DestinationSettings, Schedule, SourceSettings, Trigger};
 use crate::model::Identifier;
 
 impl Trigger {
@@ -44,7 +45,7 @@ impl Trigger {
             "on_drift": (self.source.has_database_triggers() || self.log().is_some()).then_some(self.capture.on_drift).or(copy.map(|copy| copy.on_drift)),
             "install_definer": self.capture.definer.as_ref().map(ToString::to_string),
             "install_replicated": self.capture.replicated,
-            "where": table.and_then(|table| table.filter.as_ref()),
+            "where": table.and_then(|table| table.filter.as_ref()).or(self.rules.filter.as_ref()),
             "order_by": table.and_then(|table| table.order_by.as_ref()),
             "store_in_memory": self.store_in_memory,
             "max_rows": self.max_rows.unwrap_or(0),
@@ -96,15 +97,36 @@ impl Trigger {
         });
         let shaping = json!({
             "template": self.shaping.template.as_ref().map(|template| &template.name),
+            "metadata": self.shaping.has_metadata.then_some(true),
             "json_nested": self.shaping.nests_json.then_some(true),
             "related": Some(Vec::from_iter(related)).filter(|related| !related.is_empty()),
         });
-        for further in [sending, shaping, self.source_settings()] {
+        for further in [sending, shaping, self.rule_settings(), self.source_settings()] {
             if let (Value::Object(all), Value::Object(further)) = (&mut all, further) {
                 all.extend(further);
             }
         }
         all
+    }
+
+    fn rule_settings(&self) -> Value {
+        let rules = &self.rules;
+        let (excluded, masked): (Vec<_>, Vec<_>) =
+            rules.columns.iter().partition(|rule| rule.action == ColumnAction::Exclude);
+        let of_table = |rule: &TableRule| {
+            json!({
+                "table": rule.table.0.to_string(), "where": rule.filter, "columns": rule.columns.as_deref().map(names),
+                "key_columns": rule.key_columns.as_deref().map(names), "watch_columns": rule.watch_columns.as_deref().map(names),
+                "events": rule.events, "copy_table": rule.copy_table.as_ref().map(ToString::to_string),
+            })
+        };
+        let unless_empty = |all: Vec<Value>| Some(all).filter(|all| !all.is_empty());
+        json!({
+            "exclude_tables": unless_empty(rules.excluded_tables.iter().map(|(_, table)| json!(table.0.to_string())).collect()),
+            "exclude_columns": unless_empty(excluded.iter().map(|rule| json!(rule.subject())).collect()),
+            "masks": unless_empty(masked.iter().map(|rule| json!({ "column": rule.subject(), "mask": rule.action.to_string() })).collect()),
+            "tables": unless_empty(rules.tables.iter().map(of_table).collect()),
+        })
     }
 
     fn source_settings(&self) -> Value {

@@ -43,10 +43,7 @@ impl LogSettings {
         let server_id = section.number("log.server-id", 1..=u32::MAX);
         let retention = section.word("log.retention").unwrap_or_default();
         let replica_identity = section.word("log.replica-identity").unwrap_or_default();
-        section.refuse(
-            ["where"],
-            "the log has no SQL to try a row with; filter in the receiver, or use `source = shadow`",
-        );
+
         section.refuse(["order-by"], "the log's changes go in the order of their commits; remove the line");
         section.refuse(["wake"], "the log wakes its trigger at each commit; remove the line");
         let table = match tables.as_deref() {
@@ -90,7 +87,9 @@ impl LogSettings {
 
 pub(super) fn refuse_keys_of_one_table(section: &mut ConfigSection) {
     let why = "it is for one table, and this trigger has several; give that table a trigger of its own";
-    section.refuse(["columns", "key-columns", "watch-columns", "copy.table"], why);
+    for key in ["columns", "key-columns", "watch-columns", "copy.table"] {
+        section.refuse([key], &format!("it is for one table, and this trigger has several; write `tables.NAME.{key}`"));
+    }
     let related = section.keys().find(|key| key.starts_with("related."));
     related.into_iter().for_each(|key| section.reject(key, why));
 }

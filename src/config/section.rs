@@ -63,6 +63,10 @@ impl<'a> ConfigSection<'a> {
         self.values.contains_key(key)
     }
 
+    pub fn is_inherited(&self, key: &str) -> bool {
+        self.inherited.contains(key)
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.values.keys().map(String::as_str)
     }

@@ -60,6 +60,8 @@ pub struct PayloadSettings {
     pub inline_limit: Option<u64>,
     pub template: Option<TemplateSettings>,
     pub nests_json: bool,
+    /// Whether each change says when it was committed, and so on. A template is always told.
+    pub has_metadata: bool,
     pub related: Vec<RelatedSettings>,
 }
 
@@ -73,6 +75,7 @@ impl PayloadSettings {
             inline_limit: None,
             template: None,
             nests_json: false,
+            has_metadata: false,
             related,
         };
         if is_journal || matches!(destination, Some(DestinationSettings::Copy(_))) {
@@ -83,6 +86,7 @@ impl PayloadSettings {
         if !section.has("template") {
             shaping.format = section.word("format").unwrap_or(Format::Table);
             shaping.inline_limit = section.bytes("inline-limit");
+            shaping.has_metadata = section.flag("metadata").unwrap_or(false);
         }
         match shaping.format {
             Format::Field => shaping.xml_root = section.value("xml.root").unwrap_or(name.into()),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::section::ConfigSection;
 use super::trigger::TableSettings;
-use super::{FollowerSettings, LogSettings, StatusSettings};
+use super::{FollowerSettings, LogSettings, RuleSettings, StatusSettings};
 use crate::model::{IdPool, Identifier, Isolation, TableName, did_you_mean};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -75,6 +75,13 @@ impl SourceSettings {
             Self::Log(log) => log.table.as_ref(),
             Self::Follower(follower) => follower.table.as_ref(),
             Self::Query(_) => None,
+        }
+    }
+
+    /// Gives the one table of a log or a follower the trigger's `where`, for the reads of a backfill and an audit.
+    pub(super) fn narrow(&mut self, rules: &RuleSettings) {
+        if let Self::Log(LogSettings { table, .. }) | Self::Follower(FollowerSettings { table, .. }) = self {
+            *table = table.take().map(|table| rules.narrowed(table));
         }
     }
 

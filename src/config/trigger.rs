@@ -8,22 +8,25 @@ use super::shaping::PayloadSettings;
 use super::sources::{self, SourceKind};
 use super::{
     CaptureSettings, ClaimMode, Config, DestinationSettings, Endpoint, FollowerSettings, LogLevel, LogSettings,
-    Schedule, SourceSettings, StatusSettings,
+    RuleSettings, Schedule, SourceSettings, StatusSettings,
 };
 use crate::model::{Event, Identifier, TableName, backoff};
 
 /// The keys that any trigger may have.
 #[rustfmt::skip]
-pub const COMMON_KEYS: [&str; 25] = [
+pub const COMMON_KEYS: [&str; 26] = [
     "connection", "source", "from", "keep", "events", "interval", "schedule", "wake", "end-option", "delivery", "store-in-memory", "max-rows",
     "max-bytes", "max-row-bytes", "order-key", "max-rate", "timeout", "warn-after", "concurrency", "retry-max-delay", "enabled",
-    "log-level", "owner", "description", "script",
+    "log-level", "owner", "description", "script", "exclude-columns",
 ];
 
 /// The keys that only some triggers use.
 #[rustfmt::skip]
 pub const KEYS: &KeysByPurpose = &[
-    ("a source that reads one table", &["table", "columns", "where"]),
+    ("a source that reads tables; a query has `query.sql` for that", &["table", "columns", "where"]),
+    ("a `table` with a wildcard", &["exclude-tables"]),
+    ("a trigger with several tables", &["tables.NAME"]),
+    ("a trigger with the mask `hash`", &["mask-secret"]),
     ("a `schedule` with a cron expression", &["time-zone"]),
     ("a source with a key", &["key-columns"]),
     ("`source = status` or `queue`", &["order-by"]),
@@ -36,7 +39,7 @@ pub const KEYS: &KeysByPurpose = &[
     ("the `log`, or a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &["watch-columns"]),
     ("a `copy`, the `log`, or a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &["on-drift"]),
     ("a payload, which a `copy` has not", &["template"]),
-    ("a payload that no `template` writes", &["format", "inline-limit"]),
+    ("a payload that no `template` writes", &["format", "inline-limit", "metadata"]),
     ("`format = field`", &["xml.root"]),
     ("`format = json` or a `template`", &["json.nested"]),
     ("a trigger without `http.url`, `broker.url` or `copy.connection`", &["script", "args", "run-as", "env.NAME", "worker"]),
@@ -125,6 +128,7 @@ pub struct Trigger {
     pub source: SourceSettings,
     pub capture: CaptureSettings,
     pub destination: DestinationSettings,
+    pub rules: RuleSettings,
     pub shaping: PayloadSettings,
     pub events: Vec<Event>,
     /// `events` is written out, and leaves out one of insert, update and delete.
@@ -193,7 +197,7 @@ impl Trigger {
         connections: &[String],
         captures: &Captures,
     ) -> Option<Self> {
-        let Some((connection, source)) = Self::read_source(name, section, config, connections, captures) else {
+        let Some((connection, mut source)) = Self::read_source(name, section, config, connections, captures) else {
             section.give_up();
             return None;
         };
@@ -203,6 +207,8 @@ impl Trigger {
         let park = !is_status && section.flag("park").unwrap_or(false);
         let capture = CaptureSettings::read(section, source.as_ref());
         let destination = DestinationSettings::read(name, section, source.as_ref(), connections);
+        let rules = RuleSettings::read(section, source.as_ref(), destination.as_ref());
+        source.iter_mut().for_each(|source| source.narrow(&rules));
         let takes_all = source.as_ref().is_some_and(SourceSettings::is_fed_by_others);
         let wants_all = matches!(destination, Some(DestinationSettings::Copy(_) | DestinationSettings::Journal(_)));
         let written: Option<Vec<Event>> = section.words("events");
@@ -252,6 +258,7 @@ impl Trigger {
             destination: destination?,
             capture,
             park,
+            rules,
             shaping,
             events,
             events_are_narrowed,
@@ -282,6 +289,7 @@ impl Trigger {
         trigger.check_destination(section, config);
         trigger.check_audit(section);
         trigger.check_following(section);
+        trigger.check_rules(section);
         let takes_truncations = trigger.tells_truncations(config) && trigger.copies_truncations();
         if takes_truncations && !trigger.events_are_narrowed && !trigger.events.contains(&Event::Truncate) {
             trigger.events.push(Event::Truncate);
@@ -454,6 +462,11 @@ impl Trigger {
     pub fn table_name(&self) -> String {
         let listed = || Vec::from_iter(self.source.table_list().iter().map(TableName::plain)).join(",");
         self.table().map_or_else(listed, |table| table.name.plain())
+    }
+
+    /// Whether its receiver, or that of some follower, may be told of a change's commit.
+    pub fn needs_commits(&self) -> bool {
+        self.shaping.has_metadata || self.shaping.template.is_some() || self.journal().is_some()
     }
 
     /// Whether each payload is one change.

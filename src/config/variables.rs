@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Endpoint;
 
-const SECRET_KEYS: [&str; 4] = ["http.url", "http.signing-secret", "broker.url", "broker.password"];
+const SECRET_KEYS: [&str; 5] = ["http.url", "http.signing-secret", "broker.url", "broker.password", "mask-secret"];
 
 #[derive(Default)]
 pub struct SecretVariables {

@@ -11,6 +11,9 @@ use crate::model::Value;
 
 const NULL: &str = "CAST(NULL AS CHAR(1))";
 
+/// The type of a masked column begins so, and goes on with a label for each mask.
+const MASKED: &str = "masked text,";
+
 /// How a column's values are brought to the form that all databases share.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -125,6 +128,31 @@ impl Column {
     /// As one that the table no longer has.
     pub fn gone(self) -> Self {
         Self { read: NULL.into(), ..self }
+    }
+
+    /// As one whose values have had a mask, and are text from then on.
+    pub fn masked(self, label: &str) -> Self {
+        let before = if self.is_masked() { &self.declared } else { MASKED };
+        Self {
+            declared: format!("{before} {label}"),
+            kind: ColumnKind::Text,
+            jdbc_type: super::jdbc_type::of("varchar"),
+            base_type: None,
+            range: None,
+            cast: Default::default(),
+            charset: None,
+            rank_query: None,
+            ..self
+        }
+    }
+
+    pub fn is_masked(&self) -> bool {
+        self.declared.starts_with(MASKED)
+    }
+
+    /// The labels of the masks that its values have had.
+    pub fn masks(&self) -> impl Iterator<Item = &str> {
+        self.declared.strip_prefix(MASKED).unwrap_or_default().split_whitespace()
     }
 
     pub fn is_null(&self) -> bool {

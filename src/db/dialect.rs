@@ -8,9 +8,11 @@ use super::lexer::QuotingRules;
 use super::log::LogDialect;
 use super::mirror::CopyDialect;
 use super::sample::SampleType;
-use super::{Column, DatabaseIdentity, DuplicateRowWrite, RowWrite, Select, Session, Sql, Table, TargetRows, sql};
+use super::{
+    Column, DatabaseIdentity, DuplicateRowWrite, GivenRows, RowWrite, Select, Session, Sql, Table, TargetRows, sql,
+};
 use crate::model::makeup::{StoragePart, TableStructure};
-use crate::model::{Finding, Identifier, Key, Result, TableName, Value};
+use crate::model::{Error, Finding, Identifier, Key, Result, TableName, Value};
 
 /// What a read calls the result of the user's own query.
 pub(super) const RESULT: &str = "rowcall_result";
@@ -300,6 +302,16 @@ pub trait Dialect: Debug + Send + Sync {
     /// A name for each other transaction that may yet commit a row. None if they cannot be seen.
     async fn open_transactions(&self, _session: &mut Session) -> Result<Option<Vec<String>>> {
         Ok(None)
+    }
+
+    /// A query for `given`, with each row's number, and with the types and collations of their table.
+    async fn given_rows(&self, _session: &mut Session, _given: GivenRows<'_>) -> Result<Sql> {
+        Err(Error::setup(format!("the dialect {} cannot try it on a change; give it to the capture", self.name())))
+    }
+
+    /// How many rows of so many columns that takes.
+    fn most_given_rows(&self, _columns: usize) -> usize {
+        usize::MAX
     }
 
     /// The most bytes in a name.

@@ -79,6 +79,7 @@ where
                 }
                 Some(Value::Integer(number)) => out.push_bind_param::<BigInt, _>(number)?,
                 Some(Value::Null | Value::Absent | Value::TooLarge) | None => {}
+                Some(Value::Hashed(value)) => out.push_bind_param::<Text, _>(value.hash.as_str())?,
             }
         }
         Ok(())

@@ -18,7 +18,8 @@ use crate::ledger::{
 };
 use crate::model::{
     AckAction, AckGroup, Acknowledgement, ChangeIdentity, ChangeIndexes, ChangeRef, ChangeRefs, Error, FaultKind,
-    Progress, Receipts, Result, SetAsideChange, SetAsideContext, StillInSource, StopReason, Unsendable, WaitsFor,
+    Progress, Receipt, Receipts, Result, SetAsideChange, SetAsideContext, StillInSource, StopReason, Unsendable,
+    WaitsFor,
 };
 use crate::policy::{BatchDecision, BatchPolicy, SendOutcome};
 use crate::source::backfill::BackfillChunk;
@@ -210,7 +211,7 @@ impl<'a> Batch<'a> {
                         record.item.key
                     )));
                 } else if let Some(marks) = source.row_marks().filter(|_| due[0].is_parked())
-                    && marks.unpark(&only, false).await? > 0
+                    && marks.unpark(&Vec::from_iter(only.iter().map(ChangeRef::revealed)), false).await? > 0
                 {
                     // It was still parked in its status column, so no newer change waits, whatever its values.
                     due[0].sent_as = None;
@@ -225,6 +226,7 @@ impl<'a> Batch<'a> {
         want.passed_over = Some(&starvation_guard.passed_over);
         let FilledBatch { spool, more, watermark } =
             source::fill(source, &mut *self.reader, Some(&self.lease), want).await?;
+        let spool = source::rules::apply(source, &*self.reader, spool, true).await?;
         (self.spool, self.more, self.record.checkpoint) =
             (spool, more || !starvation_guard.passed_over.is_empty(), watermark);
         watch.memory().locked.latest.extend(self.reader.locked());
@@ -289,19 +291,24 @@ impl<'a> Batch<'a> {
     /// The changes that may go, and the receipts of the others.
     pub fn screen(&self) -> Result<(ChangeIndexes, Receipts)> {
         if self.is_plain() {
-            return Ok((ChangeIndexes::all(self.spool.len()), Receipts::default()));
+            let mut receipts = Receipts::default();
+            receipts.add(self.spool.left_out.clone(), Receipt::LeftOut);
+            return Ok((self.spool.sent.clone(), receipts));
         }
         Ok(self.policy().screen(self.spool.labels()?))
     }
 
     /// For at-most-once: from here on the destination may have had them, whatever happens to this runner.
     pub async fn record_as_parked(&mut self) -> Result<bool> {
-        let mut items = self.spool.items.clone();
+        let spool = &self.spool;
+        let mut items = ChangeRefs::default();
         if self.reader.rules().keeps_rows {
-            items = ChangeRefs::default();
-            items.extend_part(kept::items(&self.spool, &ChangeIndexes::all(self.spool.len()))?);
+            items.extend_part(kept::items(spool, &spool.sent)?);
+        } else {
+            let labels = (!spool.left_out.is_empty()).then(|| spool.labels()).transpose()?;
+            items = spool.items.filtered(|place| labels.is_none_or(|labels| !labels[place].is_left_out))?;
         }
-        let parked = Acknowledgement::of(AckAction::Park, items, self.spool.len());
+        let parked = Acknowledgement::of(AckAction::Park, items, spool.sent.len());
         let record = BatchRecord {
             checkpoint: self.reader.checkpoint(),
             subject: self.record.subject.clone(),
@@ -393,7 +400,7 @@ impl<'a> Batch<'a> {
         for label in labels.iter().filter(|label| matches!(label.unfit, Some(Unsendable::Unclaimable(_)))) {
             if let Some(record) =
                 decision.set_aside.iter_mut().find(|record| record.is_parked() && record.item.key == label.item.key)
-                && !self.reader.park_unclaimed(&self.lease, &label.item).await.unwrap_or(false)
+                && !self.reader.park_unclaimed(&self.lease, &label.item.revealed()).await.unwrap_or(false)
             {
                 record.waits_for = WaitsFor::Time;
             }

@@ -76,6 +76,9 @@ pub async fn record(
     keys: &[Key],
     lasted: Duration,
 ) -> Result<String> {
+    // These are as their source has them.
+    let may_be_secret = runner.config.triggers.get(trigger).is_some_and(|own| own.may_hash_its_key());
+    let keys = if may_be_secret { &[] } else { keys };
     let cause = format!("{} locked; {}", rows(keys), holders(runner, trigger, database).await);
     let now = runner.ledger().now().await?;
     let lock = LockRow {

@@ -49,7 +49,7 @@ pub async fn requeue(source: &dyn Source, keys: &[String]) -> Result<String> {
     chosen.dedup_by_key(|(serial, _)| *serial);
     let (parked, retrying): (Vec<_>, Vec<_>) = chosen.into_iter().partition(|(_, parked)| parked.is_some());
     let (serials, items): (Vec<i64>, Vec<ChangeRef>) =
-        parked.into_iter().filter_map(|(serial, item)| Some((serial, item?))).unzip();
+        parked.into_iter().filter_map(|(serial, item)| Some((serial, item?.revealed()))).unzip();
     let unparked = match source.row_marks() {
         Some(marks) => Some(marks.unpark(&items, keys.is_empty()).await?),
         None => None,

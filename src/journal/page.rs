@@ -2,12 +2,13 @@
 //! can gain a field.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
 use crate::ledger::NewPage;
-use crate::model::{Change, ChangeIndexes, ChangeRef, Error, Event, Key, Result, TableName, Value};
+use crate::model::{Change, ChangeIndexes, ChangeRef, Commit, Error, Event, Key, Result, TableName, Value};
 use crate::spool::{RowLayout, Spool};
 
 const FORMAT: u8 = 1;
@@ -24,6 +25,9 @@ struct JournalEntry<'a> {
     partial: bool,
     former_key: Option<Cow<'a, Key>>,
     entry: Option<u128>,
+    has_left_filter: bool,
+    /// Its place among the page's.
+    commit: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,6 +45,7 @@ pub struct PageContents<'a> {
     /// Each with the place of its layout.
     #[serde(borrow)]
     pub changes: Vec<(usize, &'a Bytes)>,
+    commits: Vec<Arc<Commit>>,
 }
 
 #[derive(Default)]
@@ -50,6 +55,7 @@ struct OpenPage {
     bytes: Vec<u8>,
     /// Each with the place of its layout.
     changes: Vec<(usize, std::ops::Range<usize>)>,
+    commits: Vec<Arc<Commit>>,
 }
 
 impl OpenPage {
@@ -60,12 +66,19 @@ impl OpenPage {
         });
         let entry = JournalEntry {
             event: change.item.event,
-            key: Cow::Borrowed(&change.item.key),
+            key: change.item.key.concealed(),
             values: Cow::Borrowed(&change.values),
             old: change.old.as_deref().map(Cow::Borrowed),
             partial: change.partial,
-            former_key: change.former_key.as_ref().map(Cow::Borrowed),
+            former_key: change.former_key.as_ref().map(Key::concealed),
             entry: change.entry,
+            has_left_filter: change.has_left_filter,
+            commit: change.commit.as_ref().map(|commit| {
+                if self.commits.last().is_none_or(|last| last != commit) {
+                    self.commits.push(commit.clone());
+                }
+                self.commits.len() - 1
+            }),
         };
         let start = self.bytes.len();
         postcard::to_io(&entry, &mut self.bytes).expect("a change serialises into memory");
@@ -81,6 +94,7 @@ impl OpenPage {
                 .iter()
                 .map(|(layout, range)| (*layout, Bytes::new(&self.bytes[range.clone()])))
                 .collect(),
+            commits: self.commits,
         };
         let plain = postcard::to_stdvec(&contents).expect("a page serialises into memory");
         let data = [&[FORMAT][..], &lz4_flex::compress_prepend_size(&plain)].concat();
@@ -127,13 +141,15 @@ pub fn read_layout(text: &str) -> Result<CapturedLayout> {
     serde_json::from_str(text).map_err(unreadable)
 }
 
-pub fn read_change(bytes: &[u8], version: u128) -> Result<Change> {
-    let JournalEntry { event, key, values, old, partial, former_key, entry } =
+pub fn read_change(page: &PageContents, bytes: &[u8], version: u128) -> Result<Change> {
+    let JournalEntry { event, key, values, old, partial, former_key, entry, has_left_filter, commit } =
         postcard::from_bytes(bytes).map_err(unreadable)?;
     Ok(Change {
         old: old.map(Cow::into_owned),
         former_key: former_key.map(Cow::into_owned),
         entry: entry.or(Some(version)),
+        commit: commit.and_then(|place| page.commits.get(place).cloned()),
+        has_left_filter,
         partial,
         ..Change::new(ChangeRef::new(key.into_owned(), event, version), values.into_owned())
     })
@@ -163,8 +179,8 @@ mod tests {
         for page in pages {
             let plain = unpack(&page.data).unwrap();
             let contents = PageContents::read(&plain).unwrap();
-            for (place, bytes) in contents.changes {
-                let read = read_change(bytes, 0).unwrap();
+            for (place, bytes) in contents.changes.iter().copied() {
+                let read = read_change(&contents, bytes, 0).unwrap();
                 assert_eq!(read_layout(contents.layouts[place]).unwrap().rows, layout);
                 assert_eq!(read.stamp().content, change(ids.next().unwrap(), &text).stamp().content);
             }
@@ -183,7 +199,10 @@ mod tests {
         let layout =
             format!(r#"{{"only_table":{{"schema":null,"name":{{"text":"t","quoted":false}}}},"rows":{layout}}}"#);
         assert_eq!(read_layout(&layout).unwrap().rows.columns[0].range, Some(-9..=9));
-        let read = read_change(&[1, 1, 2, 14, 1, 5, 1, b'a', 1, 1, 9, 1, 0, 0], 3).unwrap();
+        let page = PageContents::read(&[0, 0, 1, 1, 4, 0, 1, 1, b'9', 0]).unwrap();
+        let read = read_change(&page, &[1, 1, 2, 14, 1, 5, 1, b'a', 1, 1, 9, 1, 0, 0, 0, 1, 0], 3).unwrap();
+        let commit = Commit { time: Some(2), transaction: Some("9".into()), ..Commit::default() };
+        assert_eq!(read.commit.as_deref(), Some(&commit));
         assert_eq!(read.stamp().content, change(7, "a").stamp().content);
         assert_eq!((read.partial, read.entry), (true, Some(3)));
     }

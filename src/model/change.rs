@@ -1,5 +1,7 @@
 //! A change on its way, and what its source says of how it may be handled.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeDigest, ChangeRef, Event, Key, Row, Value, digest};
@@ -18,11 +20,39 @@ pub struct Change {
     pub entry: Option<u128>,
     /// The place of its layout among those of its batch.
     pub table: usize,
+    pub commit: Option<Arc<Commit>>,
+    /// A rule keeps it from being sent. It has no values, and is only to be acknowledged.
+    pub is_left_out: bool,
+    /// It is a delete only in that an update has taken its row out of `where`.
+    pub has_left_filter: bool,
+}
+
+/// What a source knows of when and how changes came about. Journals and the ledger store it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    /// In microseconds since 1970.
+    pub time: Option<i64>,
+    pub position: Option<String>,
+    pub transaction: Option<String>,
+    /// They are no changes, but rows that a backfill has read.
+    pub is_backfill: bool,
 }
 
 impl Change {
     pub fn new(item: ChangeRef, values: Row) -> Self {
-        Self { item, values, old: None, partial: false, former_key: None, unfit: None, entry: None, table: 0 }
+        Self {
+            item,
+            values,
+            old: None,
+            partial: false,
+            former_key: None,
+            unfit: None,
+            entry: None,
+            table: 0,
+            commit: None,
+            is_left_out: false,
+            has_left_filter: false,
+        }
     }
 
     /// The key at `places` in `old`, if it is all there and is not the one that `item` has.
@@ -43,7 +73,8 @@ impl Change {
     }
 
     pub fn stamp(&self) -> ChangeDigest {
-        let parts = [&self.item.key.0, &self.values].into_iter().chain(&self.old);
+        let key = self.item.key.concealed();
+        let parts = [&key.0, &self.values].into_iter().chain(&self.old);
         let content = parts.fold(self.item.event.index() as u128, |all, part| all.rotate_left(7) ^ digest(part));
         ChangeDigest { content, entry: self.entry }
     }
@@ -89,6 +120,8 @@ pub struct ChangeHeader {
     pub ordering_keys: Vec<OrderingKey>,
     pub stamp: ChangeDigest,
     pub unfit: Option<Unsendable>,
+    /// See [`Change::is_left_out`]. It then has no ordering keys, as it need wait for nothing.
+    pub is_left_out: bool,
 }
 
 /// What makes two readings the same change.

@@ -21,6 +21,11 @@ impl ChangeRef {
         Self { key, event, version, values: Vec::new() }
     }
 
+    /// As its source knows it.
+    pub fn revealed(&self) -> Self {
+        Self { key: self.key.revealed(), ..self.clone() }
+    }
+
     pub fn keys(items: &[Self]) -> Vec<Key> {
         items.iter().map(|item| item.key.clone()).collect()
     }

@@ -22,7 +22,7 @@ mod value;
 
 pub use backoff::backoff;
 pub use change::{
-    Change, ChangeHeader, ChangeIdentity, OrderingKey, Progress, SourceCapabilities, StillInSource, Unsendable,
+    Change, ChangeHeader, ChangeIdentity, Commit, OrderingKey, Progress, SourceCapabilities, StillInSource, Unsendable,
 };
 pub use change_id::{ChangeDigest, ChangeIds, SentChangeId};
 pub use duration::parse_duration;
@@ -39,4 +39,4 @@ pub use plural::counted;
 pub use receipt::{Receipt, Receipts, Rejection, StopReason};
 pub use set_aside::{SetAsideChange, SetAsideContext, WaitsFor};
 pub use suggest::did_you_mean;
-pub use value::{Key, OneWayText, Row, Value, digest};
+pub use value::{HashedValue, Key, OneWayText, Row, Value, digest};

@@ -44,6 +44,23 @@ impl Identifier {
         }
     }
 
+    /// Reads names such as `a.b.c` between commas.
+    pub fn parse_paths(text: &str) -> Result<Vec<Vec<Self>>, String> {
+        let mut paths = Vec::new();
+        let mut start = 0;
+        // A comma within quotes leaves what is before it unreadable.
+        for (end, _) in text.match_indices(',') {
+            if let Ok(path) = Self::parse_list(&text[start..end], '.') {
+                paths.push(path);
+                start = end + 1;
+            } else if text[start..end].trim().is_empty() {
+                return Err("a name is missing; look for a stray `,`".into());
+            }
+        }
+        paths.push(Self::parse_list(&text[start..], '.').map_err(|error| error.replace("`.`", "`.` or `,`"))?);
+        Ok(paths)
+    }
+
     fn parse_one(text: &str, separator: char) -> Result<(Self, &str), String> {
         let close = match text.chars().next() {
             Some('"') => '"',
@@ -92,19 +109,14 @@ pub struct TableName {
 impl TableName {
     /// Reads names between commas.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, String> {
-        let mut names = Vec::new();
-        let mut start = 0;
-        // A comma within quotes leaves what is before it unreadable.
-        for (end, _) in text.match_indices(',') {
-            if let Ok(name) = text[start..end].parse() {
-                names.push(name);
-                start = end + 1;
-            } else if text[start..end].trim().is_empty() {
-                return Err("a name is missing; look for a stray `,`".into());
-            }
+        Identifier::parse_paths(text)?.into_iter().map(Self::of_parts).collect()
+    }
+
+    fn of_parts(mut parts: Vec<Identifier>) -> Result<Self, String> {
+        match (parts.pop(), parts.pop(), parts.pop()) {
+            (Some(name), schema, None) => Ok(Self { schema, name }),
+            _ => Err("write `table` or `schema.table`, and quote a name that holds a dot".into()),
         }
-        names.push(text[start..].parse().map_err(|error: String| error.replace("`.`", "`.` or `,`"))?);
-        Ok(names)
     }
 
     pub fn is_wildcard(&self) -> bool {
@@ -121,11 +133,7 @@ impl FromStr for TableName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut parts = Identifier::parse_list(text, '.')?;
-        match (parts.pop(), parts.pop(), parts.pop()) {
-            (Some(name), schema, None) => Ok(Self { schema, name }),
-            _ => Err("write `table` or `schema.table`, and quote a name that holds a dot".into()),
-        }
+        Self::of_parts(Identifier::parse_list(text, '.')?)
     }
 }
 

@@ -12,6 +12,8 @@ pub enum Receipt {
     Held,
     /// Not sent, as it cannot be.
     Unfit(Rejection),
+    /// Not sent, as a rule says so.
+    LeftOut,
     Delivered,
     /// It went with others, and they failed as one.
     Failed,
@@ -63,9 +65,9 @@ impl Receipts {
         self.0.extend(others.0);
     }
 
-    /// Whether `count` changes were each delivered at the first try.
+    /// Whether `count` changes were each left out, or delivered at the first try.
     pub fn is_flawless(&self, count: usize) -> bool {
-        self.0.iter().all(|(_, receipt)| *receipt == Receipt::Delivered)
+        self.0.iter().all(|(_, receipt)| matches!(receipt, Receipt::Delivered | Receipt::LeftOut))
             && self.0.iter().map(|(places, _)| places.len()).sum::<usize>() == count
     }
 

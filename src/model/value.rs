@@ -27,6 +27,15 @@ pub enum Value {
     Absent,
     /// Not read, as its row is larger than `max-row-bytes`.
     TooLarge,
+    /// A part of a key that a rule has hashed. It is shown as its hash, and is equal to its original in a key.
+    Hashed(Box<HashedValue>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HashedValue {
+    pub hash: String,
+    /// What its source finds the row by.
+    pub original: Value,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,6 +61,15 @@ impl Value {
     pub fn from_f32(number: f32) -> Self {
         let text = ryu::Buffer::new().format(number).parse();
         Self::Real(text.unwrap_or(number.into()))
+    }
+
+    /// As its source has it.
+    pub fn revealed(&self) -> &Self {
+        if let Self::Hashed(hashed) = self { &hashed.original } else { self }
+    }
+
+    fn is_hashed(&self) -> bool {
+        matches!(self, Self::Hashed(_))
     }
 
     pub fn as_integer(&self) -> Option<i64> {
@@ -122,6 +140,7 @@ impl Value {
             }
             Self::Number(text) | Self::Text(text) => text.as_str().into(),
             Self::OneWayText(value) => value.text.as_str().into(),
+            Self::Hashed(value) => value.hash.as_str().into(),
             Self::BadText(bytes) | Self::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
         }
     }
@@ -134,6 +153,20 @@ pub struct Key(pub Vec<Value>);
 impl Key {
     pub fn pick(row: &[Value], places: &[usize]) -> Self {
         Self(places.iter().map(|place| row[*place].clone()).collect())
+    }
+
+    /// As its source has it.
+    pub fn revealed(&self) -> Self {
+        Self(self.0.iter().map(|value| value.revealed().clone()).collect())
+    }
+
+    /// As a receiver gets it.
+    pub fn concealed(&self) -> Cow<'_, Self> {
+        let concealed = |value: &Value| if value.is_hashed() { Value::text(value.to_text()) } else { value.clone() };
+        match self.0.iter().any(Value::is_hashed) {
+            true => Cow::Owned(Self(self.0.iter().map(concealed).collect())),
+            false => Cow::Borrowed(self),
+        }
     }
 
     /// The parts of a key of several, as it is displayed.
@@ -193,6 +226,9 @@ impl fmt::Display for Key {
 
 /// Tells values apart byte for byte, whatever a database's collation calls equal.
 pub fn digest(values: &[Value]) -> u128 {
+    if values.iter().any(Value::is_hashed) {
+        return digest(&Row::from_iter(values.iter().map(|value| value.revealed().clone())));
+    }
     let mut small = [0; 256];
     match postcard::to_slice(values, &mut small) {
         Ok(bytes) => xxhash_rust::xxh3::xxh3_128(bytes),

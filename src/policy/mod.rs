@@ -141,7 +141,11 @@ impl<'a> BatchPolicy<'a> {
         let mut receipts = Receipts::default();
         let mut blocked = HashSet::<OrderingKey>::new();
         for place in self.past.order(labels.len()) {
-            let ChangeHeader { item, ordering_keys, unfit, .. } = &labels[place];
+            let ChangeHeader { item, ordering_keys, unfit, is_left_out, .. } = &labels[place];
+            if *is_left_out {
+                receipts.add_one(place, Receipt::LeftOut);
+                continue;
+            }
             let serial = self.past.own.get(&place).map_or(i64::MAX, |own| own.serial);
             let is_behind = |ordering_key| {
                 blocked.contains(ordering_key) || self.past.heads.get(ordering_key).is_some_and(|head| *head < serial)
@@ -227,7 +231,7 @@ impl<'a> BatchPolicy<'a> {
                     })
                 }
                 (ChangeFate::Left, Some(_)) if self.is_retry => ChangeFate::Kept,
-                (ChangeFate::Left, _) if place < queued_before && !is_in(&left) => {
+                (ChangeFate::Left, _) if place < queued_before && !is_in(&left) && !label.is_left_out => {
                     let queued = SetAsideChange {
                         waits_for: WaitsFor::Time,
                         due_at: 0,
@@ -291,7 +295,7 @@ impl<'a> BatchPolicy<'a> {
         let parked =
             |error| SetAsideChange { waits_for: WaitsFor::Person, ..self.charged(record(), error, true, 0, ending) };
         match receipt {
-            Receipt::Delivered => ChangeFate::Done,
+            Receipt::Delivered | Receipt::LeftOut => ChangeFate::Done,
             Receipt::Failed | Receipt::Rejected(_) if self.gives_up() => ChangeFate::Done,
             Receipt::Covered => ChangeFate::Kept,
             _ if !self.rules.can_set_aside => ChangeFate::Left,
@@ -375,6 +379,7 @@ impl<'a> BatchPolicy<'a> {
                     | Receipt::Unknown
                     | Receipt::Held
                     | Receipt::Covered
+                    | Receipt::LeftOut
                     | Receipt::Unfit(_)
             )
         };

@@ -50,6 +50,7 @@ mod tests {
     fn changes_that_are_linked_by_ordering_keys_stay_together() {
         let ordering_keys: [&[u128]; 6] = [&[1], &[2], &[3], &[4], &[2, 1], &[3]];
         let label = |ordering_keys: &[u128]| ChangeHeader {
+            is_left_out: false,
             item: ChangeRef::new(Key::default(), Event::Update, 0),
             ordering_keys: ordering_keys.iter().copied().map(OrderingKey).collect(),
             stamp: Default::default(),

@@ -21,6 +21,7 @@ fn case(keys: &[i64], settings: &[&str]) -> PolicyCase {
     let label = |(number, key): (u128, &i64)| {
         let item = ChangeRef::new(Key(vec![Value::Integer(*key)]), Event::Update, number);
         ChangeHeader {
+            is_left_out: false,
             ordering_keys: vec![OrderingKey::of_key(&item.key)],
             item,
             stamp: Default::default(),

@@ -5,18 +5,20 @@
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
+use super::rules::RulesApplied;
 use super::selection::{Projection, TableSelection, order_of};
 use super::{AckPlan, BatchBuilder, BatchReader, ReadQuery, Source, SourceContext, stored};
 use crate::config::Trigger;
 use crate::db::{Column, Select, Session, Sql, sql};
 use crate::ledger::{Checkpoint, Gap, Ledger};
 use crate::model::{
-    Change, ChangeRef, ChangeRefs, Error, ErrorContext, Event, FaultKind, Key, Progress, Result, Row,
+    Change, ChangeRef, ChangeRefs, Commit, Error, ErrorContext, Event, FaultKind, Key, Progress, Result, Row,
     SourceCapabilities, StillInSource, Value, digest,
 };
 use crate::spool::{MemberTable, RowLayout};
@@ -307,6 +309,10 @@ impl BatchReader for BackfillChunk<'_> {
         }
     }
 
+    fn rules_applied(&self) -> RulesApplied {
+        RulesApplied::ChoiceOfRowsInTable
+    }
+
     async fn read(&mut self, pick: &ReadQuery<'_>, sink: &mut BatchBuilder<'_>) -> Result<()> {
         let source = self.source;
         let context = self.source.context();
@@ -340,6 +346,8 @@ impl BatchReader for BackfillChunk<'_> {
             RowLayout { key: selection.key.clone(), member, ..self.own.layout().with_columns(selection.sent.clone()) };
         // A status column tells a receiver the event.
         let status = layout.status.zip(context.trigger.origin().status());
+        let as_captured = super::rules::key_as_captured(&context.trigger, &layout);
+        let commit = Arc::new(Commit { is_backfill: true, ..Commit::default() });
         let mut after = request.clone();
         let mut places = Vec::new();
         let mut is_whole = true;
@@ -349,11 +357,14 @@ impl BatchReader for BackfillChunk<'_> {
                 values[place] = Value::Integer(status.values.waiting_for(Event::Insert));
             }
             let key = layout.labelled(key);
-            if !pending.contains(&key) {
+            if pending.is_empty() || !pending.contains(&as_captured(key.clone())) {
                 let entry = digest(&key.0) ^ u128::from(request.asked_at.unsigned_abs());
                 let version = if self.rules().keeps_rows { entry | 1 << 126 } else { digest(&values) };
-                let change =
-                    Change { entry: Some(entry), ..Change::new(ChangeRef::new(key, Event::Insert, version), values) };
+                let change = Change {
+                    entry: Some(entry),
+                    commit: Some(commit.clone()),
+                    ..Change::new(ChangeRef::new(key, Event::Insert, version), values)
+                };
                 if sink.push(change)?.is_break() {
                     is_whole = false;
                     break;

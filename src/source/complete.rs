@@ -13,7 +13,16 @@ pub const AT_ONCE: usize = 64;
 pub fn can_gain(layout: &RowLayout, change: &Change) -> bool {
     matches!(change.item.event, Event::Insert | Event::Update)
         && !layout.key.is_empty()
-        && change.values.iter().zip(&layout.columns).any(|(value, column)| *value == Value::Absent && !column.is_null())
+        && change
+            .values
+            .iter()
+            .zip(&layout.columns)
+            .any(|(value, column)| *value == Value::Absent && can_be_read(column))
+}
+
+/// The table has a masked column's values without their mask.
+fn can_be_read(column: &Column) -> bool {
+    !column.is_null() && !column.is_masked()
 }
 
 /// What the table cannot tell either stays absent.
@@ -26,10 +35,15 @@ pub async fn complete(context: &SourceContext, layout: &RowLayout, mut changes: 
     let Some(key) = layout.key.iter().map(present).collect::<Option<Vec<_>>>() else { return Ok(()) };
     let lacking =
         (0..layout.columns.len()).filter(|place| changes.iter().any(|change| change.values[*place] == Value::Absent));
-    let (places, columns): (Vec<usize>, Vec<Column>) =
-        lacking.filter_map(|place| Some((place, present(&layout.columns[place])?))).unzip();
+    let (places, columns): (Vec<usize>, Vec<Column>) = lacking
+        .filter(|place| can_be_read(&layout.columns[*place]))
+        .filter_map(|place| Some((place, present(&layout.columns[place])?)))
+        .unzip();
     let keys = Vec::from_iter(
-        changes.iter().map(|change| layout.own_key(&change.item.key)).filter(|key| !key.0.contains(&Value::Absent)),
+        changes
+            .iter()
+            .map(|change| layout.own_key(&change.item.key).revealed())
+            .filter(|key| !key.0.contains(&Value::Absent)),
     );
     if keys.is_empty() || places.is_empty() {
         return Ok(());

@@ -21,6 +21,7 @@ pub async fn diagnose(source: &dyn Source, before: &StoredDiagnosis) -> Result<D
         database: own.database.clone(),
         ledger: own.ledger.clone(),
         former_name: None,
+        vetted: Default::default(),
     };
     let mut earlier = match &trigger.source {
         SourceSettings::Status(settings) => status::StatusSource::new(context, settings).diagnose(before).await?,

@@ -22,6 +22,8 @@ pub struct BatchRequest<'a> {
     /// The identities of rows that are to let others go first.
     pub passed_over: Option<&'a HashSet<u128>>,
     pub has_set_aside: bool,
+    /// For `peek`: whether the changes are wanted as they would be sent.
+    pub applies_rules: bool,
 }
 
 pub struct FilledBatch {
@@ -57,7 +59,16 @@ pub async fn fill(
             }
         }
     }
-    let pick = ReadQuery { limit: want.limit, only: want.only, skip: &skip, resume: want.resume, after: want.after };
+    // A change that the ledger keeps goes on as it was.
+    let revealed =
+        want.only.filter(|_| !rules.keeps_rows).map(|only| Vec::from_iter(only.iter().map(ChangeRef::revealed)));
+    let pick = ReadQuery {
+        limit: want.limit,
+        only: revealed.as_deref().or(want.only),
+        skip: &skip,
+        resume: want.resume,
+        after: want.after,
+    };
     let mut sink = BatchBuilder::new(&context.trigger, reader, &pick)?;
     if let Some(lease) = lease {
         reader.claim(lease, &pick).await?;
@@ -78,9 +89,14 @@ pub async fn fill(
 /// What waits now, without taking it. None if only the runner that reads the log can tell.
 pub async fn peek(source: &dyn Source, want: BatchRequest<'_>) -> Result<Option<Spool>> {
     source.stop_at_present();
-    let filled = async { fill(source, &mut *source.open().await?, None, want).await }.await;
+    let reading = async {
+        let mut reader = source.open().await?;
+        let spool = fill(source, &mut *reader, None, want).await?.spool;
+        if want.applies_rules { super::rules::apply(source, &*reader, spool, false).await } else { Ok(spool) }
+    };
+    let spool = reading.await;
     source.close().await;
-    Ok(Some(filled?.spool).filter(|_| !source.is_standing_by()))
+    Ok(Some(spool?).filter(|_| !source.is_standing_by()))
 }
 
 pub(super) async fn skip_set_aside(
@@ -123,7 +139,7 @@ pub async fn gone(source: &dyn Source, records: &[&SetAsideChange]) -> Result<Ve
     if records.is_empty() {
         return Ok(Vec::new());
     }
-    let items: Vec<ChangeRef> = records.iter().map(|record| record.item.clone()).collect();
+    let items: Vec<ChangeRef> = records.iter().map(|record| record.item.revealed()).collect();
     let pick = ReadQuery { only: Some(&items), ..ReadQuery::next(None, &skip) };
     let mut sink = BatchBuilder::new(&source.context().trigger, &*reader, &pick)?.without_values();
     let mut present = HashSet::new();

@@ -52,13 +52,17 @@ pub fn items(spool: &Spool, places: &ChangeIndexes) -> Result<Vec<ChangeRef>> {
             columns: describe(&layout.columns),
             key: describe(&layout.key),
         };
-        let Change { item, mut values, mut old, mut partial, former_key, entry, .. } = change.clone();
+        let Change { item, mut values, mut old, mut partial, former_key, entry, commit, has_left_filter, .. } =
+            change.clone();
         for value in values.iter_mut().chain(old.iter_mut().flatten()) {
             if *value == Value::TooLarge || is_large && value.size() > 1024 {
                 (*value, partial) = (Value::Absent, true);
             }
         }
-        let bytes = stored::encode(&StoredChange { heading, values, old, partial, former_key, entry });
+        let bytes = stored::encode(&(
+            StoredChange { heading, values, old, partial, former_key, entry },
+            (commit, has_left_filter),
+        ));
         items.push(ChangeRef { values: vec![Value::Bytes(bytes.into())], ..item });
         Ok(true)
     })?;
@@ -85,10 +89,11 @@ impl<'a> StoredChangeReader<'a> {
         };
         let column = |(name, declared, kind): &StoredColumn| {
             let present = table.iter().flat_map(|table| &table.columns).find(|column| column.name == *name);
+            let stored = Column::new(session.dialect(), "", name, declared, *kind);
             match present {
-                Some(column) if column.kind == *kind => column.clone(),
-                Some(_) => Column::new(session.dialect(), "", name, declared, *kind),
-                None => Column::new(session.dialect(), "", name, declared, *kind).gone(),
+                Some(column) if column.kind == *kind && !stored.is_masked() => column.clone(),
+                Some(_) => stored,
+                None => stored.gone(),
             }
         };
         let columns = heading.columns.iter().map(column).collect();
@@ -124,8 +129,8 @@ impl BatchReader for StoredChangeReader<'_> {
         let mut known: Vec<(StoredLayout, RowLayout)> = Vec::new();
         for item in pick.only.unwrap_or_default() {
             let bytes = item.values.first().and_then(Value::as_bytes).unwrap_or_default();
-            let StoredChange { heading, values, old, partial, former_key, entry } =
-                stored::decode(bytes, &self.context.trigger.name)?;
+            let (StoredChange { heading, values, old, partial, former_key, entry }, (commit, has_left_filter)) =
+                stored::decode_extended(bytes, &self.context.trigger.name)?;
             let table = match known.iter().position(|(own, _)| own.member == heading.member) {
                 Some(place) if known[place].0 == heading => place,
                 Some(_) => {
@@ -139,7 +144,8 @@ impl BatchReader for StoredChangeReader<'_> {
                 }
             };
             let item = ChangeRef::new(item.key.clone(), item.event, item.version);
-            let mut change = Change { old, partial, former_key, entry, table, ..Change::new(item, values) };
+            let mut change =
+                Change { old, partial, former_key, entry, table, commit, has_left_filter, ..Change::new(item, values) };
             complete(self.context, &known[table].1, vec![&mut change]).await?;
             if sink.push(change)?.is_break() {
                 break;

@@ -21,6 +21,7 @@ mod queue;
 mod restatus;
 mod ring;
 pub mod roles;
+pub mod rules;
 mod selection;
 mod shadow;
 #[cfg(test)]
@@ -51,6 +52,7 @@ pub use snapshot::SourceTable;
 pub use state::{AckPlan, LeaseState};
 
 use crate::config::{Config, SourceSettings, Trigger};
+use crate::db::ddl::ShadowStorage;
 use crate::db::log::LogLag;
 use crate::db::{Column, Database, Databases, Table, TableKind};
 use crate::journal::{Journal, JournalUsage};
@@ -69,6 +71,7 @@ pub struct SourceContext {
     pub ledger: Ledger,
     /// While it is adopted: the name that the trigger had before.
     pub former_name: Option<String>,
+    vetted: std::sync::Mutex<rules::VettedTables>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -134,6 +137,11 @@ pub trait Source: Diagnose {
         self.context()
     }
 
+    /// For a follower: the source of its capture, which is only asked about its tables.
+    fn capture(&self) -> Option<&dyn Source> {
+        None
+    }
+
     fn seeker(&self) -> Option<&dyn Seek> {
         None
     }
@@ -174,6 +182,10 @@ pub trait BatchReader: Send + Sync {
     fn key(&self) -> Vec<Column>;
 
     fn rules(&self) -> SourceCapabilities;
+
+    fn rules_applied(&self) -> rules::RulesApplied {
+        rules::RulesApplied::ChoiceOfRows
+    }
 
     /// Marks the picked rows as this lease's, where the technique has marks. Those that the database
     /// will not let it mark are read as unfit.
@@ -276,7 +288,14 @@ pub async fn position(source: &dyn Source) -> Result<Option<String>> {
 impl SourceContext {
     pub fn new(trigger: &Arc<Trigger>, config: &Arc<Config>, databases: &Databases, ledger: &Ledger) -> Self {
         let database = databases[&trigger.connection].clone();
-        Self { trigger: trigger.clone(), config: config.clone(), database, ledger: ledger.clone(), former_name: None }
+        Self {
+            trigger: trigger.clone(),
+            config: config.clone(),
+            database,
+            ledger: ledger.clone(),
+            former_name: None,
+            vetted: Default::default(),
+        }
     }
 
     /// The one that it writes or reads.
@@ -294,9 +313,7 @@ impl SourceContext {
     async fn selection(&self, member: Option<&MemberTable>) -> Result<TableSelection> {
         let session = &mut self.database.session().await?;
         match (member, self.trigger.table()) {
-            (Some(member), _) => {
-                session.table(&member.name).await.map(|table| TableSelection::whole(table.clone(), table.primary_key))
-            }
+            (Some(member), _) => TableSelection::resolve(session, &self.trigger.settings_of(&member.name)).await,
             (None, Some(settings)) => {
                 let selection = TableSelection::resolve(session, settings).await?;
                 Ok(match self.trigger.source.origin() {
@@ -308,6 +325,30 @@ impl SourceContext {
                 "the trigger no longer has the one table that was to be sent; run `rowcall backfill` with --cancel",
             )),
         }
+    }
+
+    /// Whether the source reads every change to `table`, and `where` is then tried on its values. If so, a row that stops
+    /// meeting it is seen. A shadow's own SQL has to try one that needs more than the columns that are sent.
+    pub fn judges_changes(&self, table: &Table) -> bool {
+        let shadow = match self.trigger.source.origin() {
+            SourceSettings::Shadow(shadow) => shadow,
+            source => return matches!(source, SourceSettings::Log(_)),
+        };
+        let dialect = table.dialect;
+        let is_sent = |column: &Column| {
+            shadow.table.columns.as_ref().is_none_or(|all| all.iter().any(|own| dialect.means(own, &column.name)))
+        };
+        let is_of_shadow =
+            |name: &String| match table.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name)) {
+                Some(column) => !is_sent(column),
+                None => [shadow.old_prefix.to_lowercase(), "rowcall_".into()]
+                    .iter()
+                    .any(|start| name.to_lowercase().starts_with(start)),
+            };
+        let tokens = dialect.lexis().tokens(shadow.table.filter.as_deref().unwrap_or_default());
+        let describes_itself =
+            shadow.managed && dialect.ddl().is_some_and(|ddl| ddl.storage() != ShadowStorage::Copies);
+        describes_itself && !tokens.into_iter().filter_map(|token| token.name()).any(|name| is_of_shadow(&name))
     }
 
     /// Fails if a migration has come between `open` and the read, whose rows may then lack a column.

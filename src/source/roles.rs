@@ -8,7 +8,7 @@ use super::{AckPlan, Diagnosis, InstallPlan, SourceContext, TableSelection};
 use crate::config::StartPosition;
 use crate::db::log::LogPoint;
 use crate::ledger::{Checkpoint, StoredDiagnosis};
-use crate::model::{AckGroup, ChangeRef, ExecutionTriple, Finding, Key, Result};
+use crate::model::{AckGroup, ChangeRef, ExecutionTriple, Finding, Key, Result, TableName};
 use crate::spool::MemberTable;
 
 /// Finds what is wrong though no statement fails. Every source does.
@@ -80,6 +80,11 @@ pub trait Seek: Send + Sync {
 pub trait Snapshot: Send + Sync {
     /// Its tables as they are now, parents first.
     async fn selections(&self) -> Result<Vec<(Option<MemberTable>, TableSelection)>>;
+
+    /// Those that its wildcards stand for, with the ones that `exclude-tables` leaves out.
+    async fn tables_before_rules(&self) -> Result<Vec<TableName>> {
+        Ok(Vec::new())
+    }
 
     /// Whether a query now sees all that has been delivered, so that a backfill may read a chunk.
     async fn is_ready_for_chunk(&self) -> Result<bool> {

@@ -21,7 +21,10 @@ pub struct TableSelection {
 
 impl TableSelection {
     pub async fn resolve(session: &mut Session, settings: &TableSettings) -> Result<Self> {
-        let table = session.table(&settings.name).await?;
+        Self::within(session.table(&settings.name).await?, settings)
+    }
+
+    pub fn within(table: Table, settings: &TableSettings) -> Result<Self> {
         let named = |names: &Option<Vec<Identifier>>, default: &Vec<Column>| {
             names.as_ref().map_or_else(|| Ok(default.clone()), |names| table.columns_named(names))
         };

@@ -3,8 +3,8 @@
 use super::{Source, TableSelection};
 use crate::config::Trigger;
 use crate::db::{Sql, sql};
-use crate::model::Result;
-use crate::spool::RowLayout;
+use crate::model::{Event, Result};
+use crate::spool::{MemberTable, RowLayout};
 
 pub struct SourceTable {
     /// As a receiver is told it.
@@ -14,7 +14,7 @@ pub struct SourceTable {
 }
 
 impl SourceTable {
-    /// Parents first.
+    /// Parents first. One whose changes are not all sent is not among them, as its copy is not meant to equal it.
     pub async fn all(source: &dyn Source) -> Result<Vec<Self>> {
         let trigger = &source.context().trigger;
         let origin = trigger.origin();
@@ -23,6 +23,11 @@ impl SourceTable {
         let given = if is_own_capture { None } else { source.layouts().await?.pop() };
         let mut tables = Vec::new();
         for (member, selection) in source.snapshot().selections().await? {
+            let is_whole =
+                |member: &MemberTable| Event::ALL.iter().all(|event| trigger.table_takes(&member.name, *event));
+            if !member.as_ref().is_none_or(is_whole) {
+                continue;
+            }
             let name = member.as_ref().map_or_else(|| trigger.table_name(), |member| member.shown.clone());
             let mut layout =
                 given.clone().unwrap_or(RowLayout { member, key: selection.key.clone(), ..selection.layout() });

@@ -16,6 +16,14 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8], trigger: &str) -> Result<T> {
     known.ok_or_else(|| foreign(trigger))
 }
 
+/// Of a pair, whose second part is missing in what an earlier release wrote.
+pub fn decode_extended<T: DeserializeOwned, More: DeserializeOwned + Default>(
+    bytes: &[u8],
+    trigger: &str,
+) -> Result<(T, More)> {
+    decode(bytes, trigger).or_else(|_| Ok((decode(bytes, trigger)?, More::default())))
+}
+
 pub fn foreign(trigger: &str) -> Error {
     Error::setup(format!(
         "the position in the ledger was taken under other settings; choose a new one with `rowcall cursor {trigger} --set`"

@@ -53,6 +53,9 @@ pub struct RowLayout {
     pub has_old: bool,
     /// Whether a change can be partial, and a value absent.
     pub may_lack_values: bool,
+    /// For each relation, the columns that the rules were held against. Empty if no rule is about columns.
+    #[serde(skip)]
+    pub vetted_related: Vec<Vec<String>>,
 }
 
 impl RowLayout {

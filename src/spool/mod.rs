@@ -31,7 +31,13 @@ struct SpoolPage {
 pub struct Spool {
     /// One for each of its tables.
     pub layouts: Vec<RowLayout>,
+    /// As their source knows them.
     pub items: ChangeRefs,
+    /// As they may be shown, once rules have been applied.
+    shown_items: Option<ChangeRefs>,
+    /// The places of the changes that are to be sent, and of those that are left out.
+    pub sent: ChangeIndexes,
+    pub left_out: ChangeIndexes,
     pub counts: EventCounts,
     /// About what it takes in a payload.
     pub bytes: u64,
@@ -109,9 +115,26 @@ impl Spool {
         self.has_unfit |= change.unfit.is_some();
         self.may_change_keys |= change.may_change_key();
         self.items.push(&change.item);
+        let place = self.len();
+        if change.is_left_out { &mut self.left_out } else { &mut self.sent }.push(place);
         self.counts.add(change.item.event);
         self.rest.push(change);
         Ok(())
+    }
+
+    /// With what `rewrite` makes of each change in its place, laid out by `layouts`.
+    pub fn rewritten(
+        mut self,
+        layouts: Vec<RowLayout>,
+        mut rewrite: impl FnMut(usize, &Change) -> Change,
+    ) -> Result<Self> {
+        let order_key = self.order_key.clone();
+        let mut new = Self { order_key, in_memory: self.in_memory, has_key: self.has_key, ..Self::default() };
+        layouts.into_iter().try_for_each(|layout| new.add_layout(layout).map(drop))?;
+        self.replay(&ChangeIndexes::all(self.len()), |place, change| new.push(rewrite(place, change)).map(|()| true))?;
+        new.items.seal();
+        new.shown_items = Some(std::mem::replace(&mut new.items, std::mem::take(&mut self.items)));
+        Ok(new)
     }
 
     fn write_page(&mut self) -> io::Result<()> {
@@ -169,7 +192,8 @@ impl Spool {
             let unfit = change.unfit.clone();
             labels.push(ChangeHeader {
                 item,
-                ordering_keys: self.ordering_keys_of(change),
+                ordering_keys: if change.is_left_out { Vec::new() } else { self.ordering_keys_of(change) },
+                is_left_out: change.is_left_out,
                 stamp: change.stamp(),
                 unfit,
             });
@@ -178,13 +202,16 @@ impl Spool {
         Ok(self.labels.get_or_init(|| labels))
     }
 
+    /// As they may be shown.
     pub fn items_at(&self, places: &ChangeIndexes) -> Result<ChangeRefs> {
         if places.len() == self.len() {
-            return Ok(self.items.clone());
+            return Ok(self.shown_items.as_ref().unwrap_or(&self.items).clone());
         }
-        let labels = self.labels()?;
         let mut items = ChangeRefs::default();
-        places.iter().for_each(|place| items.push(&labels[place].item));
+        self.replay(places, |_, change| {
+            items.push(&change.item);
+            Ok(true)
+        })?;
         items.seal();
         Ok(items)
     }
@@ -193,9 +220,11 @@ impl Spool {
         if places.len() == self.len() {
             return Ok(self.counts);
         }
-        let labels = self.labels()?;
         let mut counts = EventCounts::default();
-        places.iter().for_each(|place| counts.add(labels[place].item.event));
+        self.replay(places, |_, change| {
+            counts.add(change.item.event);
+            Ok(true)
+        })?;
         Ok(counts)
     }
 }

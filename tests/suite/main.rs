@@ -33,6 +33,7 @@ mod log;
 mod operation;
 mod outages;
 mod probe;
+mod rules;
 mod runners;
 mod samples;
 mod schemas;

@@ -55,11 +55,12 @@ pub fn find(triggers: &mut [Trigger], connections: &BTreeMap<String, Arc<Connect
         };
         for table in tables {
             let from = schema_of(&trigger.connection, table).unwrap_or_default();
-            let rival =
-                CopySharer { trigger: trigger.name.clone(), table: copy.table.as_ref().or(table).and_then(name_of) };
+            let named =
+                copy.table.as_ref().or_else(|| trigger.rules.setting_of(table?, |rule| rule.copy_table.as_ref()));
+            let rival = CopySharer { trigger: trigger.name.clone(), table: named.or(table).and_then(name_of) };
             // A query's rows are from a source that no other trigger has.
             let source = table.map_or_else(|| Some(format!("query {}", trigger.name)), name_of);
-            let routes = schemas.entry(schema_of(&copy.connection, copy.table.as_ref()).unwrap_or_default());
+            let routes = schemas.entry(schema_of(&copy.connection, named).unwrap_or_default());
             routes.or_default().push(CopyRoute { place, from: (from, source), rival });
         }
     }

@@ -106,6 +106,15 @@ impl GtidSet {
     }
 }
 
+impl fmt::Display for Gtid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.server {
+            Some(server) => write!(f, "{}-{server}-{}", self.series, self.number),
+            None => write!(f, "{}:{}", self.series, self.number),
+        }
+    }
+}
+
 impl fmt::Display for GtidSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&Vec::from_iter(self.series()).join(","))

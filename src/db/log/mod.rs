@@ -21,7 +21,7 @@ pub use point::{BinlogPoint, LogPoint};
 
 use super::ddl::DdlStep;
 use super::{Column, Session, Table};
-use crate::model::{Event, Finding, Identifier, Result, Row, TableName};
+use crate::model::{Commit, Event, Finding, Identifier, Result, Row, TableName};
 
 /// What a server knows one reader by.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -249,6 +249,7 @@ pub enum LogRecord {
     Begin {
         id: u64,
         number: Option<u32>,
+        commit: Commit,
     },
     /// A value that was not logged is absent.
     Row {

@@ -89,6 +89,10 @@ impl Dialect for Mysql {
         }
     }
 
+    async fn given_rows(&self, session: &mut Session, given: crate::db::GivenRows<'_>) -> Result<Sql> {
+        super::given::query(session, given).await
+    }
+
     fn in_upper_case(&self, column: &Column) -> String {
         format!("UPPER(TRIM({}))", column.reference)
     }
@@ -344,7 +348,7 @@ fn by_key(table: &Table, key: &[Column]) -> String {
     format!("{}{hint}", table.reference)
 }
 
-fn epoch_seconds(column: &Column, value: &Value) -> Option<String> {
+pub(super) fn epoch_seconds(column: &Column, value: &Value) -> Option<String> {
     let instant: jiff::Timestamp = (column.kind == ColumnKind::Epoch).then(|| value.to_text().parse().ok())??;
     Some(format!("{}.{:06}", instant.as_second(), instant.subsec_microsecond()))
 }

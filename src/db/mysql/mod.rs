@@ -4,6 +4,7 @@ mod catalog;
 mod connect;
 mod ddl;
 mod dialect;
+mod given;
 mod grants;
 mod log;
 mod makeup;

@@ -260,6 +260,10 @@ impl Dialect for Postgres {
         super::transactions::open(session).await
     }
 
+    async fn given_rows(&self, session: &mut Session, given: crate::db::GivenRows<'_>) -> Result<Sql> {
+        super::given::query(session, given).await
+    }
+
     fn longest_name(&self) -> usize {
         63
     }

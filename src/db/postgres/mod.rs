@@ -7,6 +7,7 @@ mod dial;
 mod dialect;
 mod encoding;
 mod functions;
+mod given;
 mod listen;
 mod log;
 mod makeup;

@@ -254,6 +254,14 @@ impl Dialect for Sqlite {
         Ok(Some(Vec::new()))
     }
 
+    async fn given_rows(&self, _: &mut Session, given: crate::db::GivenRows<'_>) -> Result<Sql> {
+        Ok(super::given::query(given))
+    }
+
+    fn most_given_rows(&self, columns: usize) -> usize {
+        super::given::MOST_VALUES / columns.max(1)
+    }
+
     async fn remarks(&self, session: &mut Session) -> Result<Vec<String>> {
         let remark = "in this journal mode rowcall's reads make the application's writes wait; PRAGMA journal_mode = WAL ends that";
         let wal = session.value(sql!("PRAGMA journal_mode")).await?.to_text() == "wal";

@@ -2,6 +2,7 @@
 
 mod ddl;
 mod dialect;
+mod given;
 mod hazards;
 mod mirror;
 mod triggers;

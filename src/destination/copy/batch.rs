@@ -105,7 +105,6 @@ impl TableCopy {
         let keeps_order = parents.iter().any(|parents| !parents.is_empty());
         let mut transaction = CopyTransaction::begin(session, copies[0].mirror).await?;
         let largest_row = transaction.largest_row;
-        let has_primary_key = self.trigger.table().is_none_or(|table| table.key_columns.is_none());
         let mut targets = Vec::new();
         for (place, (taken_again, present)) in looked_up.into_iter().enumerate() {
             let found = &copies[place];
@@ -120,7 +119,10 @@ impl TableCopy {
                 *took_shortcut = true;
             }
             // SQLite's primary key may be NULL, and such a row is a bad one.
-            let key_is_never_null = has_primary_key && forms[place].layout.key.iter().all(|column| !column.nullable);
+            let layout = &forms[place].layout;
+            let has_primary_key =
+                layout.table(&self.trigger).is_none_or(|name| self.trigger.settings_of(name).key_columns.is_none());
+            let key_is_never_null = has_primary_key && layout.key.iter().all(|column| !column.nullable);
             targets.push(TargetTable {
                 writer,
                 origins,
@@ -174,8 +176,10 @@ async fn write_all(
         contents.spool.replay(&left, |_, change| {
             let target = &mut targets[change.table];
             let layout = &contents.form_of(change).layout;
-            let vacated =
-                vacated::by(change).map(|key| layout.own_key(key)).filter(|key| !target.taken_again.contains(key));
+            let vacated = vacated::by(change)
+                .map(|key| layout.own_key(key))
+                .filter(|key| change.has_left_filter || !target.taken_again.contains(key));
+            let vacated = vacated.map(|key| key.concealed().into_owned());
             let is_unkeyed = change.item.key.0.iter().any(|value| matches!(value, Value::Null | Value::Absent));
             let write = match change.item.event {
                 Event::Truncate if target.is_shared => {

@@ -25,7 +25,7 @@ impl CopyColumns {
         let layout = &form.layout;
         if layout.key.is_empty() {
             return Err(Error::setup(
-                "a copy finds its rows by their key, and these have none; give the table a primary key, or set `key-columns`",
+                "a copy finds its rows by their key, and these have none; give the table a primary key, or set `key-columns`. Among several tables, set `tables.NAME.key-columns`, or name it in `exclude-tables`",
             ));
         }
         let key_place = |name: &str| layout.key.iter().position(|column| column.name == name);
@@ -48,7 +48,7 @@ impl CopyColumns {
 }
 
 pub fn row(origins: &[ValueOrigin], contents: &BatchContents, change: &Change) -> Result<Row> {
-    let key = &change.item.key.0;
+    let key = &change.item.key.concealed().0;
     let value = |origin: &ValueOrigin| match *origin {
         ValueOrigin::Key(place) => Ok(key[key.len() - contents.form_of(change).layout.key.len() + place].clone()),
         ValueOrigin::Value(place) => Ok(change.values.get(place).cloned().unwrap_or(Value::Absent)),

@@ -81,12 +81,13 @@ impl TableCopy {
         Self { trigger: trigger.clone(), settings: settings.clone(), database, watched }
     }
 
-    /// One of several keeps its name, without its schema.
+    /// One of several keeps its name, without its schema, unless a rule gives it another.
     pub fn name_of(&self, form: &PayloadLayout) -> TableName {
         let own = |member: &crate::spool::MemberTable| {
             // As for a column's name.
             let quoted = matches!(self.watched.settings.endpoint, Endpoint::Postgres(_));
-            TableName { schema: None, name: Identifier { text: member.name.name.text.clone(), quoted } }
+            let plain = TableName { schema: None, name: Identifier { text: member.name.name.text.clone(), quoted } };
+            self.trigger.rules.setting_of(&member.name, |rule| rule.copy_table.clone()).unwrap_or(plain)
         };
         form.layout
             .member

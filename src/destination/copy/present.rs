@@ -33,7 +33,9 @@ impl CurrentSourceTable {
     pub async fn of(database: &Arc<Database>, form: &PayloadLayout, found: &ExistingCopy) -> Result<Option<Self>> {
         let trigger = &form.trigger;
         let SourceSettings::Shadow(shadow) = trigger.source.origin() else { return Ok(None) };
-        let takes_all = !trigger.events_are_narrowed && shadow.when.is_none() && shadow.table.filter.is_none();
+        let has_rules = trigger.rule_chain().any(|rules| !rules.is_empty());
+        let takes_all =
+            !trigger.events_are_narrowed && !has_rules && shadow.when.is_none() && shadow.table.filter.is_none();
         let is_server = matches!(database.settings.endpoint, Endpoint::Postgres(_) | Endpoint::Mysql(_));
         if !(found.is_own && !found.is_shared && shadow.managed && takes_all && is_server) {
             return Ok(None);

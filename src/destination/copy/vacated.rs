@@ -21,7 +21,7 @@ pub async fn taken_again(parcel: &FiringRequest<'_>, place: usize) -> Result<Has
         return Ok(taken);
     };
     parcel.contents.spool.replay(parcel.places, |_, change| {
-        keys.extend(by(change).filter(|_| change.table == place).map(|key| form.layout.own_key(key)));
+        keys.extend(by(change).filter(|_| change.table == place).map(|key| form.layout.own_key(key).revealed()));
         Ok(true)
     })?;
     let session = &mut parcel.contents.database.session().await?;

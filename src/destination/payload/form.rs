@@ -49,7 +49,8 @@ impl PayloadColumn {
             Some(table) => table.dialect.disguised_json(session, table).await?,
             None => Vec::new(),
         };
-        let is_nested = |column: &Column| nests && (column.is_json() || disguised.contains(&column.name));
+        let is_nested =
+            |column: &Column| nests && !column.is_masked() && (column.is_json() || disguised.contains(&column.name));
         Ok(columns.iter().map(|column| Self { is_nested: is_nested(column), ..Self::plain(column) }).collect())
     }
 }
@@ -110,8 +111,9 @@ async fn look_up(
         Some(name) => session.find_table(name).await?,
         None => None,
     };
-    for settings in &trigger.shaping.related {
-        let relation = RelatedTable::resolve(trigger, settings, session, table.as_ref(), layout).await;
+    for (place, settings) in trigger.shaping.related.iter().enumerate() {
+        let vetted = layout.vetted_related.get(place);
+        let relation = RelatedTable::resolve(trigger, settings, session, table.as_ref(), layout, vetted).await;
         relations.push(relation.doing(|| format!("`related.{}`", settings.name))?);
     }
     Ok((PayloadColumn::all(trigger, session, table.as_ref(), &layout.columns).await?, relations))

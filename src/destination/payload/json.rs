@@ -92,7 +92,7 @@ pub fn write_value(out: &mut impl Write, value: &Value, is_nested: bool) -> Resu
         }
         // As it is, so that its numbers keep their digits. A line break can only be between its tokens.
         Value::Text(_) if is_nested && is_json(&text) => out.write_all(text.replace(['\n', '\r'], " ").as_bytes())?,
-        Value::Text(_) | Value::OneWayText(_) => serde_json::to_writer(out, &text)?,
+        Value::Text(_) | Value::OneWayText(_) | Value::Hashed(_) => serde_json::to_writer(out, &text)?,
         Value::Bool(_) | Value::Integer(_) | Value::Real(_) | Value::Number(_) => out.write_all(text.as_bytes())?,
     }
     Ok(())
@@ -110,6 +110,10 @@ impl Encoder for JsonEncoder {
         if let Some(table) = entry.table {
             write_name(&mut out.bytes, "\"table\"");
             serde_json::to_writer(&mut *out, table)?;
+        }
+        if let Some(meta) = &entry.meta {
+            write_name(&mut out.bytes, "\"meta\"");
+            serde_json::to_writer(&mut *out, meta)?;
         }
         out.bytes.extend_from_slice(if entry.partial { b",\"partial\":true,\"row\":" } else { b",\"row\":" });
         self.own.open(out, &entry.values)?;

@@ -4,6 +4,7 @@ mod annex;
 mod buffer;
 mod form;
 mod json;
+mod meta;
 mod related;
 mod schema;
 mod template;
@@ -43,6 +44,7 @@ struct PayloadRow<'a> {
     related: Vec<Vec<Vec<PayloadValue<'a>>>>,
     old: Option<Vec<PayloadValue<'a>>>,
     partial: bool,
+    meta: Option<meta::ChangeMetadata<'a>>,
 }
 
 enum PayloadValue<'a> {
@@ -248,6 +250,8 @@ impl<'a> BatchContents<'a> {
         let related = self.related_to(change)?.into_iter().map(|rows| rows.iter().map(&mut cells).collect());
         let related = related.collect::<std::io::Result<_>>()?;
         let table = self.form_of(change).layout.member.as_ref().map(|member| member.shown.as_str());
-        Ok(PayloadRow { event: change.item.event, table, values, related, old, partial: change.partial })
+        let meta =
+            self.trigger().shaping.has_metadata.then(|| meta::ChangeMetadata::of(change, &self.form_of(change).layout));
+        Ok(PayloadRow { event: change.item.event, table, values, related, old, partial: change.partial, meta })
     }
 }

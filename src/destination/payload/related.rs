@@ -7,6 +7,7 @@ use super::form::PayloadColumn;
 use crate::config::{RelatedSettings, Trigger};
 use crate::db::{Column, ColumnKind, Database, Select, Session, Table, sql};
 use crate::model::{Change, ChangeIndexes, Error, Finding, Identifier, Key, Result, Row, Value};
+use crate::rules::ColumnPlan;
 use crate::spool::{RowLayout, Spool};
 
 pub(super) struct RelatedTable {
@@ -18,6 +19,9 @@ pub(super) struct RelatedTable {
     /// Its columns that must equal those of the trigger's rows at `own`.
     link: Vec<Column>,
     own: Vec<usize>,
+    /// The columns that are read, and what the rules make of them.
+    read: Vec<Column>,
+    plan: ColumnPlan,
     order: Option<String>,
 }
 
@@ -95,6 +99,7 @@ impl RelatedTable {
         session: &mut Session,
         watched: Option<&Table>,
         layout: &RowLayout,
+        vetted: Option<&Vec<String>>,
     ) -> Result<Self> {
         let name = settings.name.clone();
         let table = session.table(&settings.table).await?;
@@ -118,15 +123,24 @@ impl RelatedTable {
         let link = table
             .columns_named(&theirs)
             .map_err(|error| error.advise(format!("in `.on`, the column of {} comes before the `=`", table.name)))?;
-        let own = own.iter().map(|own| layout.place_of(own, "on")).collect::<Result<_>>()?;
+        let own: Vec<usize> = own.iter().map(|own| layout.place_of(own, "on")).collect::<Result<_>>()?;
+        let chain = Vec::from_iter(trigger.rule_chain());
+        let is_hidden = |name: &&String| chain.iter().any(|rules| rules.hides(layout.table(trigger), name));
+        if let Some(name) = own.iter().map(|place| &layout.columns[*place].name).find(is_hidden) {
+            return Err(Error::setup(format!("its rows are found by {name}, which is masked; take that mask away")));
+        }
         let is_linked =
             |(theirs, _): &(String, String)| link.iter().any(|column| column.name.eq_ignore_ascii_case(theirs));
         let is_parent = table.is_unique(&link) || to_parents.iter().any(|key| key.iter().all(is_linked));
         let columns =
             settings.columns.as_ref().map_or(Ok(table.columns.clone()), |names| table.columns_named(names))?;
-        let fields = PayloadColumn::all(trigger, session, Some(&table), &columns).await?;
+        // A column that was renamed a moment ago waits for the next batch.
+        let is_vetted = |column: &Column| vetted.is_none_or(|names| names.contains(&column.name));
+        let plan =
+            ColumnPlan::new(&chain, Some(&settings.table), &RowLayout::of(&columns), |_, column| is_vetted(column));
+        let fields = PayloadColumn::all(trigger, session, Some(&table), &plan.layout.columns).await?;
         let order = table.order_within(&link, settings.order_by.as_deref());
-        Ok(Self { name, is_parent, fields, table, link, own, order })
+        Ok(Self { name, is_parent, fields, table, link, own, read: columns, plan, order })
     }
 
     /// None if the change can have no such rows.
@@ -167,9 +181,9 @@ impl RelatedTable {
         }
     }
 
-    /// The columns that are sent, then those of the link.
+    /// The columns that are read, then those of the link.
     fn columns(&self) -> Vec<Column> {
-        self.fields.iter().map(|field| &field.column).chain(&self.link).cloned().collect()
+        [&self.read[..], &self.link].concat()
     }
 
     /// Adds the rows of `keys`, until `reading` is full.
@@ -185,8 +199,8 @@ impl RelatedTable {
             let only = (keys.len() == 1).then(|| text_of(&keys[0].0));
             let add = |mut row: Row| {
                 let is_too_large = row.contains(&Value::TooLarge);
-                let link = text_of(&row.split_off(self.fields.len()));
-                Ok(reading.add(only.as_ref().unwrap_or(&link), row, is_too_large))
+                let link = text_of(&row.split_off(self.read.len()));
+                Ok(reading.add(only.as_ref().unwrap_or(&link), self.plan.row(&row), is_too_large))
             };
             session.read(&select, add).await?;
         }

@@ -60,6 +60,18 @@ fn json_schema(PayloadLayout { trigger, layout, fields, relations, .. }: &Payloa
     if let Some(member) = &layout.member {
         change["properties"]["table"] = json!({ "const": member.shown });
     }
+    if trigger.shaping.has_metadata || trigger.shaping.template.is_some() {
+        let text = json!({ "type": "string" });
+        change["properties"]["meta"] = json!({
+            "type": "object",
+            "properties": {
+                "committed_at": { "type": "string", "format": "date-time" }, "position": text, "transaction": text,
+                "changed": { "type": "array", "items": text }, "backfill": { "type": "boolean" },
+            },
+            "required": ["backfill"],
+            "additionalProperties": false,
+        });
+    }
     let mut schema = json!({ "$schema": "https://json-schema.org/draft/2020-12/schema", "title": trigger.name });
     let shape = if trigger.sends_singly() { change } else { json!({ "type": "array", "items": change }) };
     shape.as_object().into_iter().flatten().for_each(|(name, value)| schema[name] = value.clone());
@@ -114,7 +126,16 @@ fn xsd(form: &PayloadLayout) -> String {
         _ => ("", ""),
     };
     let table = form.layout.member.as_ref().map(|_| r#"<xs:attribute name="table" type="xs:string" use="required"/>"#);
-    let of_row = [of_row, table.unwrap_or_default()].concat();
+    let attribute = |(name, kind)| format!(r#"<xs:attribute name="{name}" type="xs:{kind}"/>"#);
+    let meta = [
+        ("committed_at", "dateTime"),
+        ("position", "string"),
+        ("transaction", "string"),
+        ("changed", "string"),
+        ("backfill", "boolean"),
+    ];
+    let meta = String::from_iter(meta.into_iter().filter(|_| form.trigger.shaping.has_metadata).map(attribute));
+    let of_row = [of_row, table.unwrap_or_default(), &meta].concat();
     let xsd = format!(
         include_str!("schema.xsd.in"),
         root = root,

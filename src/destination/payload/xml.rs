@@ -135,6 +135,9 @@ impl Encoder for XmlEncoder {
         if entry.partial {
             start.push_attribute(("partial", "true"));
         }
+        for (name, text) in entry.meta.iter().flat_map(|meta| meta.attributes()) {
+            start.push_attribute((name, text.replace(is_forbidden, "\u{FFFD}").as_str()));
+        }
         space(out, "\n  ");
         out.write_event(Markup::Start(start))?;
         self.cells(out, &self.tags, &entry.values, "\n    ")?;

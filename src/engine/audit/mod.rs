@@ -84,12 +84,13 @@ impl<'a> Audit<'a> {
     /// A table that `is_in_gap` may have changed in any column, and not only in those that are watched.
     async fn twin(&self, table: &SourceTable, may_alter: bool, is_in_gap: bool) -> Result<TablePair> {
         let context = self.source.context();
-        let form = PayloadLayout::new(&context.trigger, &context.database, &table.layout).await?;
+        let layout = source::rules::sent_layout(&*self.source, table.layout.clone(), true).await?;
+        let form = PayloadLayout::new(&context.trigger, &context.database, &layout).await?;
         let original = SourceScope {
             database: &context.database,
             table: &table.selection.table,
             filter: table.selection.narrowed(table.selection.living_rows(self.trigger())?),
-            watched: self.trigger().capture.watch_columns.as_deref().filter(|_| !is_in_gap),
+            watched: self.trigger().watch_columns_of(&table.selection.table.exact_name()).filter(|_| !is_in_gap),
         };
         Box::pin(self.copy.twin(form, original, may_alter)).await
     }

@@ -53,7 +53,15 @@ impl Audit<'_> {
         gaps: &[Gap],
     ) -> Result<AuditPass> {
         let all = Vec::from_iter(tables.iter().map(|table| table.name.clone()));
-        let gaps = gaps.iter().filter_map(|gap| Some((GapVersion::of(gap)?, concerned(tables, gap)))).collect();
+        // A table that is not audited may lack changes for all that this pass finds.
+        let has_rules = self.trigger().rule_chain().any(|rules| !rules.tables.is_empty());
+        let has_all = !has_rules || self.source.snapshot().selections().await?.len() == tables.len();
+        let can_close = |gap: &&Gap| has_all || all.iter().any(|name| gap.id == Gap::suspect_kind(Some(name)));
+        let gaps = gaps
+            .iter()
+            .filter(can_close)
+            .filter_map(|gap| Some((GapVersion::of(gap)?, concerned(tables, gap))))
+            .collect();
         let mut chosen = all.clone();
         chosen.retain(|name| only.as_ref().is_none_or(|only| only.contains(name)));
         AuditState::update(self.ledger(), self.trigger(), |state| {

@@ -42,7 +42,8 @@ pub async fn note_backfill(source: &dyn Source, table: Option<&str>) -> Result<(
         Vec::from_iter(SourceTable::all(source).await?.into_iter().map(|table| (table.layout.member, table.name)));
     let names = Vec::from_iter(tables.iter().map(|(_, name)| name.clone()));
     let loaded = match table {
-        Some(wanted) => vec![source::choose(tables, wanted)?.1],
+        // One that is not among them is not audited.
+        Some(wanted) => Vec::from_iter(source::choose(tables, wanted).map(|(_, name)| name)),
         None => names.clone(),
     };
     let note = |state: &mut AuditState| {

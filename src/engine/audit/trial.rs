@@ -35,12 +35,15 @@ pub struct RowDifference {
     pub(super) versions: RowVersions,
     /// About what the source's row takes.
     pub(super) bytes: usize,
+    has_hashed_key: bool,
 }
 
 impl RowDifference {
     pub fn key(&self) -> Key {
         let SuspectRow { in_source, in_copy, .. } = &self.suspect;
-        if self.discrepancy == DifferenceKind::Surplus { in_copy } else { in_source }.clone().unwrap_or_default()
+        if self.discrepancy == DifferenceKind::Surplus || self.has_hashed_key { in_copy } else { in_source }
+            .clone()
+            .unwrap_or_default()
     }
 }
 
@@ -64,7 +67,14 @@ impl RowsOnBothSides {
         let source_keys = keys_in_source(suspects.iter().copied());
         let copy_keys = keys_in_copy(suspects.iter().copied());
         let (source, copy) = try_join!(twin.source.rows_with(&source_keys), twin.copy.rows_with(&copy_keys))?;
-        Ok(Self { source: by_identity(source), copy: by_identity(copy) })
+        let mut copy = by_identity(copy);
+        // A row that is known only by its hash is no surplus if the source has it after all.
+        let unknown = suspects.iter().filter(|suspect| twin.has_hashed_key() && suspect.in_source.is_none());
+        let unknown: HashSet<u128> = unknown.map(|suspect| suspect.identity).collect();
+        if !unknown.is_empty() {
+            twin.source.each_identity(|identity| drop(unknown.get(&identity).map(|known| copy.remove(known)))).await?;
+        }
+        Ok(Self { source: by_identity(source), copy })
     }
 
     pub fn versions(&self, suspect: &SuspectRow) -> RowVersions {
@@ -90,6 +100,7 @@ impl RowsOnBothSides {
             discrepancy,
             mended: None,
             versions: self.versions(suspect),
+            has_hashed_key: twin.has_hashed_key(),
             bytes,
         })
     }
@@ -140,14 +151,14 @@ impl Audit<'_> {
         Ok(verdicts)
     }
 
-    /// A row that no longer meets `where` is not sent again, and stays in the copy as it was.
+    /// Where the source does not see a row leave `where`, that stays in the copy as it was.
     async fn outside_where<T>(
         &self,
         table: &SourceTable,
         twin: &TablePair,
         open: &[(SuspectRow, T)],
     ) -> Result<HashSet<u128>> {
-        if !table.selection.is_narrowed() {
+        if !table.selection.is_narrowed() || self.source.context().judges_changes(&table.selection.table) {
             return Ok(HashSet::new());
         }
         let keys = keys_in_source(open.iter().map(|(suspect, _)| suspect));
@@ -164,7 +175,8 @@ impl Audit<'_> {
     }
 
     async fn set_aside_among(&self, table: &SourceTable, keys: &[Key]) -> Result<HashSet<Key>> {
-        let ordering_key = |key: &Key| OrderingKey::of_key(&table.layout.labelled(key.clone()));
+        let as_captured = crate::source::rules::key_as_captured(self.trigger(), &table.layout);
+        let ordering_key = |key: &Key| OrderingKey::of_key(&as_captured(table.layout.labelled(key.clone())));
         let heads = self.ledger().ordering_key_heads(self.name(), &keys.iter().map(ordering_key).collect()).await?;
         Ok(keys.iter().filter(|key| heads.contains_key(&ordering_key(key))).cloned().collect())
     }

@@ -68,6 +68,8 @@ pub struct CopyComparisonScan<'a> {
     /// The steps that are to go without sums, and how many the next disagreement adds.
     unsummed: u32,
     penalty: u32,
+    /// Where keys are hashed: a part of the identity of each row that the source had, in order.
+    source_identities: Option<Vec<u64>>,
 }
 
 impl<'a> CopyComparisonScan<'a> {
@@ -80,7 +82,7 @@ impl<'a> CopyComparisonScan<'a> {
         } else {
             ScanPosition { key_digest, ..ScanPosition::default() }
         };
-        Self { twin, position, limit: FIRST_ROWS, unsummed: 0, penalty: 0 }
+        Self { twin, position, limit: FIRST_ROWS, unsummed: 0, penalty: 0, source_identities: None }
     }
 
     pub fn is_done(&self) -> bool {
@@ -194,12 +196,20 @@ impl<'a> CopyComparisonScan<'a> {
         Ok((self.differing(&rows, &mut copied), self.last_of(&rows)))
     }
 
-    async fn look_up_copy(&self, after: Option<&Key>) -> Result<(Vec<SuspectRow>, Option<Key>)> {
+    async fn look_up_copy(&mut self, after: Option<&Key>) -> Result<(Vec<SuspectRow>, Option<Key>)> {
+        if self.twin.has_hashed_key() && self.source_identities.is_none() {
+            let mut identities = Vec::new();
+            self.twin.source.each_identity(|identity| identities.push(identity as u64)).await?;
+            identities.sort_unstable();
+            self.source_identities = Some(identities);
+        }
         let copied = self.twin.copy.keys_after(after, self.limit).await?;
         let mut suspects = Vec::from_iter(copied.iter().map(|row| SuspectRow::of_copy(self.twin, row)));
         let present = self.twin.source.keys_among(&keys_in_source(&suspects), None).await?;
         let present: HashSet<u128> = present.iter().map(|row| row.identity).collect();
-        suspects.retain(|suspect| !present.contains(&suspect.identity));
+        let was_seen =
+            |identity| self.source_identities.as_ref().is_some_and(|all| all.binary_search(&identity).is_ok());
+        suspects.retain(|suspect| !present.contains(&suspect.identity) && !was_seen(suspect.identity as u64));
         Ok((suspects, self.last_of(&copied)))
     }
 }

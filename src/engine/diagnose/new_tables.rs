@@ -38,7 +38,7 @@ pub async fn make_copies(watch: &TriggerLoop) -> Result<Vec<NewCopy>> {
         let is_wanted = !new.is_empty() && (sender.followed().is_none() || follows_new_tables(&sender));
         let Some(settings) = sender.destination.copy().filter(|_| is_wanted) else { continue };
         let mut forms = Vec::new();
-        for layout in source_of(watch, &sender).layouts().await? {
+        for layout in source::rules::sent_layouts(&*source_of(watch, &sender)).await? {
             forms.push(PayloadLayout::new(&sender, watch.database(), &layout).await?);
         }
         let copy = TableCopy::new(&sender, settings, &watch.runner.copies);

@@ -24,6 +24,7 @@ use crate::config::{CursorSettings, StartPosition};
 use crate::db::sql;
 use crate::ledger::{Checkpoint, Gap, StoredDiagnosis, millis};
 use crate::model::{ErrorContext, Finding, Key, Result};
+use crate::rules::ColumnMasks;
 use position::{CursorPosition, LateCommitRange, PART, PositionUpdate};
 use typed::typed;
 use view::{CursorTable, in_groups};
@@ -314,8 +315,13 @@ impl Diagnose for CursorSource {
 #[async_trait]
 impl Seek for CursorSource {
     async fn position(&self) -> Result<Option<String>> {
-        let position = self.stored(&self.view().await?).await?;
-        Ok(position.map(|position| position.at.map_or("beginning".into(), |at| at.to_string())))
+        let view = self.view().await?;
+        let rules = &self.context.trigger.rules;
+        let masks = |column| ColumnMasks::of([rules], Some(&self.settings.table.name), column);
+        let shown = |at: Key| {
+            Key(view.order.iter().zip(&at.0).map(|(column, value)| masks(column).apply(value)).collect()).to_string()
+        };
+        Ok(self.stored(&view).await?.map(|position| position.at.map_or("beginning".into(), shown)))
     }
 
     async fn first_position(&self, start: Option<&StartPosition>) -> Result<Option<Checkpoint>> {

@@ -108,6 +108,9 @@ pub async fn examine(source: &dyn Source) -> Result<(Diagnosis, StoredDiagnosis)
     if let Some(journal) = context.journal().filter(|_| context.trigger.journal().is_some()) {
         diagnosis.findings.extend(journal.findings().await?);
     }
+    if !has_failed {
+        diagnosis.findings.extend(Box::pin(super::rules::findings(source)).await?);
+    }
     if !has_failed && !is_foreign {
         Box::pin(signs::read(source, &mut diagnosis)).await?;
     }

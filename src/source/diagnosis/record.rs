@@ -47,6 +47,8 @@ pub async fn keep(source: &dyn Source, verified_at: Option<i64>) -> Result<(Diag
 async fn record(source: &dyn Source, look: &DiagnosisUpdate, verified_at: Option<i64>) -> Result<Vec<Gap>> {
     let gaps = record_findings(source, look, verified_at).await?;
     Box::pin(signs::keep(source, &look.diagnosis.observed)).await?;
+    // The diagnosis has told of a rule that does not fit.
+    Box::pin(crate::source::rules::review(source, true)).await.ok();
     Box::pin(source.context().hand_on_gaps()).await?;
     Ok(gaps)
 }

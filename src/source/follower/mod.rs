@@ -21,7 +21,7 @@ use crate::config::{FollowerSettings, StartPosition};
 use crate::db::{Column, Databases};
 use crate::journal::{FollowerPosition, Journal};
 use crate::ledger::{Checkpoint, Gap, JournalExtent, StoredDiagnosis};
-use crate::model::{ChangeIdentity, Error, Finding, Key, Result, SourceCapabilities};
+use crate::model::{ChangeIdentity, Error, Finding, Key, Result, SourceCapabilities, TableName};
 use crate::spool::{MemberTable, RowLayout};
 use narrowing::{Narrowing, NarrowingCache};
 use walk::JournalStep;
@@ -125,6 +125,14 @@ impl FollowerSource {
         Ok(self.layout.lock().expect("no panic under the lock").insert((Instant::now(), layout)).1.clone())
     }
 
+    /// Those of the capture's tables that its `table` stands for.
+    async fn captured_selections(&self) -> Result<Vec<(Option<MemberTable>, TableSelection)>> {
+        let mut all = self.capture.snapshot().selections().await?;
+        let names = self.table_names().await?;
+        all.retain(|(member, _)| member.as_ref().is_some_and(|member| names.is_among(member, &self.settings.tables)));
+        Ok(all)
+    }
+
     /// That of the next change that waits.
     async fn next_narrowing(&self) -> Result<Option<Arc<Narrowing>>> {
         let (position, extent) = self.standing().await?;
@@ -178,7 +186,8 @@ impl Source for FollowerSource {
         if self.settings.capture.log().is_some() {
             return super::layouts_in_catalog(self).await;
         }
-        let narrowed = |layout| Ok(Narrowing::new(&self.settings, layout, None, |_, error| Err(error))?.layout);
+        let narrowed =
+            |layout| Ok(Narrowing::new(self.settings.columns.as_deref(), layout, None, |_, error| Err(error))?.layout);
         self.capture.layouts().await?.into_iter().map(narrowed).collect()
     }
 
@@ -192,6 +201,10 @@ impl Source for FollowerSource {
         self
     }
 
+    fn capture(&self) -> Option<&dyn Source> {
+        Some(&*self.capture)
+    }
+
     fn seeker(&self) -> Option<&dyn Seek> {
         Some(self)
     }
@@ -203,10 +216,17 @@ impl Snapshot for FollowerSource {
         if !self.context.trigger.has_several_tables() {
             return self.context.selections().await;
         }
-        let mut all = self.capture.snapshot().selections().await?;
-        let names = self.table_names().await?;
-        all.retain(|(member, _)| member.as_ref().is_some_and(|member| names.is_among(member, &self.settings.tables)));
+        let rules = &self.context.trigger.rules;
+        let mut all = self.captured_selections().await?;
+        all.retain(|(member, _)| member.as_ref().is_some_and(|member| !rules.excludes_table(&member.name)));
+        for (member, selection) in all.iter_mut().filter(|_| !rules.is_empty()) {
+            *selection = self.context.selection(member.as_ref()).await?;
+        }
         Ok(all)
+    }
+
+    async fn tables_before_rules(&self) -> Result<Vec<TableName>> {
+        Ok(self.captured_selections().await?.into_iter().filter_map(|(member, _)| Some(member?.name)).collect())
     }
 
     async fn is_ready_for_chunk(&self) -> Result<bool> {

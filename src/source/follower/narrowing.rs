@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{FollowerSource, LAYOUT_LASTS};
-use crate::config::FollowerSettings;
+use crate::config::ColumnAction;
 use crate::db::Column;
 use crate::journal::page::{self, CapturedLayout};
 use crate::model::{Change, Error, Identifier, Key, Result, Row, Value};
+use crate::rules::filter;
 use crate::spool::{MemberTable, RowLayout};
 
 /// For the changes of one layout.
@@ -41,7 +42,7 @@ pub struct NarrowingCache {
 impl Narrowing {
     /// `stand_in` gives a column that the changes lack, or else the error that it is given.
     pub fn new(
-        settings: &FollowerSettings,
+        chosen: Option<&[Identifier]>,
         captured: RowLayout,
         member: Option<MemberTable>,
         stand_in: impl Fn(&Identifier, Error) -> Result<Column>,
@@ -51,7 +52,7 @@ impl Narrowing {
             Ok(place) => Ok((captured.columns[place].clone(), Some(place))),
             Err(error) => Ok((stand_in(name, error)?, None)),
         };
-        let (columns, places) = match &settings.columns {
+        let (columns, places) = match chosen {
             Some(names) => {
                 let (columns, places) = names.iter().map(find).collect::<Result<_>>()?;
                 (columns, Some(places))
@@ -107,6 +108,7 @@ impl FollowerSource {
         let member = match rows.member.clone().or(only_table.map(|written| names.member(&written))) {
             None if captured.is_empty() => None,
             None => return Ok(Relevance::Former("a query".into())),
+            Some(member) if trigger.rules.excludes_table(&member.name) => return Ok(Relevance::Others),
             Some(member) if takes_any || names.is_among(&member, trigger.tables()) => Some(member),
             Some(member) if names.is_among(&member, captured) => return Ok(Relevance::Others),
             Some(member) => return Ok(Relevance::Former(member.shown)),
@@ -118,12 +120,20 @@ impl FollowerSource {
             None => None,
         };
         // A name that the table lacks too is a mistake, unless the table is gone.
+        let hiding =
+            |wanted: &Identifier| self.settings.capture.rules.rule_for(name, &wanted.text).map(|rule| rule.action);
         let stand_in = |wanted: &Identifier, error| match (&table, name) {
+            _ if hiding(wanted) == Some(ColumnAction::Exclude) => Err(error),
+            _ if matches!(hiding(wanted), Some(ColumnAction::Mask(_))) => Ok(Column::null(names.dialect, &wanted.text)),
             (Some(table), _) => table.column(wanted).cloned(),
             (None, Some(_)) => Ok(Column::null(names.dialect, &wanted.text)),
             (None, None) => Err(error),
         };
-        let mut narrowing = Narrowing::new(&self.settings, rows, member.clone(), stand_in)?;
+        let condition = trigger.rules.filter_of(name);
+        let chosen = trigger.own_columns_of(name);
+        let chosen =
+            chosen.map(|chosen| filter::with_needed(names.dialect, chosen, condition.as_deref(), &rows.columns));
+        let mut narrowing = Narrowing::new(chosen.as_deref(), rows, member.clone(), stand_in)?;
         // A copy that has lost a column along with its source must not wait for it.
         if let Some(table) = table.as_ref().filter(|_| trigger.destination.copy().is_some() && narrowing.layout.has_old)
         {

@@ -13,6 +13,7 @@ use crate::journal::FollowerPosition;
 use crate::ledger::{Checkpoint, Gap};
 use crate::model::{Change, Event, Result, SourceCapabilities};
 use crate::source::complete::{self, complete};
+use crate::source::rules::RulesApplied;
 use crate::source::{AckPlan, BatchBuilder, BatchReader, ReadQuery};
 use crate::spool::{RowLayout, Spool};
 
@@ -106,6 +107,10 @@ impl BatchReader for JournalReader<'_> {
 
     fn rules(&self) -> SourceCapabilities {
         self.rules
+    }
+
+    fn rules_applied(&self) -> RulesApplied {
+        RulesApplied::BeforeOwn
     }
 
     async fn read(&mut self, pick: &ReadQuery<'_>, sink: &mut BatchBuilder<'_>) -> Result<()> {

@@ -52,7 +52,9 @@ impl ReplayPlan {
         let keys = &mut self.backfills[place].1;
         let own = [&change.item.key].into_iter().chain(&change.former_key).map(|key| layout.own_key(key));
         keys.iter_mut().for_each(|keys| keys.extend(own.clone()));
-        keys.take_if(|keys| keys.len() > MOST_KEYS || change.item.event == Event::Truncate);
+        // No row is found by the hash of its key.
+        let is_hashed = layout.key.iter().any(crate::db::Column::is_masked);
+        keys.take_if(|keys| keys.len() > MOST_KEYS || is_hashed || change.item.event == Event::Truncate);
     }
 }
 

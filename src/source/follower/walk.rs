@@ -55,8 +55,11 @@ impl FollowerSource {
                     Relevance::Others => continue,
                     Relevance::Former(table) => JournalStep::OfFormerTable { number, table },
                     Relevance::Own(narrowing) => {
-                        let mut change = page::read_change(bytes, stamp | u128::from(number.unsigned_abs()))?;
-                        if change.item.event != Event::Truncate && !events.contains(&change.item.event) {
+                        let mut change =
+                            page::read_change(&contents, bytes, stamp | u128::from(number.unsigned_abs()))?;
+                        let is_other_event =
+                            change.item.event != Event::Truncate && !events.contains(&change.item.event);
+                        if is_other_event || change.has_left_filter && !self.context.trigger.deletes_rows_that_leave() {
                             continue;
                         }
                         narrowing.apply(&mut change);

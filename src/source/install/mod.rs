@@ -159,7 +159,7 @@ impl SourceContext {
 
     /// The columns of `watch-columns`.
     pub(super) fn watched_columns(trigger: &crate::config::Trigger, table: &Table) -> Result<Option<Vec<Column>>> {
-        let Some(names) = &trigger.capture.watch_columns else { return Ok(None) };
+        let Some(names) = trigger.watch_columns_of(&table.exact_name()) else { return Ok(None) };
         let columns = table.columns_named(names).map_err(|error| error.advise("mend `watch-columns`"))?;
         if let Some(column) = columns.iter().find(|column| column.is_generated()) {
             return Err(Error::setup(format!(

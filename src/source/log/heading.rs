@@ -5,6 +5,7 @@ use crate::config::Trigger;
 use crate::db::log::LoggedColumns;
 use crate::db::{Column, Dialect};
 use crate::model::{Change, ChangeRef, Event, Identifier, Key, Result, Row, Value, digest};
+use crate::rules::filter;
 use crate::spool::{MemberTable, RowLayout};
 
 /// Each list has places in the relation's rows. None is a column that the log lacks.
@@ -20,7 +21,7 @@ pub struct ColumnMapping {
 }
 
 pub fn layout(columns: Vec<Column>, key: Vec<Column>, member: Option<MemberTable>) -> RowLayout {
-    RowLayout { columns, key, member, status: None, has_old: true, may_lack_values: true }
+    RowLayout { columns, key, member, status: None, has_old: true, may_lack_values: true, vetted_related: Vec::new() }
 }
 
 /// What a change's key may be, the likeliest first: the log's, the table's now, and the one that `install` found.
@@ -47,7 +48,8 @@ impl ColumnMapping {
         relation: &LoggedColumns,
         logged_key: Option<&[String]>,
     ) -> Result<Self> {
-        let settings = trigger.table();
+        let name = trigger.table().map_or_else(|| listed.tapped.exact_name(), |own| own.name.clone());
+        let settings = trigger.settings_of(&name);
         let present = relation.present.as_ref();
         let mut all =
             Vec::from_iter(relation.columns.iter().zip(0..).map(|(column, place)| (column.clone(), Some(place))));
@@ -71,7 +73,7 @@ impl ColumnMapping {
             };
             names.iter().map(find).collect()
         };
-        let key = match settings.and_then(|settings| settings.key_columns.as_deref()) {
+        let key = match settings.key_columns.as_deref() {
             Some(names) => named(names)?,
             None => {
                 let now =
@@ -86,12 +88,19 @@ impl ColumnMapping {
                     .unwrap_or_default()
             }
         };
-        let watched = trigger.capture.watch_columns.as_deref().map(named).transpose()?;
-        let sent = settings.and_then(|settings| settings.columns.as_deref()).map_or(Ok(all.clone()), named)?;
+        // An update that moves its row in or out of `where` counts, whatever is watched.
+        let with_filter = |chosen: &[Identifier]| {
+            let columns = all.iter().map(|(column, _)| column).chain(present.iter().flat_map(|table| &table.columns));
+            named(&filter::with_needed(dialect, chosen, settings.filter.as_deref(), columns))
+        };
+        let watched = trigger.watch_columns_of(&name).map(with_filter).transpose()?;
+        let sent = settings.columns.as_deref().map_or(Ok(all.clone()), with_filter)?;
         let ((columns, sent), (key_columns, key)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) =
             (sent.into_iter().unzip(), key.into_iter().unzip());
-        let member =
-            settings.is_none().then(|| MemberTable { shown: listed.shown.clone(), name: listed.tapped.exact_name() });
+        let member = trigger
+            .table()
+            .is_none()
+            .then(|| MemberTable { shown: listed.shown.clone(), name: listed.tapped.exact_name() });
         Ok(Self {
             table: relation.table,
             layout: layout(columns, key_columns, member),

@@ -307,6 +307,10 @@ impl Snapshot for LogSource {
         Ok(wanted.into_iter().map(|wanted| (self.member(&wanted), wanted.selection)).collect())
     }
 
+    async fn tables_before_rules(&self) -> Result<Vec<crate::model::TableName>> {
+        self.wildcard_tables(&mut self.context.database.session().await?).await
+    }
+
     async fn is_ready_for_chunk(&self) -> Result<bool> {
         let Some(position) = self.follow(&mut *self.tail.lock().await).await?.map(|tail| tail.position.clone()) else {
             return Ok(false);

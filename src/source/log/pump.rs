@@ -10,7 +10,7 @@ use crate::config::Trigger;
 use crate::db::log::{LogPoint, LogRecord, LogStream, LoggedColumns, LoggedKey};
 use crate::db::{Database, Dialect};
 use crate::ledger::Gap;
-use crate::model::{Change, Event, Result, Value, digest};
+use crate::model::{Change, Commit, Event, Result, Value, digest};
 use crate::spool::Spool;
 
 /// While it has no room, it asks so often whether the server is shutting down, which a reader would hold up.
@@ -24,6 +24,8 @@ pub struct LogPump {
     epoch: u64,
     /// Each table's newest.
     headings: Vec<Option<CachedMapping>>,
+    /// For each table, whether `exclude-tables` has come to name it since `install`.
+    is_excluded: Vec<bool>,
     point: Arc<LogPoint>,
     transaction: Option<Transaction>,
     /// What was delivered of a transaction that is yet to come again.
@@ -44,6 +46,7 @@ struct Transaction {
     records: u64,
     /// The upper half of its changes' versions.
     stamp: u64,
+    commit: Arc<Commit>,
 }
 
 impl LogPump {
@@ -58,6 +61,11 @@ impl LogPump {
             trigger: trigger.clone(),
             database: database.clone(),
             headings: vec![None; installed.tables.len()],
+            is_excluded: installed
+                .tables
+                .iter()
+                .map(|own| trigger.rules.excludes_table(&own.tapped.exact_name()))
+                .collect(),
             epoch: from.epoch,
             point: from.point.clone().into(),
             transaction: None,
@@ -103,9 +111,9 @@ impl LogPump {
             self.transaction.as_ref().map_or((0, None, 0, 0), |own| (own.id, own.number, own.records, own.stamp));
         let version = u128::from(stamp) << 64 | u128::from(records);
         let what = match record {
-            LogRecord::Begin { id, number } => {
+            LogRecord::Begin { id, number, commit } => {
                 let stamp = digest(&[self.epoch, id].map(|part| Value::Integer(part.cast_signed()))) as u64 >> 2;
-                self.transaction = Some(Transaction { id, number, records: 0, stamp });
+                self.transaction = Some(Transaction { id, number, records: 0, stamp, commit: commit.into() });
                 return Ok(());
             }
             LogRecord::Commit(point) => {
@@ -120,9 +128,11 @@ impl LogPump {
             }
             _ if self.delivered.is_some_and(|delivered| delivered.0 == id && records < delivered.1) => None,
             LogRecord::Row { event, .. } if !self.trigger.events.contains(&event) => None,
+            LogRecord::Row { relation, .. } if self.is_excluded[relation.table] => None,
+            LogRecord::Truncate { table } | LogRecord::Suspect { table, .. } if self.is_excluded[table] => None,
             LogRecord::Row { relation, event, new, old } => {
                 let heading = self.heading(&relation)?;
-                heading.change(event, version, new, old).map(|change| ChangeOrGap::Change(heading, change.into()))
+                heading.change(event, version, new, old).map(|change| self.committed(heading, change))
             }
             LogRecord::Truncate { table } => Some(Box::pin(self.truncation(table, version)).await?),
             LogRecord::Gap { kind, cause } => Some(ChangeOrGap::Gap { kind: kind.into(), cause }),
@@ -170,6 +180,11 @@ impl LogPump {
         let present = self.database.session().await?.find_table(&listed.tapped.exact_name()).await?;
         let columns = present.as_ref().map(|table| table.columns.clone()).unwrap_or_default();
         let heading = self.heading(&Arc::new(LoggedColumns { table, columns, key: LoggedKey::Unknown, present }))?;
-        Ok(ChangeOrGap::Change(heading.clone(), heading.truncation(version).into()))
+        Ok(self.committed(heading.clone(), heading.truncation(version)))
+    }
+
+    fn committed(&self, heading: Arc<ColumnMapping>, change: Change) -> ChangeOrGap {
+        let commit = self.transaction.as_ref().map(|own| own.commit.clone());
+        ChangeOrGap::Change(heading, Change { commit, ..change }.into())
     }
 }

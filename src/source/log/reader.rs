@@ -12,6 +12,7 @@ use crate::db::Column;
 use crate::ledger::{Checkpoint, Gap};
 use crate::model::{Change, Error, Event, FaultKind, Result, SourceCapabilities};
 use crate::source::complete::{self, can_gain, complete};
+use crate::source::rules::RulesApplied;
 use crate::source::{AckPlan, BatchBuilder, BatchReader, ReadQuery};
 use crate::spool::RowLayout;
 
@@ -166,6 +167,10 @@ impl BatchReader for LogBatchReader<'_> {
 
     fn rules(&self) -> SourceCapabilities {
         self.rules
+    }
+
+    fn rules_applied(&self) -> RulesApplied {
+        RulesApplied::BeforeOwn
     }
 
     async fn read(&mut self, pick: &ReadQuery<'_>, sink: &mut BatchBuilder<'_>) -> Result<()> {

@@ -46,15 +46,20 @@ impl LogSource {
         for written in &self.settings.tables {
             for name in expanded(session, written).await? {
                 let table = session.table(&name).await?;
-                if !all.iter().any(|(known, _)| known.table().reference == table.reference) {
+                let trigger = &self.context.trigger;
+                let is_excluded = trigger.rules.excludes_table(&table.exact_name());
+                if !is_excluded && !all.iter().any(|(known, _)| known.table().reference == table.reference) {
                     let parents = session.parents(&table).await?;
-                    let key = table.primary_key.clone();
+                    let settings = trigger.settings_of(&table.exact_name());
                     all.push((
-                        ConfiguredTable { shown: name.plain(), selection: TableSelection::whole(table, key) },
+                        ConfiguredTable { shown: name.plain(), selection: TableSelection::within(table, &settings)? },
                         parents,
                     ));
                 }
             }
+        }
+        if all.is_empty() {
+            return Err(Error::setup("`exclude-tables` leaves no table to read"));
         }
         let mut ordered = Vec::new();
         while !all.is_empty() {
@@ -70,6 +75,20 @@ impl LogSource {
             ordered.push(all.remove((0..all.len()).find(|place| !waits(place)).unwrap_or(0)).0);
         }
         Ok(ordered)
+    }
+
+    /// Those that the wildcards stand for.
+    pub(super) async fn wildcard_tables(&self, session: &mut Session) -> Result<Vec<TableName>> {
+        let mut names = Vec::new();
+        for written in self.settings.tables.iter().filter(|written| written.is_wildcard()) {
+            let schema = session.planned_table(written).await?.schema.unwrap_or_default();
+            let log = super::log_of(session);
+            let unlogged = log.unlogged_in(session, &schema).await?.into_iter().map(|(name, _)| name);
+            names.extend(
+                log.tables_in(session, &schema).await?.into_iter().chain(unlogged).map(|name| in_schema(&schema, name)),
+            );
+        }
+        Ok(names)
     }
 
     pub(super) fn needs<'a>(
@@ -112,13 +131,20 @@ impl LogSource {
         for written in self.settings.tables.iter().filter(|written| written.is_wildcard()) {
             let schema = session.planned_table(written).await?.schema.unwrap_or_default();
             for (name, why) in super::log_of(session).unlogged_in(session, &schema).await? {
+                if self.context.trigger.rules.excludes_table(&in_schema(&schema, name.clone())) {
+                    continue;
+                }
                 findings.push(Finding::warning(format!(
-                    "`{written}` leaves out {name}, which is {why}, so that its changes are not in the log; to be rid of this warning, list the other tables in `table`"
+                    "`{written}` leaves out {name}, which is {why}, so that its changes are not in the log; to be rid of this warning, name it in `exclude-tables`"
                 )));
             }
         }
         Ok(findings)
     }
+}
+
+fn in_schema(schema: &str, name: String) -> TableName {
+    TableName { schema: Some(Identifier::exact(schema)), name: Identifier::exact(name) }
 }
 
 /// A wildcard leaves out rowcall's own tables.

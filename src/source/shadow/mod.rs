@@ -261,9 +261,11 @@ impl Diagnose for ShadowSource {
         }
         let mut findings =
             Vec::from_iter(rows.selection.table.missing_index(sequence, "every firing sorts the whole shadow table"));
-        if self.settings.managed && rows.selection.is_narrowed() {
+        if self.settings.table.filter.is_some() && !rows.selection.is_narrowed() {
+            TableSelection::resolve(session, &self.settings.table).await?.try_reading(session).await?;
+        } else if self.settings.managed && rows.selection.is_narrowed() {
             findings.push(Finding::warning(
-                "changes that `where` leaves out stay in the shadow table for ever; `shadow.when` keeps them out of it",
+                "`where` needs more than the columns that are sent, so changes that it leaves out stay in the shadow table for ever, and a copy keeps a row that stops meeting it; `shadow.when` keeps such changes out of the shadow",
             ));
         }
         Ok(findings)

@@ -12,9 +12,10 @@ use crate::db::ddl::{Ddl, ShadowInsert, ShadowStorage};
 use crate::db::lexer::Token;
 use crate::db::{Column, Select, Session, Sql, Table, sql};
 use crate::model::{
-    Change, ChangeRef, Error, ErrorContext, Event, FaultKind, Identifier, Key, Result, Row, SourceCapabilities,
+    Change, ChangeRef, Commit, Error, ErrorContext, Event, FaultKind, Identifier, Key, Result, Row, SourceCapabilities,
     Unsendable, Value, digest,
 };
+use crate::source::rules::RulesApplied;
 use crate::source::unmarked::UnmarkedReader;
 use crate::source::{AckPlan, BatchBuilder, BatchReader, ReadQuery};
 use crate::spool;
@@ -75,7 +76,8 @@ impl<'a> ShadowReader<'a> {
             texts: ShadowInsert::ROWS.map(place),
         };
         let rules = source.context.rules(&key)?;
-        let filter = settings.filter.as_ref().map(|filter| {
+        let judges_changes = watched.as_ref().is_some_and(|table| source.context.judges_changes(table));
+        let filter = settings.filter.as_ref().filter(|_| !judges_changes).map(|filter| {
             let filter = on_present_copies(source, ddl, &shadow, watched.as_ref(), filter);
             match source.sends_truncate() {
                 true => {
@@ -137,7 +139,16 @@ impl<'a> ShadowReader<'a> {
         );
         let item = ChangeRef::new(Key::pick(&values.new, &mapping.key), event, number.cast_unsigned().into());
         let unfit = row.iter().any(|value| matches!(value, Value::TooLarge)).then_some(Unsendable::TooLarge);
-        Ok(Change { unfit, entry, partial: values.has_unknown, old: values.old, ..Change::new(item, values.new) })
+        let position = || Commit { position: Some(number.to_string()), ..Commit::default() }.into();
+        let commit = self.source.context.trigger.needs_commits().then(position);
+        Ok(Change {
+            unfit,
+            entry,
+            commit,
+            partial: values.has_unknown,
+            old: values.old,
+            ..Change::new(item, values.new)
+        })
     }
 
     fn is_unconverted(&self, row: &Row) -> bool {
@@ -491,6 +502,10 @@ impl BatchReader for ShadowReader<'_> {
 
     fn rules(&self) -> SourceCapabilities {
         self.rows.rules()
+    }
+
+    fn rules_applied(&self) -> RulesApplied {
+        if self.rows.selection.is_narrowed() { RulesApplied::ChoiceOfRows } else { RulesApplied::BeforeOwn }
     }
 
     async fn read(&mut self, pick: &ReadQuery<'_>, sink: &mut BatchBuilder<'_>) -> Result<()> {

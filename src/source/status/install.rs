@@ -60,6 +60,7 @@ impl StatusSource {
                     database: database.clone(),
                     ledger: ledger.clone(),
                     former_name: None,
+                    vetted: Default::default(),
                 };
                 neighbours.push(Self::new(context, settings));
             }

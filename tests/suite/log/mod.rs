@@ -5,6 +5,7 @@ mod changes;
 mod harm;
 mod jobs;
 mod losses;
+mod metadata;
 mod postgres;
 mod setup;
 mod tables;

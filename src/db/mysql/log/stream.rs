@@ -27,7 +27,7 @@ use crate::db::log::{BinlogPoint, ByteReader, Gtid, LogPoint, LogRecord, LogStre
 use crate::db::mysql::connect::{connect, dial, explain};
 use crate::db::pool::within;
 use crate::db::{Database, HostChooser, TimeLimits};
-use crate::model::{Error, Event, FaultKind, Result};
+use crate::model::{Commit, Error, Event, FaultKind, Result};
 
 /// Tables' descriptions are forgotten, between transactions, once there are so many.
 const MOST_MAPS: usize = 4096;
@@ -186,7 +186,8 @@ impl BinlogReader {
         self.maps.clear();
     }
 
-    fn begin(&mut self, gtid: Gtid, has_begun: bool, into: &mut Vec<LogRecord>) -> Result<()> {
+    /// `time` is that of its commit, in microseconds.
+    fn begin(&mut self, gtid: Gtid, time: u64, has_begun: bool, into: &mut Vec<LogRecord>) -> Result<()> {
         if self.transaction.is_some() {
             return Err(not_understood("a transaction has no end"));
         } else if self.maps.len() > MOST_MAPS {
@@ -194,8 +195,15 @@ impl BinlogReader {
         }
         self.point.rewinds += u64::from(self.point.gtids.has_passed(&gtid));
         let id = xxh3_64_with_seed(gtid.series.as_bytes(), self.point.rewinds).wrapping_add(gtid.number);
-        into.push(LogRecord::Begin { id, number: None });
-        self.transaction = Some(Transaction::new(gtid, self.feed.start.unwrap_or(self.feed.offset), has_begun));
+        let offset = self.feed.start.unwrap_or(self.feed.offset);
+        let commit = Commit {
+            time: time.try_into().ok(),
+            position: Some(format!("{}:{offset}", self.feed.file)),
+            transaction: Some(gtid.to_string()),
+            is_backfill: false,
+        };
+        into.push(LogRecord::Begin { id, number: None, commit });
+        self.transaction = Some(Transaction::new(gtid, offset, has_begun));
         Ok(())
     }
 
@@ -385,6 +393,7 @@ impl BinlogReader {
     /// One from the feed.
     async fn decode(&mut self, entry: Entry, into: &mut Vec<LogRecord>) -> Result<()> {
         let header = entry.header();
+        let seconds = u64::from(header.timestamp());
         let mut input = ByteReader(entry.data());
         let branch = self.transaction.as_mut().and_then(|transaction| transaction.branch.as_mut());
         match (header.event_type_raw(), branch) {
@@ -392,13 +401,20 @@ impl BinlogReader {
                 let event: GtidEvent = entry.read_event().map_err(|_| ByteReader::damaged())?;
                 let tag = event.tag().map(|tag| format!(":{}", tag.as_str())).unwrap_or_default();
                 let series = format!("{}{tag}", uuid::Uuid::from_bytes(event.sid())).into();
-                self.begin(Gtid { series, server: None, number: event.gno() }, false, into)
+                let time =
+                    Some(event.immediate_commit_timestamp()).filter(|time| *time > 0).unwrap_or(seconds * 1_000_000);
+                self.begin(Gtid { series, server: None, number: event.gno() }, time, false, into)
             }
             (kind::MARIADB_GTID, _) => {
                 let number = input.little(8)?;
                 let series = input.little(4)?.to_string().into();
                 let flags = input.byte()?;
-                self.begin(Gtid { series, server: Some(header.server_id()), number }, flags & IS_SINGLE == 0, into)?;
+                self.begin(
+                    Gtid { series, server: Some(header.server_id()), number },
+                    seconds * 1_000_000,
+                    flags & IS_SINGLE == 0,
+                    into,
+                )?;
                 if let Some(transaction) = self.transaction.as_mut().filter(|_| flags & IS_XA_PREPARE != 0) {
                     transaction.prepare(&self.feed);
                 }

@@ -7,6 +7,8 @@ use crate::model::{Event, Result};
 pub enum PgoutputMessage<'a> {
     Begin {
         commit: u64,
+        /// In microseconds since 2000.
+        time: i64,
         number: u32,
     },
     Commit {
@@ -55,7 +57,11 @@ pub enum TupleField<'a> {
 pub fn parse(bytes: &[u8]) -> Result<PgoutputMessage<'_>> {
     let input = &mut ByteReader(bytes);
     Ok(match input.byte()? {
-        b'B' => PgoutputMessage::Begin { commit: input.big(8)?, number: input.take(8).and(input.big(4))? as u32 },
+        b'B' => PgoutputMessage::Begin {
+            commit: input.big(8)?,
+            time: input.big(8)?.cast_signed(),
+            number: input.big(4)? as u32,
+        },
         b'C' => PgoutputMessage::Commit { end: input.take(9).and(input.big(8))? },
         b'R' => {
             let table = input.big(4)? as u32;

@@ -18,8 +18,10 @@ use crate::db::pool::within;
 use crate::db::postgres::encoding::Encoding;
 use crate::db::postgres::{catalog, record};
 use crate::db::{Column, ColumnKind, Database, HostChooser, Session, Sql, TableKind, TimeLimits, sql};
-use crate::model::{Error, Event, Result, Row, Value};
+use crate::model::{Commit, Error, Event, Result, Row, Value};
 
+/// In microseconds since 1970. The server counts from there.
+const YEAR_2000: i64 = 946_684_800_000_000;
 /// How long a reader that is closed waits for the server.
 const CLOSING: Duration = Duration::from_secs(2);
 
@@ -231,9 +233,15 @@ impl SlotStream {
 
     async fn decode(&mut self, bytes: &[u8], into: &mut Vec<LogRecord>) -> Result<()> {
         match pgoutput::parse(bytes)? {
-            PgoutputMessage::Begin { commit, number } => {
+            PgoutputMessage::Begin { commit: place, time, number } => {
                 self.in_transaction = true;
-                into.push(LogRecord::Begin { id: commit, number: Some(number) });
+                let commit = Commit {
+                    time: time.checked_add(YEAR_2000),
+                    position: Some(LogPoint::Wal(place).to_string()),
+                    transaction: Some(number.to_string()),
+                    is_backfill: false,
+                };
+                into.push(LogRecord::Begin { id: place, number: Some(number), commit });
             }
             PgoutputMessage::Commit { end } => {
                 self.in_transaction = false;

@@ -10,6 +10,7 @@ use crate::ledger::Lease;
 use crate::model::{
     Change, ChangeIds, ChangeIndexes, ChangeRef, ErrorContext, Event, Identifier, Key, Result, Row, SetAsideContext,
 };
+use crate::rules::ColumnMasks;
 use crate::spool::Spool;
 
 impl TablePair {
@@ -68,10 +69,17 @@ impl TablePair {
             false => source.table.column(&Identifier::exact(&column.name)).cloned(),
         };
         let columns = layout.columns.iter().chain(&layout.key).map(present).collect::<Result<Vec<_>>>()?;
-        let mut spool = Spool::new(&self.form.trigger, layout.clone(), true)?;
+        let trigger = &self.form.trigger;
+        let masks = Vec::from_iter(
+            columns.iter().map(|column| ColumnMasks::of(trigger.rule_chain(), layout.table(trigger), column)),
+        );
+        let mut spool = Spool::new(trigger, layout.clone(), true)?;
         for filter in source.picking(keys, &source.filter) {
             let select = Select::new(&source.table, &columns, filter);
             for mut row in source.database.session().await?.select(&select).await? {
+                for (value, masks) in row.iter_mut().zip(&masks).filter(|(_, masks)| !masks.is_empty()) {
+                    *value = masks.apply(value);
+                }
                 let key = layout.labelled(Key(row.split_off(layout.columns.len())));
                 spool.push(Change::new(ChangeRef::new(key, Event::Insert, 0), row))?;
             }

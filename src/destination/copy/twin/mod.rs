@@ -15,6 +15,7 @@ use crate::db::mirror::{RequiredColumn, TargetColumn};
 use crate::db::{Column, ColumnKind, Database, Sql, Table, checksum, sql};
 use crate::destination::payload::PayloadLayout;
 use crate::model::{Error, ErrorContext, Identifier, Key, Result, Value};
+use crate::rules::ColumnMasks;
 use image::{ColumnComparer, RowComparer};
 
 pub struct TablePair {
@@ -48,7 +49,14 @@ impl TableCopy {
         let found = found.doing(|| self.doing(&form))?;
         let key_width = found.columns.key.len();
         let pairs = compared(&found, &original)?;
-        let checksums = checksum::between(&self.watched.settings.endpoint, &self.database.settings.endpoint);
+        let name = form.layout.table(&self.trigger);
+        let mut masks =
+            Vec::from_iter(pairs.iter().map(|pair| ColumnMasks::of(self.trigger.rule_chain(), name, pair.source)));
+        // The server cannot sum what only rowcall can mask.
+        let has_masks = masks.iter().any(|masks| !masks.is_empty());
+        masks.retain(|_| has_masks);
+        let checksums =
+            checksum::between(&self.watched.settings.endpoint, &self.database.settings.endpoint).filter(|_| !has_masks);
         // Such a key is looked for as a time in UTC with no zone.
         let needs_utc = pairs[..key_width].iter().any(|pair| pair.copy.kind == ColumnKind::Utc && !pair.has_one_type());
         let settings = match checksums.and_then(|checksums| checksums.settings()).filter(|_| !needs_utc) {
@@ -85,6 +93,7 @@ impl TableCopy {
             table: original.table.clone(),
             columns: source_columns,
             comparisons: comparisons.clone(),
+            masks,
             filter: original.filter.clone(),
             opening: None,
             hash: source_hash,
@@ -94,6 +103,7 @@ impl TableCopy {
             table: found.table.clone(),
             columns: copy_columns,
             comparisons: comparisons.clone(),
+            masks: Vec::new(),
             filter: sql!("1 = 1", has_key),
             opening: found.mirror.preamble().map(|_| (found.mirror, settings)),
             hash: copy_hash,
@@ -164,8 +174,16 @@ impl TablePair {
         self.source.key().iter().chain(self.copy.key()).all(|column| column.kind == ColumnKind::Integer)
     }
 
-    /// The key that the source has for one of the copy's. None if it could have no such row.
+    /// If so, no row of the source can be looked up by the key that the copy has.
+    pub fn has_hashed_key(&self) -> bool {
+        self.source.masks.iter().take(self.comparisons.key_width).any(|masks| !masks.is_empty())
+    }
+
+    /// The key that the source has for one of the copy's. None if it could have no such row, or if that cannot be told.
     pub fn key_in_source(&self, key: &Key) -> Option<Key> {
+        if self.has_hashed_key() {
+            return None;
+        }
         let value = |((column, target), value): ((&Column, &Option<TargetColumn>), &Value)| {
             if target.is_none() {
                 return Some(value.clone());
@@ -189,6 +207,8 @@ impl TablePair {
 
     /// None if the copy could have no such row.
     pub fn key_in_copy(&self, key: &Key) -> Option<Key> {
+        let masked = Key(key.0.iter().zip(&self.source.masks).map(|(value, masks)| masks.apply(value)).collect());
+        let key = if self.has_hashed_key() { &masked } else { key };
         let value = |(target, value): (&Option<TargetColumn>, &Value)| match target {
             Some(target) => target.fitted(value.clone()).ok(),
             None => Some(value.clone()),

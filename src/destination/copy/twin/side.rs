@@ -7,7 +7,8 @@ use super::image::{ComparableRow, RowComparer};
 use crate::db::checksum::{KeyRange, RangeChecksum};
 use crate::db::mirror::{self, CopyDialect};
 use crate::db::{Column, Database, Select, Session, Sql, Table, sql};
-use crate::model::{ErrorContext, FaultKind, Key, Result};
+use crate::model::{Error, ErrorContext, FaultKind, Key, Result, Row};
+use crate::rules::ColumnMasks;
 
 pub struct ComparedTable {
     pub(super) database: Arc<Database>,
@@ -15,6 +16,8 @@ pub struct ComparedTable {
     /// Those that are compared, the key's first.
     pub(super) columns: Vec<Column>,
     pub(super) comparisons: Arc<RowComparer>,
+    /// For each of those, what its values get before they are compared. Empty if none gets any.
+    pub(super) masks: Vec<ColumnMasks>,
     /// The rows that count.
     pub(super) filter: Sql,
     /// For a copy that is read in a transaction of its own, with a statement that sets that up further.
@@ -47,10 +50,37 @@ impl ComparedTable {
         format!("reading {} on {}", self.table.name, self.database.settings.name)
     }
 
+    fn image_of(&self, row: Row) -> ComparableRow {
+        if self.masks.is_empty() {
+            return self.comparisons.image_of(row);
+        }
+        let mut image =
+            self.comparisons.image_of(row.iter().zip(&self.masks).map(|(value, masks)| masks.apply(value)).collect());
+        image.key = Key(row[..self.comparisons.key_width].into());
+        image
+    }
+
+    /// Hands `take` the identity of each row that counts.
+    pub async fn each_identity(&self, mut take: impl FnMut(u128)) -> Result<()> {
+        const AT_ONCE: usize = 10_000;
+        let mut last = None;
+        loop {
+            let mut rows = self.keys_after(last.as_ref(), AT_ONCE).await?;
+            rows.iter().for_each(|row| take(row.identity));
+            if rows.len() < AT_ONCE {
+                return Ok(());
+            }
+            let next = rows.pop().map(|row| row.key);
+            if next == std::mem::replace(&mut last, next.clone()) {
+                return Err(Error::setup(self.key()[0].cannot_be_found_again()));
+            }
+        }
+    }
+
     async fn read(&self, select: Select<'_>, images: &mut Vec<ComparableRow>) -> Result<()> {
         let mut session = self.open().await?;
-        let take = |row| {
-            images.push(self.comparisons.image_of(row));
+        let take = |row: Row| {
+            images.push(self.image_of(row));
             Ok(ControlFlow::Continue(()))
         };
         session.read(&select, take).await.doing(|| self.reading())?;

@@ -13,6 +13,7 @@ use minijinja::{AutoEscape, Environment, ErrorKind, State, UndefinedBehavior, Va
 use serde::de::IgnoredAny;
 
 use super::form::{PayloadColumn, PayloadWriter};
+use super::meta::ChangeMetadata;
 use super::related::RelatedTable;
 use super::{BatchContents, PayloadLayout, PayloadSize};
 use crate::config::{TemplateSettings, TemplateSyntax, Trigger};
@@ -113,6 +114,7 @@ impl Template {
             ("key", form.layout.own_key(&change.item.key).to_string().into()),
             ("table", form.table_name().into()),
             ("partial", change.partial.into()),
+            ("meta", meta_of(ChangeMetadata::of(change, &form.layout))),
         ]
     }
 
@@ -168,7 +170,7 @@ impl Template {
                 self.fields.iter().map(|field| &*field.column.name).chain(self.related.iter().map(|own| &*own.0));
             let owner = if trigger.sends_singly() { "it is given" } else { "it is given `rows`, each with" };
             let names = Vec::from_iter(names.take(30)).join(", ");
-            message += &format!("; {owner} `row` ({names}), `old` (which may be none), `event` and `id`");
+            message += &format!("; {owner} `row` ({names}), `old` (which may be none), `event`, `id` and `meta`");
         }
         TemplateError { message, is_of_form, is_too_much: false }
     }
@@ -237,6 +239,17 @@ impl Template {
         let message = format!("with a made-up {event}, {}", mistake.message);
         Some(if mistake.is_of_form { Finding::error(message) } else { Finding::warning(message) })
     }
+}
+
+/// What is not known is none, so that a template can print it.
+fn meta_of(meta: ChangeMetadata) -> Object {
+    Object::from_pairs([
+        ("committed_at", Object::from(meta.committed_at)),
+        ("position", meta.position.into()),
+        ("transaction", meta.transaction.into()),
+        ("changed", meta.changed.map(Object::from_iter).into()),
+        ("backfill", meta.backfill.into()),
+    ])
 }
 
 fn sample(fields: &[PayloadColumn]) -> Row {

@@ -261,8 +261,8 @@ impl InspectedTable<'_> {
             SourceSettings::Ring(_) => diagnosis.seen.is_some(),
             _ => true,
         };
-        let has_all_deletes =
-            has_keys && captures_all && !self.selection.is_narrowed() && trigger.events.contains(&Event::Delete);
+        let reads_all = !self.selection.is_narrowed() || self.context.judges_changes(&self.selection.table);
+        let has_all_deletes = has_keys && captures_all && reads_all && trigger.events.contains(&Event::Delete);
         let is_exact = has_all_deletes
             // A log has each change of a key, whichever columns are watched.
             && (trigger.capture.watch_columns.is_none() || trigger.log().is_some())
