@@ -158,7 +158,7 @@ async fn check_trigger(
         findings
             .push(Finding::new(Severity::Error, format!("not tried, as the connection {} failed", trigger.connection)));
     }
-    let destination = destination::of(trigger, config, copies);
+    let destination = destination::of(trigger, config, databases, copies);
     for form in forms.iter().rev().map(Some).chain(forms.is_empty().then_some(None)) {
         findings.splice(..0, destination.check(form).await.unwrap_or_else(|error| vec![error.into()]));
     }

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use super::{CommandResult, TriggerChoice, output};
 use crate::config::{Config, Trigger};
 use crate::db::Database;
-use crate::destination::TableCopy;
 use crate::destination::payload::PayloadLayout;
+use crate::destination::{self, TableCopy};
 use crate::engine::{self, ProcessState, RunMode, Runner};
 use crate::model::{Error, Result, Severity};
 use crate::operate::ShownGap;
@@ -21,7 +21,12 @@ pub struct Args {
 }
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
-    args.which.each(config, async |trigger| install(config, trigger, args).await).await
+    let with_watchers = async |trigger: &Arc<Trigger>| {
+        install(config, trigger, args).await?;
+        let watchers = Vec::from_iter(config.watchers_of(trigger).filter(|_| !args.which.all).cloned());
+        super::each_of(&watchers, async |watcher| install(config, watcher, args).await).await
+    };
+    args.which.each(config, with_watchers).await
 }
 
 async fn install(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> CommandResult {
@@ -48,6 +53,10 @@ async fn install(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> C
     let mistakes = source::rules::findings(&*source).await?;
     mistakes.into_iter().try_for_each(|mistake| Err(Error::setup(mistake.message)))?;
     source::rules::review(&*source, true).await?;
+    if trigger.holder().is_some() {
+        let form = PayloadLayout::new(trigger, &source.context().database, &source.layouts().await?[0]).await?;
+        destination::of(trigger, config, &runner.databases, &runner.databases).check(Some(&form)).await?;
+    }
     // First, so that a failure here leaves the application's table as it was.
     let copy = plan_copy(config, &*source).await?;
     if let Some((copy, statements)) = &copy {

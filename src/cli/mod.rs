@@ -239,10 +239,12 @@ fn trigger<'a>(config: &'a Config, name: &str) -> Result<&'a Arc<Trigger>, Comma
     config.trigger(name).map_err(usage)
 }
 
-/// The named triggers, or all.
+/// The named triggers, each followed by its watchers, or all.
 fn triggers(config: &Config, names: &[String]) -> Result<Vec<Arc<Trigger>>, CommandError> {
     names.iter().try_for_each(|name| trigger(config, name).map(drop))?;
-    Ok(config.triggers.values().filter(|trigger| names.is_empty() || names.contains(&trigger.name)).cloned().collect())
+    let is_named = |trigger: &Trigger| names.is_empty() || names.contains(&trigger.name);
+    let is_wanted = |trigger: &&Arc<Trigger>| is_named(trigger) || trigger.holder().is_some_and(is_named);
+    Ok(config.triggers.values().filter(is_wanted).cloned().collect())
 }
 
 /// One trigger's source and the ledger, which is not created if it is not there.

@@ -21,7 +21,9 @@ pub struct Args {
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     let trigger = super::trigger(config, &args.trigger)?;
-    if args.schema {
+    if let Some(holder) = trigger.holder() {
+        return Err(super::usage(format!("{} has no payload, and only watches for {}", trigger.name, holder.name)));
+    } else if args.schema {
         let (source, _) = super::open_to_read(config, trigger);
         let mut layouts = Vec::from_iter(
             source::rules::sent_layouts(&*source).await?.into_iter().map(|layout| (layout.member.clone(), layout)),

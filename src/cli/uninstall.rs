@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::{CommandResult, install};
-use crate::config::{Config, SourceSettings};
+use crate::config::{Config, SourceSettings, Trigger};
 use crate::ledger::Ledger;
 use crate::model::{Error, FaultKind, Result};
 use crate::source::{self, BatchRequest, InstallPlan, Source};
@@ -21,6 +21,13 @@ pub struct Args {
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     let trigger = super::trigger(config, &args.trigger)?;
+    uninstall(config, trigger, args.force, args).await?;
+    // With their holder gone, what they have seen is of no use.
+    let watchers = Vec::from_iter(config.watchers_of(trigger).cloned());
+    super::each_of(&watchers, async |watcher| uninstall(config, watcher, true, args).await).await
+}
+
+async fn uninstall(config: &Arc<Config>, trigger: &Arc<Trigger>, is_forced: bool, args: &Args) -> CommandResult {
     let (source, _) = super::open_to_read(config, trigger);
     let mut plan = source.installer().uninstall().await?;
     if args.print {
@@ -35,12 +42,15 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
         Some(_) => source.context().ledger.journal(&trigger.name).await?,
         None => None,
     };
-    if args.force {
+    if !is_forced {
+        refuse_to_drop_related_changes(config, &*source).await?;
+    }
+    if is_forced {
         plan.undelivered = None;
     } else if reads_by_position {
         refuse_to_drop_changes(&*source).await?;
     }
-    if !args.force
+    if !is_forced
         && let Some((own, extent)) = source.context().journal().zip(journal.as_ref())
         && own.usage().await?.unsent_bytes > 0
     {
@@ -76,6 +86,17 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
             format!("Nothing is installed for {}.", trigger.name)
         },
     )
+}
+
+async fn refuse_to_drop_related_changes(config: &Arc<Config>, source: &dyn Source) -> Result<()> {
+    let context = source.context();
+    for watcher in config.watchers_of(&context.trigger) {
+        refuse_to_drop_changes(&*super::open_to_read(config, watcher).0).await?;
+        if !context.ledger.related_changes(&context.trigger.name, 1).await?.is_empty() {
+            return Err(InstallPlan::undelivered_changes());
+        }
+    }
+    Ok(())
 }
 
 /// A log that can no longer be read has nothing left to lose.

@@ -53,7 +53,7 @@ impl ConnectionSettings {
     }
 }
 
-pub(super) fn password_file(section: &mut ConfigSection, key: &'static str) -> Option<Password> {
+pub(super) fn password_file(section: &mut ConfigSection, key: &str) -> Option<Password> {
     let password = section.path(key).map(Password::File);
     if let Some(Err(error)) = password.as_ref().map(Password::read) {
         section.reject(key, error);

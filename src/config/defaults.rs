@@ -8,8 +8,8 @@ use super::section::ConfigSection;
 use super::{Config, SettingErrors, Trigger, trigger};
 
 /// A trigger that sets one key of a group takes no default for the others.
-const RIVALS: [&[&str]; 8] = [
-    &["script", "http.url", "broker.url", "copy.connection", "keep"],
+const RIVALS: [&[&str]; 9] = [
+    &["script", "http.url", "broker.url", "cache.url", "copy.connection", "keep"],
     &["from", "keep"],
     &["from", "connection"],
     &["from", "source"],
@@ -17,6 +17,7 @@ const RIVALS: [&[&str]; 8] = [
     &["schedule", "interval"],
     &["schedule", "wake"],
     &["broker.password", "broker.password-file"],
+    &["cache.password", "cache.password-file"],
 ];
 /// To pass over one of these in silence would change what is promised.
 const BINDING: [&str; 1] = ["delivery"];

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::rules::TableRule;
 use super::{ColumnAction, DestinationSettings, Schedule, SourceSettings, Trigger};
-use crate::model::Identifier;
+use crate::model::{Event, Identifier, Outcome};
 
 impl Trigger {
     pub fn settings(&self) -> Value {
@@ -18,7 +18,7 @@ impl Trigger {
             DestinationSettings::Http(settings) => http = Some(settings),
             DestinationSettings::Broker(settings) => broker = Some(settings),
             DestinationSettings::Copy(settings) => copy = Some(settings),
-            DestinationSettings::Journal(_) => {}
+            DestinationSettings::Cache(_) | DestinationSettings::Journal(_) | DestinationSettings::Holder(_) => {}
         }
         let listed = Vec::from_iter(self.source.table_list().iter().map(ToString::to_string));
         let mut all = json!({
@@ -38,7 +38,7 @@ impl Trigger {
             "url": http.map(|http| &http.origin),
             "headers": http.map(|http| http.headers.iter().map(|(name, _)| name).collect::<Vec<_>>()),
             "timeout": self.timeout.map(seconds),
-            "format": (copy.is_none() && self.journal().is_none()).then(|| self.shaping.format_name()),
+            "format": (copy.is_none() && self.journal().is_none() && self.holder().is_none()).then(|| self.shaping.format_name()),
             "columns": table.and_then(|table| table.columns.as_deref()).map(names),
             "key_columns": table.and_then(|table| table.key_columns.as_deref()).map(names),
             "watch_columns": self.capture.watch_columns.as_deref().map(names),
@@ -61,16 +61,29 @@ impl Trigger {
             "owner": self.owner,
             "description": self.description,
         });
+        let listed_as = |outcome| http.map(|http| http.statuses.meaning(outcome)).filter(|all| !all.is_empty());
         let sending = json!({
             "schedule": self.schedule.as_ref().map(Schedule::shown),
             "warn_after": seconds(self.warn_after),
             "worker": script.map(|script| script.is_worker),
             "http_report": http.map(|http| http.has_report),
             "http_method": http.map(|http| http.method.as_str()),
+            "http_methods": http.filter(|http| http.by_event.iter().any(|own| own.method.is_some())).map(|http| {
+                Value::from_iter(Event::ALL.map(|event| (event.name(), http.method_for(event).as_str())))
+            }),
+            "http_oauth": http.and_then(|http| http.oauth.as_ref()).map(|oauth| json!({
+                "url": oauth.origin, "client_id": oauth.client_id, "scope": oauth.scope,
+            })),
+            "http_accept": listed_as(Outcome::Success),
+            "http_reject": listed_as(Outcome::BadData),
+            "http_retry": listed_as(Outcome::TryLater),
             "http_signed": http.map(|http| !http.signing_keys.is_empty()),
             "broker": broker.map(|broker| json!({
                 "url": broker.address.origin, "topic": broker.topic.shown(),
                 "exchange": Some(&broker.exchange).filter(|exchange| !exchange.is_empty()),
+            })),
+            "cache": self.destination.cache().map(|cache| json!({
+                "url": cache.address.origin, "key": cache.key.shown(), "mode": cache.mode, "ttl": cache.ttl.map(seconds),
             })),
             "copy": copy.map(|copy| json!({
                 "connection": copy.connection,
@@ -79,6 +92,7 @@ impl Trigger {
                 "repair": copy.repair,
             })),
             "from": self.followed().map(|capture| &capture.name),
+            "watches_for": self.holder().map(|holder| &holder.name),
             "keep": self.journal().map(|journal| seconds(journal.keep)),
             "keep_bytes": self.journal().map(|journal| journal.max_bytes),
             "each_row": self.each_row,
@@ -93,7 +107,7 @@ impl Trigger {
                 .map(|on| Vec::from_iter(on.iter().map(|(theirs, own)| format!("{theirs} = {own}"))));
             let table = related.table.to_string();
             let columns = related.columns.as_deref().map(names);
-            json!({ "name": related.name, "table": table, "on": on, "columns": columns, "order_by": related.order_by })
+            json!({ "name": related.name, "table": table, "on": on, "columns": columns, "order_by": related.order_by, "watch": related.is_watched.then_some(true) })
         });
         let shaping = json!({
             "template": self.shaping.template.as_ref().map(|template| &template.name),
@@ -175,8 +189,10 @@ impl Trigger {
             DestinationSettings::Script(script) => script.name.clone(),
             DestinationSettings::Http(http) => http.origin.clone(),
             DestinationSettings::Broker(broker) => broker.address.origin.clone(),
+            DestinationSettings::Cache(cache) => format!("a cache on {}", cache.address.origin),
             DestinationSettings::Copy(copy) => format!("a copy on {}", copy.connection),
             DestinationSettings::Journal(_) => "a journal".into(),
+            DestinationSettings::Holder(settings) => format!("the trigger {}", settings.holder.name),
         };
         let source = self.followed().map_or(self.source.name().into(), |capture| format!("from {}", capture.name));
         format!("{} ({source}) → {destination}", self.table_name()).trim_start().into()
@@ -184,7 +200,7 @@ impl Trigger {
 
     /// How the rows that the table has now are all sent.
     pub fn how_to_resend(&self) -> String {
-        let name = &self.name;
+        let name = &self.holder().unwrap_or(self).name;
         match self.source.origin() {
             SourceSettings::Queue(_) => "every row in a queue is sent, so insert the rows that you want".into(),
             SourceSettings::Query(_) => {

@@ -24,6 +24,7 @@ mod sources;
 mod status;
 mod trigger;
 mod variables;
+mod watchers;
 mod web;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,8 +39,8 @@ pub use bridge::{BridgeSettings, DialectName, DriverApi};
 pub use capture::{CaptureSettings, MysqlAccount, OnDrift};
 pub use connection::ConnectionSettings;
 pub use destination::{
-    AddressPattern, BrokerAddress, BrokerProtocol, BrokerSettings, CopySettings, DestinationSettings, HttpSettings,
-    PatternPiece, ScriptSettings,
+    AddressPattern, BrokerAddress, BrokerProtocol, BrokerSettings, CacheMode, CacheSettings, CopySettings,
+    CredentialsPlace, DestinationSettings, HttpSettings, OAuthSettings, PatternPiece, ScriptSettings,
 };
 pub use endpoint::{ChannelBinding, Endpoint, Host, HostRole, ServerSettings, TlsMode, TlsSettings};
 pub use files::ConfigInputs;
@@ -57,6 +58,7 @@ pub use sources::{
 pub use status::{ClaimMode, StatusSettings, StatusValues};
 pub use trigger::{DeliveryGuarantee, EndOption, TableSettings, Trigger, WakeMode};
 
+pub use watchers::HolderSettings;
 pub use web::WebSettings;
 
 use crate::model::{IdPool, did_you_mean};
@@ -215,6 +217,7 @@ impl Config {
         if has_triggers {
             defaults.finish(&config, &problems);
         }
+        watchers::add(&mut triggers, &problems);
         sharing::check(&mut triggers, &config.connections, &problems);
         config.triggers = triggers.into_iter().map(|trigger| (trigger.name.clone(), Arc::new(trigger))).collect();
 

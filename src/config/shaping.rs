@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::DestinationSettings;
 use super::secret::read_text;
 use super::section::{ConfigSection, path_in};
+use super::{CacheMode, DestinationSettings};
 use crate::model::{Identifier, TableName};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +48,8 @@ pub struct RelatedSettings {
     pub on: Option<Vec<(Identifier, Identifier)>>,
     pub columns: Option<Vec<Identifier>>,
     pub order_by: Option<String>,
+    /// Whether a change to one of its rows sends the row that holds it.
+    pub is_watched: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -66,24 +68,31 @@ pub struct PayloadSettings {
 }
 
 impl PayloadSettings {
-    pub(super) fn read(name: &str, section: &mut ConfigSection, destination: Option<&DestinationSettings>) -> Self {
-        let is_journal = matches!(destination, Some(DestinationSettings::Journal(_)));
-        let related = if is_journal { Vec::new() } else { RelatedSettings::read_all(section) };
-        let mut shaping = Self {
+    /// For a destination that takes no payload.
+    pub(super) fn none(trigger: &str) -> Self {
+        Self {
             format: Format::Json,
-            xml_root: name.into(),
+            xml_root: trigger.into(),
             inline_limit: None,
             template: None,
             nests_json: false,
             has_metadata: false,
-            related,
-        };
-        if is_journal || matches!(destination, Some(DestinationSettings::Copy(_))) {
+            related: Vec::new(),
+        }
+    }
+
+    pub(super) fn read(name: &str, section: &mut ConfigSection, destination: Option<&DestinationSettings>) -> Self {
+        let is_journal = matches!(destination, Some(DestinationSettings::Journal(_)));
+        let related = if is_journal { Vec::new() } else { RelatedSettings::read_all(section) };
+        let mut shaping = Self { related, ..Self::none(name) };
+        let cache_mode = destination.and_then(DestinationSettings::cache).map(|cache| cache.mode);
+        let is_copy = matches!(destination, Some(DestinationSettings::Copy(_)));
+        if is_journal || is_copy || cache_mode == Some(CacheMode::Invalidate) {
             return shaping;
         }
         let folder = section.folder;
         shaping.template = section.parse("template", |name| TemplateSettings::load(folder, name));
-        if !section.has("template") {
+        if !section.has("template") && cache_mode.is_none() {
             shaping.format = section.word("format").unwrap_or(Format::Table);
             shaping.inline_limit = section.bytes("inline-limit");
             shaping.has_metadata = section.flag("metadata").unwrap_or(false);
@@ -156,7 +165,8 @@ impl RelatedSettings {
         let on = section.shown(&key("on"), pairs);
         let columns = section.names(&key("columns"));
         let order_by = section.value(&key("order-by"));
-        Some(Self { table: table?, name, on, columns, order_by })
+        let is_watched = section.flag(&key("watch")).unwrap_or(false);
+        Some(Self { table: table?, name, on, columns, order_by, is_watched })
     }
 }
 

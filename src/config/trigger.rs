@@ -38,19 +38,30 @@ pub const KEYS: &KeysByPurpose = &[
     ]),
     ("the `log`, or a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &["watch-columns"]),
     ("a `copy`, the `log`, or a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &["on-drift"]),
-    ("a payload, which a `copy` has not", &["template"]),
-    ("a payload that no `template` writes", &["format", "inline-limit", "metadata"]),
+    ("a payload, which a `copy` has not, nor a cache that is only invalidated", &["template"]),
+    ("a payload that no `template` writes, and not for a cache", &["format", "inline-limit", "metadata"]),
     ("`format = field`", &["xml.root"]),
     ("`format = json` or a `template`", &["json.nested"]),
-    ("a trigger without `http.url`, `broker.url` or `copy.connection`", &["script", "args", "run-as", "env.NAME", "worker"]),
+    ("a trigger without `http.url`, `broker.url`, `cache.url` or `copy.connection`", &["script", "args", "run-as", "env.NAME", "worker"]),
     ("a trigger with `http.url`", &[
         "http.url", "http.method", "http.header.NAME", "http.signing-secret", "http.ca-file", "http.aws-region", "http.report",
+        "http.method.insert", "http.method.update", "http.method.delete", "http.url.insert", "http.url.update", "http.url.delete",
+        "http.accept", "http.reject", "http.retry", "http.oauth.token-url",
     ]),
+    ("a trigger with `http.oauth.token-url`", &[
+        "http.oauth.client-id", "http.oauth.client-secret", "http.oauth.scope", "http.oauth.audience", "http.oauth.credentials-in",
+    ]),
+    ("an `http.url` with https://", &["http.cert-file"]),
+    ("a trigger with `http.cert-file`", &["http.key-file"]),
     ("a trigger without `http.url`", &["broker.url"]),
     ("a trigger with `broker.url`", &["broker.topic", "broker.password", "broker.password-file"]),
     ("a `broker.url` of AMQP", &["broker.exchange"]),
     ("a `broker.url` with TLS: amqps://, tls://, rediss:// or kafkas://", &["broker.ca-file"]),
-    ("a trigger without `http.url` or `broker.url`", &["copy.connection"]),
+    ("a trigger without `http.url` or `broker.url`", &["cache.url"]),
+    ("a trigger with `cache.url`", &["cache.key", "cache.mode", "cache.password", "cache.password-file"]),
+    ("a cache with `cache.mode = set`", &["cache.ttl"]),
+    ("a `cache.url` with rediss://", &["cache.ca-file"]),
+    ("a trigger without `http.url`, `broker.url` or `cache.url`", &["copy.connection"]),
     ("a trigger with `copy.connection`", &["copy.table", "copy.audit", "copy.repair"]),
     ("a script or `http.url`; a broker always gets a message for each row", &["each-row"]),
     ("a trigger with `http.aws-region`", &["http.aws-service"]),
@@ -134,7 +145,7 @@ pub struct Trigger {
     /// `events` is written out, and leaves out one of insert, update and delete.
     pub events_are_narrowed: bool,
     /// Those that earlier releases read from the same settings, and made their database triggers for.
-    earlier_events: Vec<Event>,
+    pub(super) earlier_events: Vec<Event>,
 
     /// With a schedule it is only the first delay after a failure.
     pub interval: Duration,
@@ -167,6 +178,7 @@ pub struct Trigger {
 }
 
 impl Trigger {
+    pub(super) const DEFAULT_MAX_ROWS: usize = 10_000;
     pub const DEFAULT_MAX_ROW_BYTES: u64 = 1 << 30;
 
     /// The connection and the source, each None if it has mistakes. None if the other keys cannot be judged.
@@ -210,7 +222,8 @@ impl Trigger {
         let rules = RuleSettings::read(section, source.as_ref(), destination.as_ref());
         source.iter_mut().for_each(|source| source.narrow(&rules));
         let takes_all = source.as_ref().is_some_and(SourceSettings::is_fed_by_others);
-        let wants_all = matches!(destination, Some(DestinationSettings::Copy(_) | DestinationSettings::Journal(_)));
+        let is_mirror = destination.as_ref().is_some_and(DestinationSettings::mirrors_rows);
+        let wants_all = is_mirror || matches!(destination, Some(DestinationSettings::Journal(_)));
         let written: Option<Vec<Event>> = section.words("events");
         let events_are_narrowed =
             written.as_ref().is_some_and(|written| Event::ALL.iter().any(|event| !written.contains(event)));
@@ -222,7 +235,8 @@ impl Trigger {
         earlier_events.sort();
         earlier_events.dedup();
         let events = if copies_all { Event::ALL.into() } else { earlier_events.clone() };
-        let max_rows = Some(section.number("max-rows", 0..=1_000_000_000).unwrap_or(10_000)).filter(|rows| *rows > 0);
+        let max_rows = Some(section.number("max-rows", 0..=1_000_000_000).unwrap_or(Self::DEFAULT_MAX_ROWS))
+            .filter(|rows| *rows > 0);
         let shaping = PayloadSettings::read(name, section, destination.as_ref());
         let interval = section.seconds("interval", 0.001).unwrap_or(Duration::from_secs(10));
         let schedule = Schedule::read(section);
@@ -232,7 +246,7 @@ impl Trigger {
         let store_in_memory = section.flag("store-in-memory").unwrap_or(true);
         let max_bytes = section.bytes("max-bytes").or(max_rows.map(|_| 64 << 20));
         let max_row_bytes = section.bytes("max-row-bytes").unwrap_or(Self::DEFAULT_MAX_ROW_BYTES);
-        let has_choice = !matches!(destination, Some(DestinationSettings::Broker(_) | DestinationSettings::Copy(_)));
+        let has_choice = !is_mirror && !matches!(destination, Some(DestinationSettings::Broker(_)));
         let each_row = has_choice && section.flag("each-row").unwrap_or(false);
         let order_key = section.names("order-key").unwrap_or_default();
         let max_rate = section.shown("max-rate", |text| {
@@ -290,6 +304,7 @@ impl Trigger {
         trigger.check_audit(section);
         trigger.check_following(section);
         trigger.check_rules(section);
+        trigger.check_watching(section);
         let takes_truncations = trigger.tells_truncations(config) && trigger.copies_truncations();
         if takes_truncations && !trigger.events_are_narrowed && !trigger.events.contains(&Event::Truncate) {
             trigger.events.push(Event::Truncate);
@@ -320,8 +335,9 @@ impl Trigger {
 
     /// As earlier releases read it, if they made its database triggers for fewer events.
     pub fn with_earlier_events(&self) -> Option<Self> {
-        let has_more =
-            self.events != self.earlier_events && self.source.has_database_triggers() && self.journal().is_none();
+        let has_more = self.events != self.earlier_events
+            && self.source.has_database_triggers()
+            && self.destination.copy().is_some();
         let mut earlier = has_more.then(|| Self { events: self.earlier_events.clone(), ..self.clone() })?;
         if let SourceSettings::Status(status) = &mut earlier.source {
             status.unwatched = vec![Event::Update, Event::Delete];
@@ -392,16 +408,8 @@ impl Trigger {
 
     fn check_destination(&self, section: &ConfigSection, config: &Config) {
         match &self.destination {
-            DestinationSettings::Http(http)
-                if !self.each_row
-                    && (http.url.varies()
-                        || self.has_several_tables() && http.url.0.contains(&super::PatternPiece::Table)) =>
-            {
-                section.reject(
-                    "http.url",
-                    "a URL with a row's value, event or table takes one row a request; add `each-row = true`",
-                );
-            }
+            DestinationSettings::Http(http) => http.check(self, section),
+            DestinationSettings::Cache(cache) => cache.check(self, section),
             DestinationSettings::Copy(copy) => {
                 let endpoint = |name| config.connections.get(name).map(|connection| &connection.endpoint);
                 let is_own_table = self.table().is_some_and(|table| Some(&table.name) == copy.table.as_ref());
@@ -414,11 +422,11 @@ impl Trigger {
                         "the table would be copied onto itself; name another in `copy.table`",
                     );
                 }
-                if self.slots() > 1 {
-                    section.reject("concurrency", "two states of a row could pass each other on the way to a copy; set `order-key` to the key, or set this to 1");
-                }
             }
             _ => {}
+        }
+        if self.destination.mirrors_rows() && self.slots() > 1 {
+            section.reject("concurrency", "two states of a row could pass each other on the way to a copy or a cache; set `order-key` to the key, or set this to 1");
         }
     }
 
@@ -445,7 +453,10 @@ impl Trigger {
     /// Whether its holder sends a table's rows when `backfill` asks.
     pub fn takes_backfill_requests(&self) -> bool {
         let has_rows = self.has_several_tables() || self.table().is_some();
-        has_rows && self.status().is_none() && !matches!(self.source.origin(), SourceSettings::Queue(_))
+        has_rows
+            && self.holder().is_none()
+            && self.status().is_none()
+            && !matches!(self.source.origin(), SourceSettings::Queue(_))
     }
 
     /// None if it has no table, or several.
@@ -471,7 +482,7 @@ impl Trigger {
 
     /// Whether each payload is one change.
     pub fn sends_singly(&self) -> bool {
-        self.each_row || matches!(self.destination, DestinationSettings::Broker(_))
+        self.each_row || matches!(self.destination, DestinationSettings::Broker(_) | DestinationSettings::Cache(_))
     }
 
     /// Whether a row that keeps failing is set aside in the end.

@@ -5,7 +5,12 @@ use std::path::Path;
 
 use super::Endpoint;
 
-const SECRET_KEYS: [&str; 5] = ["http.url", "http.signing-secret", "broker.url", "broker.password", "mask-secret"];
+#[rustfmt::skip]
+const SECRET_KEYS: [&str; 9] = [
+    "http.url", "http.signing-secret", "http.oauth.token-url", "http.oauth.client-secret", "broker.url", "broker.password",
+    "cache.url", "cache.password", "mask-secret",
+];
+const SECRET_FAMILIES: [&str; 2] = ["http.header.", "http.url."];
 
 #[derive(Default)]
 pub struct SecretVariables {
@@ -19,7 +24,9 @@ impl SecretVariables {
         match (group, key) {
             ("connection", "url") | ("global", "ledger.url") => drop(self.in_urls.insert(name.into(), value.into())),
             ("connection", "password") | ("global", "web.token" | "alert.url") => drop(self.secret.insert(name.into())),
-            ("trigger" | "defaults", _) if SECRET_KEYS.contains(&key) || key.starts_with("http.header.") => {
+            ("trigger" | "defaults", _)
+                if SECRET_KEYS.contains(&key) || SECRET_FAMILIES.iter().any(|start| key.starts_with(start)) =>
+            {
                 self.secret.insert(name.into());
             }
             _ => {}

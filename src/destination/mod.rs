@@ -1,8 +1,11 @@
 //! Who gets the changes, and in what form.
 
 mod broker;
+mod cache;
 mod copy;
 mod guard;
+mod holder;
+mod hosts;
 mod http;
 mod journal;
 pub mod notice;
@@ -10,6 +13,7 @@ mod output;
 pub mod payload;
 mod program;
 mod redact;
+mod redis;
 mod report;
 mod route;
 mod script;
@@ -30,7 +34,7 @@ pub use redact::redact;
 use crate::config::{Config, DestinationSettings, Trigger};
 use crate::db::Databases;
 use crate::ledger::{Lease, Ledger, NewPage};
-use crate::model::{ChangeIndexes, DestinationAnswer, Finding, Outcome, Result};
+use crate::model::{ChangeIndexes, DestinationAnswer, Error, Finding, Outcome, Result};
 use payload::{BatchContents, Payload, PayloadLayout, PayloadSize};
 
 /// For so long after a lease was confirmed, it is not confirmed again. The shortest lease is a second.
@@ -86,7 +90,12 @@ pub trait Destination: Send + Sync {
 }
 
 /// `copies` are the connections for copies to write through.
-pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>, copies: &Databases) -> Box<dyn Destination> {
+pub fn of(
+    trigger: &Arc<Trigger>,
+    config: &Arc<Config>,
+    databases: &Databases,
+    copies: &Databases,
+) -> Box<dyn Destination> {
     match &trigger.destination {
         DestinationSettings::Script(settings) => {
             let script = script::ScriptDestination::new(trigger, settings, config);
@@ -94,7 +103,12 @@ pub fn of(trigger: &Arc<Trigger>, config: &Arc<Config>, copies: &Databases) -> B
         }
         DestinationSettings::Http(settings) => Box::new(http::HttpDestination::new(trigger, settings)),
         DestinationSettings::Broker(settings) => Box::new(broker::BrokerDestination::new(trigger, settings)),
+        DestinationSettings::Cache(settings) => Box::new(cache::CacheDestination::new(settings)),
         DestinationSettings::Copy(settings) => Box::new(TableCopy::new(trigger, settings, copies)),
+        DestinationSettings::Holder(settings) => {
+            let database = databases[&trigger.connection].clone();
+            Box::new(holder::HolderDestination { settings: settings.clone(), database })
+        }
         DestinationSettings::Journal(_) => {
             Box::new(journal::JournalDestination { trigger: trigger.clone(), config: config.clone() })
         }
@@ -162,6 +176,23 @@ impl FiringRequest<'_> {
         ]
     }
 
+    /// For a server that blames no row by failing, and may have taken the changes all the same.
+    async fn in_time_or_unknown<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+        named: impl Fn(String) -> String,
+    ) -> Result<T, DestinationAnswer> {
+        let unknown = |reason| DestinationAnswer {
+            may_have_arrived: true,
+            ..DestinationAnswer::new(Outcome::TryLater, named(reason))
+        };
+        match self.in_time(work).await {
+            Ok(done) => done.map_err(|error| unknown(error.to_string())),
+            Err(answer) if answer.outcome == Outcome::TimedOut => Err(unknown(answer.reason)),
+            Err(answer) => Err(answer),
+        }
+    }
+
     /// What `work` gives, unless the firing is ended or `timeout` passes first.
     async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, DestinationAnswer> {
         let timeout = self.contents.trigger().timeout;
@@ -179,6 +210,13 @@ impl FiringResult {
     /// The only ending of a firing.
     pub fn of(size: PayloadSize, answer: DestinationAnswer) -> Vec<Self> {
         vec![Self { answer, size, pages: Vec::new() }]
+    }
+
+    /// For a firing that has sent nothing, because of `error` or else because it was ended.
+    fn unreached(parcel: &FiringRequest<'_>, error: Option<Error>) -> Vec<Self> {
+        let reason = error.map_or("stopped by rowcall".into(), |error| error.to_string());
+        let size = PayloadSize { rows: parcel.places.len(), bytes: 0 };
+        Self::of(size, DestinationAnswer::new(Outcome::TryLater, reason))
     }
 }
 

@@ -8,7 +8,7 @@ use http::header::CONTENT_TYPE;
 use super::guard::ProcessGroup;
 use super::program::Program;
 use super::{http as endpoint, script};
-use crate::config::{AlertChannel, Config, ScriptSettings};
+use crate::config::{AlertChannel, Config, ScriptSettings, TlsSettings};
 use crate::db::pool::within;
 use crate::db::with_causes;
 use crate::model::{Error, ErrorContext, Result};
@@ -19,7 +19,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(20);
 pub fn check(channel: &AlertChannel) -> Result<()> {
     match channel {
         AlertChannel::Script(settings) => Program::find(settings).map(drop),
-        AlertChannel::Url { origin, .. } => endpoint::builder(origin, None).map(drop),
+        AlertChannel::Url { origin, .. } => endpoint::builder(&[origin], TlsSettings::default()).map(drop),
     }
 }
 
@@ -55,7 +55,7 @@ async fn run(settings: &ScriptSettings, config: &Config, id: &str, body: &str) -
 
 async fn post(url: &str, origin: &str, id: &str, body: &str) -> Result<()> {
     let failed = |error: reqwest::Error| Error::outage(with_causes(&error.without_url()));
-    let request = endpoint::builder(origin, None)?.build().map_err(failed)?.post(url);
+    let request = endpoint::builder(&[origin], TlsSettings::default())?.build().map_err(failed)?.post(url);
     let request = request.header(CONTENT_TYPE, "application/json").header("idempotency-key", id).body(body.to_owned());
     let status = request.send().await.map_err(failed)?.status();
     if status.is_success() { Ok(()) } else { Err(Error::outage(format!("HTTP {status}"))) }

@@ -1,8 +1,10 @@
-//! Fills a topic or a URL with a change's values.
+//! Fills a topic, a URL or a cache's key with a change's values.
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::payload::PayloadLayout;
 use crate::config::{AddressPattern, PatternPiece};
-use crate::model::{Change, Error, Result};
+use crate::model::{Change, Error, Event, Result, Value};
 
 enum RoutePart<'a> {
     Text(String),
@@ -59,21 +61,34 @@ impl<'a> AddressBuilder<'a> {
         self.parts.iter().map(|part| part.text().unwrap_or("x")).collect()
     }
 
-    /// Gives `Fault::Rejected` for a value that cannot stand there.
     pub fn of(&self, change: &Change) -> Result<String> {
+        self.filled(change.item.event, &change.values)
+    }
+
+    /// Gives `FaultKind::Rejected` for a value that cannot stand there.
+    pub fn filled(&self, event: Event, values: &[Value]) -> Result<String> {
         let mut filled = String::new();
         for part in &self.parts {
             match part {
                 RoutePart::Text(text) => filled += text,
-                RoutePart::Event => filled += change.item.event.name(),
+                RoutePart::Event => filled += event.name(),
                 RoutePart::Column { place, name } => {
-                    filled += &segment(&change.values[*place].to_text(), self.escape)
+                    filled += &segment(&values[*place].to_text(), self.escape)
                         .map_err(|why| Error::rejected(format!("`{}` holds its `{name}`, which {why}", self.setting)))?
                 }
             }
         }
         Ok(filled)
     }
+}
+
+/// Leaves only letters, digits, `-` and `_` as they are.
+pub fn percent_encoded(value: &str) -> Result<String, &'static str> {
+    let encoded = |c: char| match c.is_alphanumeric() || "-_".contains(c) {
+        true => c.to_string(),
+        false => utf8_percent_encode(&c.to_string(), NON_ALPHANUMERIC).to_string(),
+    };
+    Ok(value.chars().map(encoded).collect())
 }
 
 fn segment(value: &str, escape: SegmentEscaper) -> Result<String, &'static str> {

@@ -26,7 +26,8 @@ pub async fn run_once(runner: Arc<Runner>, triggers: Vec<Arc<Trigger>>) -> bool 
     let mut running = JoinSet::new();
     let mut followers = HashMap::<&str, Vec<Arc<Trigger>>>::new();
     let mut others = Vec::new();
-    for trigger in &triggers {
+    // A watcher runs with its holder.
+    for trigger in triggers.iter().filter(|trigger| !triggers.iter().any(|other| trigger.is_watcher_of(other))) {
         match trigger.followed().filter(|capture| triggers.iter().any(|other| other.name == capture.name)) {
             Some(capture) => followers.entry(&capture.name).or_default().push(trigger.clone()),
             None => others.push(trigger),
@@ -52,8 +53,9 @@ async fn run_with_followers(runner: Arc<Runner>, trigger: Arc<Trigger>, follower
     let journal = Journal::of(&trigger, &runner.config, runner.ledger());
     let mut are_served = true;
     loop {
-        let ended = run_one(runner.clone(), trigger.clone()).await;
-        let served = JoinSet::from_iter(followers.iter().map(|follower| run_one(runner.clone(), follower.clone())));
+        let ended = run_after_watchers(runner.clone(), trigger.clone()).await;
+        let served =
+            JoinSet::from_iter(followers.iter().map(|follower| run_after_watchers(runner.clone(), follower.clone())));
         are_served &= served.join_all().await.iter().all(|ended| matches!(ended, Ok(true)));
         let Some(journal) = journal else { return ended.unwrap_or(false) };
         journal.hand_on_gaps().await.and(journal.expire().await).ok();
@@ -64,6 +66,14 @@ async fn run_with_followers(runner: Arc<Runner>, trigger: Arc<Trigger>, follower
             return false;
         }
     }
+}
+
+async fn run_after_watchers(runner: Arc<Runner>, trigger: Arc<Trigger>) -> Result<bool, Error> {
+    let mut have_watched = true;
+    for watcher in runner.config.watchers_of(&trigger) {
+        have_watched &= Box::pin(run_one(runner.clone(), watcher.clone())).await.unwrap_or(false);
+    }
+    Ok(run_one(runner, trigger).await? && have_watched)
 }
 
 /// False if it failed. The error says that its journal is full, and is left to the caller to tell.
@@ -96,10 +106,14 @@ async fn run_one(runner: Arc<Runner>, trigger: Arc<Trigger>) -> Result<bool, Err
 
 /// One turn of one trigger, for `rowcall fire` when no runner is up. False if it failed.
 pub async fn poll_once(runner: &Arc<Runner>, trigger: &Arc<Trigger>) -> Result<bool> {
-    let polled = drain_all(&TriggerLoop::new(runner, trigger)).await;
-    runner.captures.stop(trigger).await;
-    runner.ledger().set_trouble(&trigger.name, polled.as_ref().err()).await?;
-    polled
+    let mut is_flawless = true;
+    for trigger in runner.config.watchers_of(trigger).chain([trigger]) {
+        let polled = drain_all(&TriggerLoop::new(runner, trigger)).await;
+        runner.captures.stop(trigger).await;
+        runner.ledger().set_trouble(&trigger.name, polled.as_ref().err()).await?;
+        is_flawless &= polled?;
+    }
+    Ok(is_flawless)
 }
 
 pub async fn drain_all(watch: &Arc<TriggerLoop>) -> Result<bool> {

@@ -10,6 +10,7 @@ use super::watch::TriggerLoop;
 use super::{discard, locks, pipeline, survey};
 use crate::ledger::{DueFilter, LeaseRefusal, TriggerState};
 use crate::model::{Error, FaultKind, Result, Retry, StillInSource, StopReason};
+use crate::source::backfill::BackfillRequest;
 use crate::source::{self, BatchRequest};
 
 /// When the trigger should have its next turn.
@@ -74,7 +75,7 @@ async fn try_turn(watch: &TriggerLoop, resume: bool) -> Result<NextTurn> {
     }
     let may_have_fresh = resume || watch.source.poll().await?;
     let has_backfill = watch.trigger.takes_backfill_requests()
-        && watch.may_have_backfill.load(Relaxed)
+        && (watch.may_have_backfill.load(Relaxed) || watch.trigger.has_watchers())
         && Box::pin(has_backfill(watch)).await?;
     if !may_have_fresh && !watch.has_set_aside.load(Relaxed) && !has_backfill {
         tracing::trace!(trigger = watch.name(), "polled, and nothing waits");
@@ -92,9 +93,9 @@ async fn try_turn(watch: &TriggerLoop, resume: bool) -> Result<NextTurn> {
 async fn has_backfill(watch: &TriggerLoop) -> Result<bool> {
     // Cleared first, so that a call meanwhile is not lost.
     watch.may_have_backfill.store(false, Relaxed);
-    let requests = watch.ledger().backfills(watch.name()).await;
-    watch.may_have_backfill.fetch_or(!requests.as_ref().is_ok_and(Vec::is_empty), Relaxed);
-    Ok(!requests?.is_empty())
+    let is_any = BackfillRequest::is_any(watch.ledger(), &watch.trigger).await;
+    watch.may_have_backfill.fetch_or(!matches!(is_any, Ok(false)), Relaxed);
+    is_any
 }
 
 async fn send_all(watch: &TriggerLoop, first: BatchKind<'_>, further: BatchKind<'_>) -> Result<NextTurn> {

@@ -68,7 +68,7 @@ pub struct LoopState {
 impl TriggerLoop {
     pub fn new(runner: &Arc<Runner>, trigger: &Arc<Trigger>) -> Arc<Self> {
         let source = source::of(trigger, &runner.config, &runner.databases, runner.ledger());
-        Self::of(runner, source, destination::of(trigger, &runner.config, &runner.copies))
+        Self::of(runner, source, destination::of(trigger, &runner.config, &runner.databases, &runner.copies))
     }
 
     pub fn of(runner: &Arc<Runner>, source: Box<dyn Source>, destination: Box<dyn Destination>) -> Arc<Self> {

@@ -11,11 +11,13 @@ use crate::model::Result;
 /// The part that tells how far a queue or a shadow holds only changes that are set aside. It goes
 /// whenever one of those does. Each part below it is a request for a backfill.
 pub const WATERMARK: i64 = -1;
+/// Each part below this holds changes to related rows instead.
+pub(super) const RELATED_CHANGES: i64 = -1 << 60;
 
 /// Changes to the numbered parts of a trigger's position.
 #[derive(Debug, Clone, Default)]
 pub struct Checkpoint {
-    /// Every part goes first, but for the backfills.
+    /// Every part goes first, but for the backfills and the changes to related rows.
     pub afresh: bool,
     pub put: Vec<(i64, Vec<u8>)>,
     pub remove: Vec<i64>,
@@ -44,7 +46,7 @@ impl Ledger {
         let mut link = self.link().await?;
         let own = positions::rowcall_position
             .filter(positions::trigger_name.eq(trigger))
-            .filter(positions::part.lt(WATERMARK));
+            .filter(positions::part.between(RELATED_CHANGES, WATERMARK - 1));
         run!(link, |c| own.order(positions::part.desc()).select(positions::data).load(c))
     }
 

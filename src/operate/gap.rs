@@ -48,6 +48,7 @@ fn how_to_close(gap: &Gap, trigger: &Trigger) -> String {
     let resend = trigger.how_to_resend();
     match (gap.id.as_str(), trigger.status().is_some() || trigger.takes_backfill_requests()) {
         _ if trigger.journal().is_some() => "each follower has it too, and it closes once theirs are closed".into(),
+        _ if trigger.holder().is_some() => format!("{resend}; then run `rowcall dismiss {name}`"),
         _ if trigger.audit_period().is_some() => {
             format!(
                 "a runner audits the copy and closes it once that agrees, and so does `rowcall verify {name} --repair`"

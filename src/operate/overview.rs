@@ -66,6 +66,10 @@ pub async fn count(
         } else {
             Vec::new()
         };
+        if trigger.has_watchers() {
+            let records = ledger.related_changes(&trigger.name, 1000).await?;
+            backlog.waiting += records.iter().map(|(_, changes)| changes.links.len() as u64).sum::<u64>();
+        }
         Ok(Backlog { backfilled: requests.first().map(|request| request.rows), ..backlog })
     };
     if trigger.enabled { Some(counting.await) } else { None }

@@ -14,6 +14,8 @@ const STATEMENT_BYTES: usize = 2 << 20;
 #[derive(Clone, Copy, PartialEq)]
 pub enum FilterVerdict {
     Meets,
+    /// Its row meets the filter, and is known not to have done before.
+    Enters,
     Misses,
     /// Its row does not meet the filter, and did or may have done before.
     Leaves,
@@ -142,6 +144,7 @@ pub async fn judge(
     })?;
     for (place, new, old) in tried {
         verdicts[place] = match old {
+            Some(Some(old)) if meets[new] && !meets[old] => FilterVerdict::Enters,
             _ if meets[new] => FilterVerdict::Meets,
             Some(old) if old.is_none_or(|old| meets[old]) => FilterVerdict::Leaves,
             _ => FilterVerdict::Misses,

@@ -6,6 +6,8 @@ broker.py block URL TOPIC     on Redis, puts something else than a stream under 
 broker.py unheard URL TOPIC   on NATS, makes a stream with interest retention and no consumer
 broker.py demote URL -        on Redis, makes the server a replica
 broker.py read URL TOPIC      prints each message as a line of JSON, and leaves it there
+broker.py entries URL -       on Redis, prints each key with its value and its milliseconds to live, as one JSON object
+broker.py flush URL -         on Redis, deletes every key
 """
 
 import base64
@@ -72,6 +74,11 @@ def on_redis():
     server = redis.Redis.from_url(url)
     if action == "declare":
         server.delete(topic)
+    if action == "flush":
+        server.flushall()
+    if action == "entries":
+        found = {key.decode(): (server.get(key), server.pttl(key)) for key in server.scan_iter()}
+        print(json.dumps({key: [value.decode(), ttl] for key, (value, ttl) in found.items() if value is not None}))
     if action == "demote":
         server.execute_command("REPLICAOF", "127.0.0.1", urlsplit(url).port)
     if action == "block":

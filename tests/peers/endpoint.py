@@ -1,4 +1,4 @@
-"""An HTTP endpoint on loopback, run in a test's folder. With an argument, it uses TLS.
+"""An HTTP endpoint on loopback, run in a test's folder. With an argument it uses TLS, and with `mutual` it wants a client's certificate.
 
 It writes its port to `port`, and each request as a line of JSON to `requests`. The file `answer`
 holds the status to answer with and perhaps one header, or `nothing`, or `endless`.
@@ -54,6 +54,9 @@ server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
 if len(sys.argv) > 1:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("server.pem", "server.key")
+    if sys.argv[1] == "mutual":
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_verify_locations("ca.pem")
     server.socket = context.wrap_socket(server.socket, server_side=True)
 Path("port").write_text(f"{server.server_port}\n")
 server.serve_forever()

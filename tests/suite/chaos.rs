@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use nix::sys::signal::Signal;
 
 use crate::crashes::STEPS;
-use crate::rig::{App, PrivateServer, Rig, Running, as_worker, until};
+use crate::rig::{App, Broker, PrivateServer, Rig, Running, as_worker, until};
 use crate::runners::own_ledger;
 
 cases!(everywhere_both_claims: a_status_column_loses_no_change);
@@ -20,6 +20,7 @@ cases!(native: a_queue_loses_no_row, a_cursor_loses_no_newest_state, a_query_los
 cases!(servers: the_log_and_its_backfill_lose_no_change_and_keep_each_keys_order, without_faults_the_log_sends_nothing_twice);
 cases!(native_with_tools: lanes_of_workers_that_read_ahead_keep_each_keys_order);
 cases!(native: a_follower_and_its_backfill_lose_no_change_and_keep_each_keys_order);
+cases!(native_with_tools: a_cache_ends_true_also_of_related_rows_that_are_watched);
 cases!(native_both_claims: without_faults_nothing_arrives_twice);
 cases!(postgres: nothing_is_lost_through_a_pooler, nothing_is_lost_across_a_failover);
 cases!(postgres: a_broken_id_check_is_caught, a_broken_recovery_is_caught);
@@ -55,6 +56,8 @@ struct Chaos {
     every_change: bool,
     /// Of each writer, from before `install`. Only a backfill or an update sends them.
     old_rows: i64,
+    /// It takes the script's place. Its entries are those of `boxes`, each of which holds the order with its ID.
+    cache: Option<Broker>,
 }
 
 /// Each committed change: the row's ID and its version.
@@ -196,6 +199,10 @@ impl Chaos {
         let server = restarts.then(|| rig.on_private_server()).flatten();
         rig.sql("CREATE TABLE orders (id INTEGER NOT NULL PRIMARY KEY, stamp INTEGER, status INTEGER)");
         rig.insert("orders", self.old_ids().map(|id| format!("({id}, 0, 0)")));
+        if self.cache.is_some() {
+            rig.sql("CREATE TABLE boxes (id INTEGER NOT NULL PRIMARY KEY)");
+            rig.insert("boxes", (0..3000).map(|id| format!("({id})")));
+        }
         let ledger = rig.is_native().then(|| own_ledger(&rig).1);
         let standby = server.as_ref().filter(|_| self.route == Route::Failover).map(PrivateServer::with_standby);
         let pooler = (self.route == Route::Pooler).then(|| rig.pgbouncer("transaction"));
@@ -237,7 +244,8 @@ impl Chaos {
         let times = std::thread::scope(|scope| {
             for writer in 0..2 {
                 let (url, clock, record, done) = (url.clone(), &clock, &record, &done);
-                scope.spawn(move || write(&url, writer, self.old_rows, sprint, clock, record, done));
+                let old_rows = self.old_rows;
+                scope.spawn(move || write(&url, writer, old_rows, sprint, clock, record, done));
             }
             let times = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                 self.wreak(&rig, server.as_ref(), standby.as_ref())
@@ -268,8 +276,10 @@ impl Chaos {
 
     fn judge(&self, rig: &Rig, record: &[(i64, i64)]) -> Findings {
         let (mut findings, mut arrived, mut newest) = (Findings::default(), HashSet::new(), HashMap::new());
-        for row in rig.delivered() {
-            let (id, stamp) = (row.id(), row.line().split('|').nth(1).unwrap().parse::<i64>().unwrap());
+        let stamped = |row: &crate::rig::Row| (row.id(), row.line().split('|').nth(1).unwrap().parse::<i64>().unwrap());
+        let cached = self.cache.iter().flat_map(|cache| cache.cached_rows().into_values());
+        let cached = cached.map(|row| (row["id"].as_i64().unwrap(), row["content"]["stamp"].as_i64().unwrap()));
+        for (id, stamp) in rig.delivered().iter().map(stamped).chain(cached) {
             if !arrived.insert((id, stamp)) {
                 findings.duplicates += 1;
             } else if newest.get(&id).is_some_and(|newest| *newest > stamp) {
@@ -345,6 +355,17 @@ fn a_follower_and_its_backfill_lose_no_change_and_keep_each_keys_order(rig: Rig)
     let settings = crate::followers::following(&format!("source = {source}\ntable = orders\nkeep = 0\nmax-rows = 10"));
     let chaos = Chaos { every_change: true, faults: 2 * faults(), ..Chaos::of(&settings) };
     assert_eq!(chaos.with_backfill().loses_nothing(rig).out_of_order, 0);
+}
+
+fn a_cache_ends_true_also_of_related_rows_that_are_watched(rig: Rig) {
+    let cache = Broker::new("redis");
+    let settings = format!(
+        "source = {}\ntable = boxes\nscript\ncache.url = {}\ncache.key = box:{{{{ row.id }}}}
+         related.content.table = orders\nrelated.content.on = id = id\nrelated.content.watch = true",
+        rig.by_engine("shadow", "log", "log"),
+        cache.url
+    );
+    Chaos { cache: Some(cache), faults: 2 * faults(), ..Chaos::of(&settings) }.loses_nothing(rig);
 }
 
 fn without_faults_the_log_sends_nothing_twice(rig: Rig) {

@@ -13,6 +13,7 @@ cases!(tools:
     a_body_is_a_report_only_if_that_is_asked_for,
     a_short_retry_after_beats_a_long_interval,
     tls_is_verified,
+    a_client_certificate_is_shown_to_an_endpoint_that_wants_one,
     the_signature_agrees_with_botocores,
 );
 
@@ -137,6 +138,32 @@ fn tls_is_verified(rig: Rig) {
         rig.once().exits(code).says(if code == 0 { "success" } else { "certificate" });
     }
     assert_eq!(requests(&rig).len(), 1);
+}
+
+fn a_client_certificate_is_shown_to_an_endpoint_that_wants_one(rig: Rig) {
+    rig.orders(&[1]);
+    let made = Command::new(repository("scripts/dev/server")).arg("certificates").arg(rig.path("")).status();
+    assert!(made.unwrap().success());
+    let signed = "req -x509 -newkey rsa:2048 -nodes -subj /CN=rowcall -CA ca.pem -CAkey ca.key -keyout client.key -out client.pem";
+    assert!(
+        Command::new("openssl").args(signed.split(' ')).current_dir(rig.path("")).output().unwrap().status.success()
+    );
+    rig.write("both.pem", rig.read("client.pem") + &rig.read("client.key"));
+    let (_server, port) = endpoint(&rig, &["mutual"]);
+    let using = |settings: &str| {
+        posting(&rig, &format!("https://localhost:{port}/"), &format!("http.ca-file = ca.pem\n{settings}"))
+    };
+    using("http.cert-file = client.pem\nhttp.key-file = server.key");
+    rig.rowcall(&["check"]).exits(1).says("is not the key of");
+    using("");
+    rig.once().exits(1);
+    assert_eq!((rig.statuses(), requests(&rig).len()), (vec![1], 0));
+    for settings in ["http.cert-file = client.pem\nhttp.key-file = client.key", "http.cert-file = both.pem"] {
+        using(settings);
+        rig.sql("UPDATE orders SET status = 2");
+        rig.once().exits(0);
+    }
+    assert_eq!(requests(&rig).len(), 2);
 }
 
 fn the_signature_agrees_with_botocores(rig: Rig) {

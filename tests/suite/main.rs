@@ -43,5 +43,6 @@ mod sources;
 mod stopping;
 mod traps;
 mod values;
+mod watching;
 mod web;
 mod workers;

@@ -16,7 +16,7 @@ pub enum BrokerProtocol {
     Kafka { mechanism: &'static str },
 }
 
-/// What `broker.url` says.
+/// What `broker.url` or `cache.url` says.
 #[derive(Debug, Clone, PartialEq)]
 pub struct BrokerAddress {
     pub protocol: BrokerProtocol,
@@ -46,17 +46,7 @@ impl BrokerSettings {
         let exchange = applies(|address| matches!(address.protocol, BrokerProtocol::Amqp { .. }))
             .then(|| section.text("broker.exchange"));
         let ca_file = applies(|address| address.is_tls).then(|| section.path("broker.ca-file"));
-        let given = section.text("broker.password").map(|text| Password::Given(Secret::new(text)));
-        let in_file = password_file(section, "broker.password-file");
-        let mut address = address?;
-        let mut passwords = [address.password.take(), given, in_file].into_iter().flatten();
-        address.password = passwords.next();
-        if passwords.next().is_some() {
-            section.reject(
-                "broker.url",
-                "the password is given twice; keep the one in the URL, `broker.password` or `broker.password-file`",
-            );
-        }
+        let address = BrokerAddress::with_password(address, section, "broker")?;
         let exchange = exchange.flatten().unwrap_or_default();
         if exchange.len() > 255 {
             section.reject("broker.exchange", "AMQP takes a name of at most 255 bytes");
@@ -126,6 +116,24 @@ impl BrokerAddress {
         };
         address.origin = format!("{scheme}://{}", address.host_list());
         Ok(address)
+    }
+
+    /// Gives `address` the password that the keys of `group` name, if its URL has none.
+    pub(super) fn with_password(address: Option<Self>, section: &mut ConfigSection, group: &str) -> Option<Self> {
+        let given = section.text(&format!("{group}.password")).map(|text| Password::Given(Secret::new(text)));
+        let in_file = password_file(section, &format!("{group}.password-file"));
+        let mut address = address?;
+        let mut passwords = [address.password.take(), given, in_file].into_iter().flatten();
+        address.password = passwords.next();
+        if passwords.next().is_some() {
+            section.reject(
+                &format!("{group}.url"),
+                format!(
+                    "the password is given twice; keep the one in the URL, `{group}.password` or `{group}.password-file`"
+                ),
+            );
+        }
+        Some(address)
     }
 
     /// Like `a:9092,b:9092`.

@@ -1,6 +1,7 @@
 //! Who gets a trigger's changes.
 
 mod broker;
+mod cache;
 mod http;
 mod pattern;
 pub(super) mod rivals;
@@ -9,21 +10,24 @@ mod script;
 use std::time::Duration;
 
 pub use broker::{BrokerAddress, BrokerProtocol, BrokerSettings};
-pub use http::HttpSettings;
+pub use cache::{CacheMode, CacheSettings};
+pub use http::{CredentialsPlace, HttpSettings, OAuthSettings};
 pub use pattern::{AddressPattern, PatternPiece};
 pub use script::ScriptSettings;
 
 use super::section::ConfigSection;
-use super::{JournalSettings, OnDrift, SourceSettings, sources};
-use crate::model::TableName;
+use super::{HolderSettings, JournalSettings, OnDrift, SourceSettings, sources};
+use crate::model::{Event, TableName};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum DestinationSettings {
     Script(ScriptSettings),
-    Http(HttpSettings),
+    Http(Box<HttpSettings>),
     Broker(BrokerSettings),
+    Cache(CacheSettings),
     Copy(CopySettings),
     Journal(JournalSettings),
+    Holder(HolderSettings),
 }
 
 impl DestinationSettings {
@@ -36,9 +40,11 @@ impl DestinationSettings {
         if section.has("keep") && !section.has("from") {
             JournalSettings::read(trigger, section).map(Self::Journal)
         } else if section.has("http.url") {
-            HttpSettings::read(section).map(Self::Http)
+            HttpSettings::read(section).map(Box::new).map(Self::Http)
         } else if section.has("broker.url") {
             BrokerSettings::read(trigger, section).map(Self::Broker)
+        } else if section.has("cache.url") {
+            CacheSettings::read(section).map(Self::Cache)
         } else if section.has("copy.connection") {
             CopySettings::read(section, source, connections).map(Self::Copy)
         } else {
@@ -51,9 +57,28 @@ impl DestinationSettings {
         match self {
             Self::Script(script) => script.is_worker.then_some(Duration::from_secs(300)),
             Self::Copy(_) => Some(Duration::from_secs(300)),
-            Self::Journal(_) => None,
-            Self::Http(_) | Self::Broker(_) => Some(Duration::from_secs(60)),
+            Self::Journal(_) | Self::Holder(_) => None,
+            Self::Http(_) | Self::Broker(_) | Self::Cache(_) => Some(Duration::from_secs(60)),
         }
+    }
+
+    /// Whether it stands for the table's rows, and so needs every event, and each row's changes in order.
+    pub fn mirrors_rows(&self) -> bool {
+        matches!(self, Self::Copy(_) | Self::Cache(_))
+    }
+
+    /// What a change's values are filled into, with the key that sets it.
+    pub fn address_for(&self, event: Event) -> Option<(&AddressPattern, &'static str)> {
+        match self {
+            Self::Http(http) => Some((http.url_for(event), "http.url")),
+            Self::Broker(broker) => Some((&broker.topic, "broker.topic")),
+            Self::Cache(cache) => Some((&cache.key, "cache.key")),
+            Self::Script(_) | Self::Copy(_) | Self::Journal(_) | Self::Holder(_) => None,
+        }
+    }
+
+    pub fn cache(&self) -> Option<&CacheSettings> {
+        if let Self::Cache(cache) = self { Some(cache) } else { None }
     }
 
     pub fn copy(&self) -> Option<&CopySettings> {

@@ -22,6 +22,10 @@ impl AddressPattern {
         self.0.iter().any(|piece| matches!(piece, PatternPiece::Column(_) | PatternPiece::Event))
     }
 
+    pub fn columns(&self) -> impl Iterator<Item = &Identifier> {
+        self.0.iter().filter_map(|piece| if let PatternPiece::Column(name) = piece { Some(name) } else { None })
+    }
+
     /// For one that holds no secret.
     pub fn shown(&self) -> String {
         let shown = |piece: &PatternPiece| match piece {

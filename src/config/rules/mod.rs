@@ -168,7 +168,18 @@ impl Trigger {
 
     /// Whether its receiver holds rows, and so is told to delete one that stops meeting `where`.
     pub fn deletes_rows_that_leave(&self) -> bool {
-        self.keeps_changes() && self.events.contains(&Event::Delete)
+        let holds_rows = match &self.destination {
+            DestinationSettings::Script(_) | DestinationSettings::Broker(_) | DestinationSettings::Holder(_) => false,
+            DestinationSettings::Http(http) => http.removes_rows(),
+            DestinationSettings::Copy(_) | DestinationSettings::Cache(_) | DestinationSettings::Journal(_) => true,
+        };
+        holds_rows && self.events.contains(&Event::Delete)
+    }
+
+    /// Whether its receiver holds rows and would not know one that comes to meet `where`, unless it came as an insert.
+    pub fn inserts_rows_that_enter(&self) -> bool {
+        let is_endpoint = matches!(self.destination, DestinationSettings::Http(_));
+        is_endpoint && self.deletes_rows_that_leave() && self.events.contains(&Event::Insert)
     }
 
     pub fn may_hash_its_key(&self) -> bool {

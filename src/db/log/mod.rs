@@ -270,6 +270,8 @@ pub enum LogRecord {
     Suspect {
         table: usize,
         cause: String,
+        /// If it is a foreign key's doing: the table whose change set that off.
+        cascade_from: Option<String>,
     },
     Commit(LogPoint),
     /// Nothing has come up to here.

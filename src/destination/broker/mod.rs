@@ -15,14 +15,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use rustls::ClientConfig;
 
+use super::hosts::{CONNECT_TIMEOUT, first_host};
 use super::payload::{PayloadLayout, PayloadSize};
+use super::redis::RedisClient;
 use super::{Destination, FiringRequest, FiringResult, report};
 use crate::config::{BrokerProtocol, BrokerSettings, Secret, TlsMode, TlsSettings, Trigger};
 use crate::db::tls;
 use crate::model::{DestinationAnswer, Error, Finding, Outcome, RefusedRow, Result};
 use wave::MessageGroup;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct BrokerMessage {
     topic: String,
@@ -128,11 +128,13 @@ impl BrokerDestination {
         };
         match &address.protocol {
             BrokerProtocol::Amqp { virtual_host } => {
-                first_host(&access, |host, port| amqp::connect(&access, host, port, virtual_host)).await
+                Ok(Box::new(first_host(address, |host, port| amqp::connect(&access, host, port, virtual_host)).await?))
             }
-            BrokerProtocol::Nats => first_host(&access, |host, port| nats::connect(&access, host, port)).await,
-            BrokerProtocol::Redis { database } => {
-                first_host(&access, |host, port| redis::connect(&access, host, port, *database)).await
+            BrokerProtocol::Nats => {
+                Ok(Box::new(first_host(address, |host, port| nats::connect(&access, host, port)).await?))
+            }
+            BrokerProtocol::Redis { .. } => {
+                Ok(Box::new(RedisClient::connect(address, settings.ca_file.as_deref()).await?))
             }
             #[cfg(feature = "kafka")]
             BrokerProtocol::Kafka { mechanism } => kafka::connect(&access, mechanism).await,
@@ -148,15 +150,7 @@ impl BrokerDestination {
         wave: MessageGroup,
         parcel: &FiringRequest<'_>,
     ) -> Result<Vec<RefusedRow>, DestinationAnswer> {
-        let unknown = |reason| DestinationAnswer {
-            may_have_arrived: true,
-            ..DestinationAnswer::new(Outcome::TryLater, self.named(reason))
-        };
-        let verdicts = match parcel.in_time(client.publish(&wave.messages)).await {
-            Ok(verdicts) => verdicts.map_err(|error| unknown(error.to_string()))?,
-            Err(answer) if answer.outcome == Outcome::TimedOut => return Err(unknown(answer.reason)),
-            Err(answer) => return Err(answer),
-        };
+        let verdicts = parcel.in_time_or_unknown(client.publish(&wave.messages), |reason| self.named(reason)).await?;
         let is_later = |verdict: &BrokerReply| matches!(verdict, BrokerReply::Later(_));
         match verdicts.first() {
             Some(BrokerReply::Later(reason)) if wave.has_one_topic && verdicts.iter().all(is_later) => {
@@ -165,22 +159,6 @@ impl BrokerDestination {
             _ => Ok(wave.refused(verdicts)),
         }
     }
-}
-
-/// The first that takes a connection.
-async fn first_host<'a, C: BrokerClient + 'static, F: Future<Output = Result<C>>>(
-    access: &'a BrokerLogin<'_>,
-    connect: impl Fn(&'a str, u16) -> F,
-) -> Result<Box<dyn BrokerClient>> {
-    let mut errors = Vec::new();
-    for (host, port) in &access.settings.address.hosts {
-        match tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(connect(host, *port))).await {
-            Ok(Ok(client)) => return Ok(Box::new(client)),
-            Ok(Err(error)) => errors.push(error.to_string()),
-            Err(_) => errors.push(format!("no answer within {} s", CONNECT_TIMEOUT.as_secs())),
-        }
-    }
-    Err(Error::outage(errors.join("; ")))
 }
 
 #[async_trait]
@@ -200,14 +178,7 @@ impl Destination for BrokerDestination {
             parcel.contents.forms.iter().map(|form| topic::route(&self.settings, form)).collect::<Result<_>>()?;
         let mut client = match parcel.abort.run_until_cancelled(self.client()).await {
             Some(Ok(client)) => client,
-            failed => {
-                let reason =
-                    failed.and_then(Result::err).map_or("stopped by rowcall".into(), |error| error.to_string());
-                return Ok(FiringResult::of(
-                    PayloadSize { rows: parcel.places.len(), bytes: 0 },
-                    DestinationAnswer::new(Outcome::TryLater, reason),
-                ));
-            }
+            failed => return Ok(FiringResult::unreached(parcel, failed.and_then(Result::err))),
         };
         let mut left = parcel.places.clone();
         let mut taken = PayloadSize::default();

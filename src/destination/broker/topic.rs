@@ -1,10 +1,8 @@
 //! What each protocol takes as a topic.
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-
 use crate::config::{BrokerProtocol, BrokerSettings};
 use crate::destination::payload::PayloadLayout;
-use crate::destination::route::AddressBuilder;
+use crate::destination::route::{AddressBuilder, percent_encoded};
 use crate::model::{Error, Result};
 
 pub fn route<'a>(settings: &BrokerSettings, form: &'a PayloadLayout) -> Result<AddressBuilder<'a>> {
@@ -13,14 +11,6 @@ pub fn route<'a>(settings: &BrokerSettings, form: &'a PayloadLayout) -> Result<A
     let route = AddressBuilder::new(&settings.topic, "broker.topic", form, escape)?;
     check(protocol, &route.sample()).map_err(|why| Error::setup(format!("`broker.topic` {why}")))?;
     Ok(route)
-}
-
-fn percent_encoded(value: &str) -> Result<String, &'static str> {
-    let encoded = |c: char| match c.is_alphanumeric() || "-_".contains(c) {
-        true => c.to_string(),
-        false => utf8_percent_encode(&c.to_string(), NON_ALPHANUMERIC).to_string(),
-    };
-    Ok(value.chars().map(encoded).collect())
 }
 
 fn is_plain(c: char) -> bool {

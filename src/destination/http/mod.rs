@@ -1,8 +1,10 @@
 //! Sends the payload to an endpoint.
 
 mod aws;
+mod oauth;
 mod request;
 mod response;
+mod target;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -13,15 +15,17 @@ use http::header::CONNECTION;
 use http::{StatusCode, Version};
 use reqwest::{Client, Response};
 use tokio::time::Instant;
-use url::Url;
 
 pub use aws::secrets as aws_secrets;
 
 use super::payload::{Payload, PayloadLayout};
+use super::redact::without_secret;
 use super::{Destination, FiringRequest, FiringResult};
-use crate::config::{DeliveryGuarantee, HttpSettings, PatternPiece, TlsMode, TlsSettings, Trigger};
+use crate::config::{DeliveryGuarantee, HttpSettings, Secret, TlsMode, TlsSettings, Trigger};
 use crate::db::{tls, with_causes};
 use crate::model::{DestinationAnswer, Error, Finding, Outcome, Result};
+use oauth::AccessTokens;
+use target::RequestTarget;
 
 /// An idle connection is kept for so long, which is less than common proxies allow.
 const KEPT: Duration = Duration::from_secs(50);
@@ -32,10 +36,20 @@ pub struct HttpDestination {
     trigger: Arc<Trigger>,
     settings: HttpSettings,
     client: OnceLock<Client>,
+    tokens: Option<AccessTokens>,
     /// `max-bytes`, or less once the endpoint has called a payload too large.
     max_bytes: AtomicU64,
     /// When a response last left its connection open.
     kept_at: Mutex<Option<Instant>>,
+}
+
+/// What one request has led to.
+enum RequestResult {
+    Answered(DestinationAnswer),
+    /// A smaller payload is to be tried.
+    TooLarge,
+    /// Another token is to be tried.
+    Unauthorized,
 }
 
 impl HttpDestination {
@@ -45,6 +59,7 @@ impl HttpDestination {
             trigger: trigger.clone(),
             settings: settings.clone(),
             client: OnceLock::new(),
+            tokens: settings.oauth.as_ref().map(AccessTokens::new),
             kept_at: Mutex::default(),
         }
     }
@@ -57,7 +72,12 @@ impl HttpDestination {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let client = builder(&self.settings.origin, self.settings.ca_file.clone())?
+        let settings = &self.settings;
+        let origins =
+            Vec::from_iter(settings.oauth.iter().map(|oauth| oauth.origin.as_str()).chain([&*settings.origin]));
+        let (certificate, key) = settings.identity.clone().unzip();
+        let files = TlsSettings { authority: settings.ca_file.clone(), certificate, key, ..TlsSettings::default() };
+        let client = builder(&origins, files)?
             // Within the timeout, as no connection blames no row and a timeout may.
             .connect_timeout(self.trigger.timeout.unwrap_or(Duration::MAX).min(Duration::from_secs(20)) / 2)
             .pool_idle_timeout(if self.may_repeat() { KEPT } else { KEPT_BRIEFLY })
@@ -66,19 +86,20 @@ impl HttpDestination {
         Ok(self.client.get_or_init(|| client))
     }
 
+    async fn token(&self) -> Result<Option<Secret>> {
+        match &self.tokens {
+            Some(tokens) => Box::pin(tokens.current(self.client()?)).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     /// Repeats the request once if a kept connection gave no response, as the endpoint may close one just as it is
     /// used.
-    async fn exchange(
-        &self,
-        url: &Url,
-        parcel: &FiringRequest<'_>,
-        payload: &Payload,
-    ) -> Result<Response, DestinationAnswer> {
+    async fn exchange(&self, build: impl Fn() -> Result<reqwest::Request>) -> Result<Response, DestinationAnswer> {
         let kept_at = || self.kept_at.lock().expect("no panic under the lock");
         let mut may_be_stale = self.may_repeat() && kept_at().is_some_and(|at| at.elapsed() < KEPT);
         loop {
-            let prepared =
-                self.client().and_then(|client| Ok((client, request::build(&self.settings, url, parcel, payload)?)));
+            let prepared = self.client().and_then(|client| Ok((client, build()?)));
             let (client, request) =
                 prepared.map_err(|error| DestinationAnswer::new(Outcome::NotStarted, error.to_string()))?;
             let sent = client.execute(request).await;
@@ -95,31 +116,67 @@ impl HttpDestination {
         }
     }
 
-    /// None if a smaller payload is to be tried.
-    async fn answer(&self, url: &Url, parcel: &FiringRequest<'_>, payload: &Payload) -> Option<DestinationAnswer> {
-        match self.exchange(url, parcel, payload).await {
-            Ok(response) if response.status() == StatusCode::PAYLOAD_TOO_LARGE && payload.size.rows > 1 => {
-                let refused = payload.size.bytes;
-                let half = payload.size.bytes / 2;
-                tracing::info!("the endpoint finds {refused} bytes too large, so payloads now stay within {half}");
-                self.max_bytes.fetch_min(half, Relaxed);
-                None
+    async fn request(
+        &self,
+        target: &RequestTarget,
+        token: Option<&Secret>,
+        may_renew: bool,
+        parcel: &FiringRequest<'_>,
+        payload: &Payload,
+    ) -> RequestResult {
+        let response = match self.exchange(|| request::build(&self.settings, target, token, parcel, payload)).await {
+            Ok(response) => response,
+            Err(answer) => return RequestResult::Answered(answer),
+        };
+        let status = response.status();
+        if status == StatusCode::UNAUTHORIZED
+            && let (Some(tokens), Some(token)) = (&self.tokens, token)
+        {
+            tokens.forget(token).await;
+            if may_renew {
+                return RequestResult::Unauthorized;
             }
-            Ok(response) => {
-                let names_row = self.settings.url.0.iter().any(|piece| matches!(piece, PatternPiece::Column(_)));
-                let may_be_the_row = names_row && response.status() == StatusCode::NOT_FOUND;
-                let answer = response::read(response, self.settings.has_report, payload.size.rows).await;
-                Some(DestinationAnswer { may_be_the_row, ..answer })
+        }
+        let is_listed = self.settings.statuses.of(status.as_u16()).is_some_and(|outcome| outcome != Outcome::BadData);
+        if status == StatusCode::PAYLOAD_TOO_LARGE && payload.size.rows > 1 && !is_listed {
+            let refused = payload.size.bytes;
+            let half = payload.size.bytes / 2;
+            tracing::info!("the endpoint finds {refused} bytes too large, so payloads now stay within {half}");
+            self.max_bytes.fetch_min(half, Relaxed);
+            return RequestResult::TooLarge;
+        }
+        let mut answer = response::read(response, &self.settings, target, payload.size.rows).await;
+        if let Some(token) = token {
+            let refusals = answer.refused.iter_mut().flat_map(|refused| &mut refused.error);
+            refusals.chain([&mut answer.output]).for_each(|words| *words = without_secret(words, token));
+        }
+        RequestResult::Answered(answer)
+    }
+
+    async fn send_to(&self, target: &RequestTarget, parcel: &FiringRequest<'_>) -> Result<Vec<FiringResult>> {
+        let mut may_renew = true;
+        loop {
+            // Outside `timeout`, which may blame the rows.
+            let token = match parcel.abort.run_until_cancelled(self.token()).await {
+                Some(Ok(token)) => token,
+                failed => return Ok(FiringResult::unreached(parcel, failed.and_then(Result::err))),
+            };
+            let payload = parcel.payload_within(Some(self.max_bytes.load(Relaxed))).await?;
+            let request = Box::pin(self.request(target, token.as_ref(), may_renew, parcel, &payload));
+            match parcel.in_time(request).await.unwrap_or_else(RequestResult::Answered) {
+                RequestResult::Answered(answer) => return Ok(FiringResult::of(payload.size, answer)),
+                RequestResult::TooLarge => {}
+                RequestResult::Unauthorized => may_renew = false,
             }
-            Err(answer) => Some(answer),
         }
     }
 }
 
-/// For a client that verifies the server, and neither follows a redirect nor repeats a request.
-pub fn builder(origin: &str, authority: Option<std::path::PathBuf>) -> Result<reqwest::ClientBuilder> {
-    let mode = if origin.starts_with("https") { TlsMode::VerifyFull } else { TlsMode::Disable };
-    let tls = tls::client_config(&TlsSettings { mode, authority, ..TlsSettings::default() })?;
+/// For a client of `origins` that verifies the server, and neither follows a redirect nor repeats a request.
+pub fn builder(origins: &[&str], files: TlsSettings) -> Result<reqwest::ClientBuilder> {
+    let has_tls = origins.iter().any(|origin| origin.starts_with("https"));
+    let mode = if has_tls { TlsMode::VerifyFull } else { TlsMode::Disable };
+    let tls = tls::client_config(&TlsSettings { mode, ..files })?;
     Ok(Client::builder()
         .tls_backend_preconfigured(tls)
         .redirect(reqwest::redirect::Policy::none())
@@ -136,27 +193,36 @@ fn stays_open(response: &Response) -> bool {
 impl Destination for HttpDestination {
     async fn check(&self, form: Option<&PayloadLayout>) -> Result<Vec<Finding>> {
         self.client()?;
-        let route = form.map(|form| request::route(&self.settings, form)).transpose()?;
-        let invokes_lambda = route.is_some_and(|route| route.sample().contains("/2015-03-31/functions/"));
+        let mut invokes_lambda = false;
+        for event in &self.trigger.events {
+            let route = form.map(|form| target::route(&self.settings, form, *event)).transpose()?;
+            invokes_lambda |= route.is_some_and(|route| route.sample().contains("/2015-03-31/functions/"));
+        }
         if invokes_lambda && self.trigger.shaping.format_name() != "json" {
             return Err(Error::setup("Lambda's Invoke takes only JSON; set `format = json`, or a .json template"));
         }
         self.settings.aws.as_ref().map(|_| aws::credentials()).transpose()?;
-        Ok(vec![Finding::note(format!(
-            "{} is not tried, as any request could count as a change",
-            self.settings.origin
-        ))])
+        self.token().await?;
+        let origin = &self.settings.origin;
+        let mut findings =
+            vec![Finding::note(format!("{origin} is not tried, as any request could count as a change"))];
+        let accepted = self.settings.statuses.meaning(Outcome::Success);
+        if let Some(status) = accepted.iter().find(|status| **status >= 400).filter(|_| !self.trigger.each_row) {
+            findings.push(Finding::warning(format!(
+                "with `http.accept`, a {status} settles all rows of its request; if it may be about one of them, set `each-row = true`"
+            )));
+        }
+        Ok(findings)
     }
 
     async fn send(&self, parcel: &FiringRequest<'_>) -> Result<Vec<FiringResult>> {
-        let url = request::url(&self.settings, parcel)?;
-        loop {
-            let payload = parcel.payload_within(Some(self.max_bytes.load(Relaxed))).await?;
-            if let Some(answer) =
-                parcel.in_time(Box::pin(self.answer(&url, parcel, &payload))).await.unwrap_or_else(Some)
-            {
-                return Ok(FiringResult::of(payload.size, answer));
+        let mut results = Vec::new();
+        for target in RequestTarget::all(&self.settings, parcel)? {
+            results = self.send_to(&target, parcel).await?;
+            if results.iter().any(|result| result.answer.outcome.is_error() || !result.answer.refused.is_empty()) {
+                break;
             }
         }
+        Ok(results)
     }
 }

@@ -1,23 +1,21 @@
-//! A payload as a request: its URL, its headers and its signatures.
+//! A payload as a request: its headers, its signatures and its body.
 
 use std::fs::File;
 use std::io::{Read, Seek};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use hmac::{Hmac, KeyInit, Mac};
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, USER_AGENT};
-use http::{HeaderMap, HeaderName, HeaderValue};
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Body, Request};
-use sha2::{Digest, Sha256};
-use url::Url;
-
 use super::aws;
+use super::target::RequestTarget;
 use crate::config::{HttpSettings, Secret};
-use crate::destination::payload::{Payload, PayloadLayout};
-use crate::destination::route::AddressBuilder;
+use crate::destination::payload::Payload;
 use crate::destination::{FiringRequest, as_text};
 use crate::model::{Error, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use reqwest::{Body, Request};
+use sha2::{Digest, Sha256};
 
 /// Common servers take 8 KiB for all the headers together. This leaves room for a proxy's own.
 const MAX_HEAD_BYTES: usize = 7168;
@@ -25,25 +23,6 @@ const MAX_HEAD_BYTES: usize = 7168;
 const SMALL_BODY: u64 = 64 << 10;
 
 const IN_HEADER: &AsciiSet = &CONTROLS.add(b'%');
-const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-
-pub fn route<'a>(settings: &HttpSettings, form: &'a PayloadLayout) -> Result<AddressBuilder<'a>> {
-    AddressBuilder::new(&settings.url, "http.url", form, |value| match value {
-        "." | ".." => Err("would step out of its place in the path"),
-        _ => Ok(utf8_percent_encode(value, IN_URL).to_string()),
-    })
-}
-
-/// That of the parcel's first change.
-pub fn url(settings: &HttpSettings, parcel: &FiringRequest<'_>) -> Result<Url> {
-    let mut url = String::new();
-    parcel.contents.spool.replay(parcel.places, |_, change| {
-        url = route(settings, parcel.contents.form_of(change))?.of(change)?;
-        Ok(false)
-    })?;
-    url.parse().map_err(|error| Error::rejected(format!("its URL cannot be used: {error}")))
-}
-
 /// What tells the first `rows` changes from others with equal content. A follower's keep their IDs through a replay.
 fn occasion(parcel: &FiringRequest<'_>, rows: usize) -> Result<String> {
     let contents = parcel.contents;
@@ -58,25 +37,42 @@ fn occasion(parcel: &FiringRequest<'_>, rows: usize) -> Result<String> {
     Ok(hex::encode(ids.finalize()))
 }
 
-pub fn build(settings: &HttpSettings, url: &Url, parcel: &FiringRequest<'_>, payload: &Payload) -> Result<Request> {
+pub fn build(
+    settings: &HttpSettings,
+    target: &RequestTarget,
+    token: Option<&Secret>,
+    parcel: &FiringRequest<'_>,
+    payload: &Payload,
+) -> Result<Request> {
     let trigger = parcel.contents.trigger();
+    let RequestTarget { method, url, .. } = target;
     let mut file = payload.file.try_clone()?;
-    let mut hasher = Sha256::new();
-    read_through(&mut file, |bytes| hasher.update(bytes))?;
-    let digest = hex::encode(hasher.finalize());
-    let key = Sha256::digest(format!("{} {} {digest}", trigger.name, occasion(parcel, payload.size.rows)?));
+    let mut digest = digest_of(&mut file)?;
+    let mut size = payload.size;
+    let mut key = format!("{} {} {digest}", trigger.name, occasion(parcel, size.rows)?);
+    if target.is_bare_delete() {
+        // An insert of the same payload may follow.
+        key += " delete";
+        file = crate::spool::nameless_file(true)?;
+        digest = digest_of(&mut file)?;
+        size.bytes = 0;
+    }
+    let key = Sha256::digest(key);
     let key = uuid::Builder::from_custom_bytes(std::array::from_fn(|place| key[place])).into_uuid().to_string();
 
     let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static(trigger.shaping.content_type()));
+    if !target.is_bare_delete() {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(trigger.shaping.content_type()));
+    }
     headers.insert(USER_AGENT, HeaderValue::from_static(concat!("rowcall/", env!("CARGO_PKG_VERSION"))));
     let facts = parcel
-        .facts(payload.size)
+        .facts(size)
         .into_iter()
         .map(|(name, value)| (format!("rowcall-{}", name.replace('_', "-")), in_ascii(name, &as_text(&value))));
     let own = settings.headers.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
+    let bearer = token.map(|token| (AUTHORIZATION.to_string(), format!("Bearer {}", token.expose())));
     let signature = signature(&settings.signing_keys, &key, &mut file)?;
-    for (name, value) in facts.chain(own).chain(signature).chain([("idempotency-key".into(), key)]) {
+    for (name, value) in facts.chain(own).chain(bearer).chain(signature).chain([("idempotency-key".into(), key)]) {
         let unfit = || Error::setup(format!("the header {name} cannot be sent"));
         headers.insert(name.parse::<HeaderName>().map_err(|_| unfit())?, value.parse().map_err(|_| unfit())?);
     }
@@ -85,13 +81,13 @@ pub fn build(settings: &HttpSettings, url: &Url, parcel: &FiringRequest<'_>, pay
         headers.remove("rowcall-columns");
     }
     if let Some((region, service)) = &settings.aws {
-        aws::sign(&settings.method, url.as_str(), &mut headers, digest, region, service)?;
+        aws::sign(method, url.as_str(), &mut headers, digest, region, service)?;
     }
-    headers.insert(CONTENT_LENGTH, payload.size.bytes.into());
+    headers.insert(CONTENT_LENGTH, size.bytes.into());
 
-    let mut request = Request::new(settings.method.clone(), url.clone());
+    let mut request = Request::new(method.clone(), url.clone());
     *request.headers_mut() = headers;
-    *request.body_mut() = Some(if payload.size.bytes <= SMALL_BODY {
+    *request.body_mut() = Some(if size.bytes <= SMALL_BODY {
         let mut bytes = Vec::new();
         read_through(&mut file, |part| bytes.extend_from_slice(part))?;
         Body::from(bytes)
@@ -99,6 +95,12 @@ pub fn build(settings: &HttpSettings, url: &Url, parcel: &FiringRequest<'_>, pay
         Body::from(tokio::fs::File::from_std(file))
     });
     Ok(request)
+}
+
+fn digest_of(file: &mut File) -> std::io::Result<String> {
+    let mut hasher = Sha256::new();
+    read_through(file, |bytes| hasher.update(bytes))?;
+    Ok(hex::encode(hasher.finalize()))
 }
 
 /// From its start, where it also leaves it.

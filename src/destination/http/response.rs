@@ -2,10 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
-use http::HeaderMap;
 use http::header::{DATE, RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
 use reqwest::Response;
 
+use super::target::RequestTarget;
+use crate::config::HttpSettings;
 use crate::db::with_causes;
 use crate::destination::output::printable;
 use crate::destination::report;
@@ -17,39 +19,54 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(86_400);
 /// Lambda's invoke API answers 200 also when the function has thrown.
 const FUNCTION_ERROR: &str = "x-amz-function-error";
 
-/// With `has_report`, a success names those of the `rows` that it refuses.
-pub async fn read(mut response: Response, has_report: bool, rows: usize) -> DestinationAnswer {
+/// With `http.report`, a success names those of the `rows` that it refuses.
+pub async fn read(
+    response: Response,
+    settings: &HttpSettings,
+    target: &RequestTarget,
+    rows: usize,
+) -> DestinationAnswer {
     let status = response.status();
-    let has_thrown = response.headers().contains_key(FUNCTION_ERROR);
-    let outcome = match status.as_u16() {
-        200..300 if has_thrown => Outcome::Failed,
-        200..300 if has_report => return reported(response, rows).await,
-        200..300 => Outcome::Success,
-        400 | 413 | 422 => Outcome::BadData,
-        300..400 | 401 | 403 | 404 | 408 | 429 | 431 | 503 => Outcome::TryLater,
+    let has_thrown = status.is_success() && response.headers().contains_key(FUNCTION_ERROR);
+    let listed = settings.statuses.of(status.as_u16());
+    let outcome = match (status.as_u16(), listed) {
+        _ if has_thrown => Outcome::Failed,
+        (_, Some(listed)) => listed,
+        (200..300, _) => Outcome::Success,
+        (404 | 410, _) if target.is_bare_delete() => Outcome::Success,
+        (400 | 413 | 422, _) => Outcome::BadData,
+        (300..400 | 401 | 403 | 404 | 408 | 429 | 431 | 503, _) => Outcome::TryLater,
         _ => Outcome::Failed,
     };
+    if outcome == Outcome::Success && status.is_success() && settings.has_report {
+        return reported(response, rows).await;
+    }
     let retry_after = retry_after(response.headers(), SystemTime::now());
+    // The status has decided already; a slow body must not turn it into a timeout.
+    let body = read_body(response, Duration::from_millis(if outcome == Outcome::Success { 100 } else { 500 })).await;
+    if outcome == Outcome::Success {
+        return DestinationAnswer::new(outcome, "");
+    }
+    let advice = match status.as_u16() {
+        _ if has_thrown => " with X-Amz-Function-Error",
+        300..400 => " (never followed; give the new address in `http.url`)",
+        _ => "",
+    };
+    let answer = DestinationAnswer::new(outcome, format!("HTTP {status}{advice}"));
+    let may_be_the_row = target.names_row && status == StatusCode::NOT_FOUND && listed.is_none();
+    DestinationAnswer { output: printable(&body), is_status: true, retry_after, may_be_the_row, ..answer }
+}
+
+/// As much as comes within `patience`.
+pub async fn read_body(mut response: Response, patience: Duration) -> Vec<u8> {
     let mut body = Vec::new();
     let reading = async {
         while let (..MAX_READ_BYTES, Ok(Some(chunk))) = (body.len(), response.chunk().await) {
             body.extend_from_slice(&chunk);
         }
     };
-    // The status has decided already; a slow body must not turn it into a timeout.
-    tokio::time::timeout(Duration::from_millis(if outcome == Outcome::Success { 100 } else { 500 }), reading)
-        .await
-        .ok();
-    if outcome == Outcome::Success {
-        return DestinationAnswer::new(outcome, "");
-    }
-    let advice = match status.as_u16() {
-        200..300 => " with X-Amz-Function-Error",
-        300..400 => " (never followed; give the new address in `http.url`)",
-        _ => "",
-    };
-    let answer = DestinationAnswer::new(outcome, format!("HTTP {status}{advice}"));
-    DestinationAnswer { output: printable(&body), is_status: true, retry_after, ..answer }
+    tokio::time::timeout(patience, reading).await.ok();
+    body
 }
 
 async fn reported(mut response: Response, rows: usize) -> DestinationAnswer {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Encoder;
-use super::json::JsonEncoder;
+use super::json::{JsonEncoder, JsonShape};
 use super::related::RelatedTable;
 use super::template::Template;
 use super::xml::XmlEncoder;
@@ -65,7 +65,7 @@ impl PayloadLayout {
         let writer = match (&shaping.template, shaping.format) {
             (Some(settings), _) => PayloadWriter::Template(Box::new(Template::new(settings, &fields, &relations)?)),
             (None, Format::Json) => {
-                PayloadWriter::Encoder(Box::new(JsonEncoder::new(&fields, &relations, trigger.sends_singly())))
+                PayloadWriter::Encoder(Box::new(JsonEncoder::new(&fields, &relations, JsonShape::of(trigger, layout))))
             }
             (None, format) => {
                 PayloadWriter::Encoder(Box::new(XmlEncoder::new(format, &shaping.xml_root, layout, &relations)))

@@ -9,14 +9,37 @@ use super::buffer::PayloadBuffer;
 use super::form::PayloadColumn;
 use super::related::RelatedTable;
 use super::{Encoder, PayloadRow, PayloadValue};
+use crate::config::Trigger;
 use crate::model::Value;
+use crate::spool::RowLayout;
 
 pub struct JsonEncoder {
     own: JsonFieldNames,
     /// Each relation's name as a JSON string, and whether it is a parent.
     related: Vec<(String, bool, JsonFieldNames)>,
-    /// The payload is one change, with no array around it.
-    is_bare: bool,
+    shape: JsonShape,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum JsonShape {
+    ArrayOfChanges,
+    OneChange,
+    /// The row of one change, as a cache holds it: without its status column, if it has one at this place.
+    OneRow {
+        status: Option<usize>,
+    },
+}
+
+impl JsonShape {
+    pub fn of(trigger: &Trigger, layout: &RowLayout) -> Self {
+        if trigger.destination.cache().is_some() && trigger.shaping.template.is_none() {
+            Self::OneRow { status: layout.status }
+        } else if trigger.sends_singly() {
+            Self::OneChange
+        } else {
+            Self::ArrayOfChanges
+        }
+    }
 }
 
 /// Each column's name as a JSON string, and whether it is nested.
@@ -28,10 +51,12 @@ impl JsonFieldNames {
     }
 
     /// An object, but for its closing brace.
-    fn open(&self, out: &mut PayloadBuffer, cells: &[PayloadValue]) -> Result<()> {
+    fn open(&self, out: &mut PayloadBuffer, cells: &[PayloadValue], left_out: Option<usize>) -> Result<()> {
         out.bytes.push(b'{');
-        let known = self.0.iter().zip(cells).filter(|(_, cell)| !matches!(cell, PayloadValue::Inline(Value::Absent)));
-        for ((name, is_nested), cell) in known {
+        for (place, ((name, is_nested), cell)) in self.0.iter().zip(cells).enumerate() {
+            if Some(place) == left_out || matches!(cell, PayloadValue::Inline(Value::Absent)) {
+                continue;
+            }
             write_name(&mut out.bytes, name);
             match cell {
                 PayloadValue::File(path) => serde_json::to_writer(&mut *out, &json!({ "file": path }))?,
@@ -52,7 +77,7 @@ impl JsonFieldNames {
         });
         for (place, row) in rows.iter().enumerate().take(if is_parent { 1 } else { usize::MAX }) {
             out.bytes.extend_from_slice(if place == 0 { b"" } else { b"," });
-            self.open(out, row)?;
+            self.open(out, row, None)?;
             out.bytes.push(b'}');
         }
         out.bytes.extend_from_slice(if is_parent { b"" } else { b"]" });
@@ -61,10 +86,21 @@ impl JsonFieldNames {
 }
 
 impl JsonEncoder {
-    pub fn new(fields: &[PayloadColumn], relations: &[RelatedTable], is_bare: bool) -> Self {
+    pub fn new(fields: &[PayloadColumn], relations: &[RelatedTable], shape: JsonShape) -> Self {
         let related =
             |own: &RelatedTable| (json!(own.name).to_string(), own.is_parent, JsonFieldNames::new(&own.fields));
-        Self { own: JsonFieldNames::new(fields), related: relations.iter().map(related).collect(), is_bare }
+        Self { own: JsonFieldNames::new(fields), related: relations.iter().map(related).collect(), shape }
+    }
+
+    /// With its related rows.
+    fn new_row(&self, out: &mut PayloadBuffer, entry: &PayloadRow, left_out: Option<usize>) -> Result<()> {
+        self.own.open(out, &entry.values, left_out)?;
+        for ((name, is_parent, members), rows) in self.related.iter().zip(&entry.related) {
+            write_name(&mut out.bytes, name);
+            members.related(out, rows, *is_parent)?;
+        }
+        out.bytes.push(b'}');
+        Ok(())
     }
 }
 
@@ -100,11 +136,14 @@ pub fn write_value(out: &mut impl Write, value: &Value, is_nested: bool) -> Resu
 
 impl Encoder for JsonEncoder {
     fn start(&self, out: &mut PayloadBuffer) -> Result<()> {
-        out.bytes.extend_from_slice(if self.is_bare { b"" } else { b"[\n" });
+        out.bytes.extend_from_slice(if self.shape == JsonShape::ArrayOfChanges { b"[\n" } else { b"" });
         Ok(())
     }
 
     fn row(&self, out: &mut PayloadBuffer, number: usize, entry: &PayloadRow) -> Result<()> {
+        if let JsonShape::OneRow { status } = self.shape {
+            return self.new_row(out, entry, status);
+        }
         let start = [if number == 1 { "" } else { ",\n" }, "{\"event\":\"", entry.event.name(), "\""];
         start.iter().for_each(|piece| out.bytes.extend_from_slice(piece.as_bytes()));
         if let Some(table) = entry.table {
@@ -116,15 +155,10 @@ impl Encoder for JsonEncoder {
             serde_json::to_writer(&mut *out, meta)?;
         }
         out.bytes.extend_from_slice(if entry.partial { b",\"partial\":true,\"row\":" } else { b",\"row\":" });
-        self.own.open(out, &entry.values)?;
-        for ((name, is_parent, members), rows) in self.related.iter().zip(&entry.related) {
-            write_name(&mut out.bytes, name);
-            members.related(out, rows, *is_parent)?;
-        }
-        out.bytes.push(b'}');
+        self.new_row(out, entry, None)?;
         if let Some(old) = &entry.old {
             out.bytes.extend_from_slice(b",\"old\":");
-            self.own.open(out, old)?;
+            self.own.open(out, old, None)?;
             out.bytes.push(b'}');
         }
         out.bytes.push(b'}');
@@ -132,7 +166,11 @@ impl Encoder for JsonEncoder {
     }
 
     fn end(&self, out: &mut PayloadBuffer) -> Result<()> {
-        out.bytes.extend_from_slice(if self.is_bare { b"\n" } else { b"\n]\n" });
+        out.bytes.extend_from_slice(match self.shape {
+            JsonShape::ArrayOfChanges => b"\n]\n",
+            JsonShape::OneChange => b"\n",
+            JsonShape::OneRow { .. } => b"",
+        });
         Ok(())
     }
 }

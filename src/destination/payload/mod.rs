@@ -4,6 +4,7 @@ mod annex;
 mod buffer;
 mod form;
 mod json;
+mod link;
 mod meta;
 mod related;
 mod schema;
@@ -18,6 +19,7 @@ use annex::LargeValueFolder;
 use buffer::PayloadBuffer;
 pub use form::PayloadLayout;
 use form::PayloadWriter;
+pub use link::{RelatedLink, fitted};
 use related::{ByteBudget, RelatedRows};
 pub use schema::schema;
 

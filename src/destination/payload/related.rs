@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use super::form::PayloadColumn;
+use super::link::{RelatedLink, fitted};
 use crate::config::{RelatedSettings, Trigger};
-use crate::db::{Column, ColumnKind, Database, Select, Session, Table, sql};
-use crate::model::{Change, ChangeIndexes, Error, Finding, Identifier, Key, Result, Row, Value};
+use crate::db::{Column, Database, Select, Session, Table, sql};
+use crate::model::{Change, ChangeIndexes, Error, Finding, Key, Result, Row, Value};
 use crate::rules::ColumnPlan;
 use crate::spool::{RowLayout, Spool};
 
@@ -102,36 +103,18 @@ impl RelatedTable {
         vetted: Option<&Vec<String>>,
     ) -> Result<Self> {
         let name = settings.name.clone();
-        let table = session.table(&settings.table).await?;
+
         if layout.names().any(|column| column == name) {
             return Err(Error::setup("a column that is sent has that name too; choose another"));
         }
-        let mut to_parents = Vec::new();
-        let mut from_children = Vec::new();
-        if let Some(watched) = watched {
-            let to_table = session.foreign_keys(watched, &table).await?.into_iter();
-            to_parents.extend(to_table.map(|key| Vec::from_iter(key.into_iter().map(|(own, theirs)| (theirs, own)))));
-            if settings.on.is_none() {
-                from_children = session.foreign_keys(&table, watched).await?;
-            }
-        }
-        let pairs = match &settings.on {
-            Some(pairs) => pairs.clone(),
-            None => only_key(&[to_parents.clone(), from_children].concat(), &table, &name)?,
-        };
-        let (theirs, own): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
-        let link = table
-            .columns_named(&theirs)
-            .map_err(|error| error.advise(format!("in `.on`, the column of {} comes before the `=`", table.name)))?;
+        let RelatedLink { table, theirs: link, own, is_parent } =
+            RelatedLink::resolve(settings, session, watched).await?;
         let own: Vec<usize> = own.iter().map(|own| layout.place_of(own, "on")).collect::<Result<_>>()?;
         let chain = Vec::from_iter(trigger.rule_chain());
         let is_hidden = |name: &&String| chain.iter().any(|rules| rules.hides(layout.table(trigger), name));
         if let Some(name) = own.iter().map(|place| &layout.columns[*place].name).find(is_hidden) {
             return Err(Error::setup(format!("its rows are found by {name}, which is masked; take that mask away")));
         }
-        let is_linked =
-            |(theirs, _): &(String, String)| link.iter().any(|column| column.name.eq_ignore_ascii_case(theirs));
-        let is_parent = table.is_unique(&link) || to_parents.iter().any(|key| key.iter().all(is_linked));
         let columns =
             settings.columns.as_ref().map_or(Ok(table.columns.clone()), |names| table.columns_named(names))?;
         // A column that was renamed a moment ago waits for the next batch.
@@ -145,26 +128,7 @@ impl RelatedTable {
 
     /// None if the change can have no such rows.
     fn key_of(&self, change: &Change) -> Option<Key> {
-        let value = |(column, place): (&Column, &usize)| match change.values.get(*place)? {
-            Value::Null | Value::Absent | Value::TooLarge => None,
-            value if column.kind == ColumnKind::Integer && value.as_integer().is_none() => {
-                let number =
-                    value.to_text().parse::<bigdecimal::BigDecimal>().ok().filter(|number| number.is_integer());
-                let number = bigdecimal::ToPrimitive::to_i128(&number?)?;
-                Some(number.try_into().map_or_else(|_| Value::Number(number.to_string().into()), Value::Integer))
-            }
-            value => Some(column.adapted(value.clone())),
-        };
-        let fitting = |pair: (&Column, &usize)| {
-            let fits = |value: &Value| match (&pair.0.range, value.as_integer()) {
-                (Some(range), Some(number)) => range.contains(&number),
-                // Only an unsigned column holds more than its range tells.
-                (Some(range), None) => pair.0.kind != ColumnKind::Integer || *range == (0..=i64::MAX),
-                (None, _) => true,
-            };
-            value(pair).filter(fits)
-        };
-        self.link.iter().zip(&self.own).map(fitting).collect::<Option<_>>().map(Key)
+        fitted(&self.link, self.own.iter().map(|place| change.values.get(*place)))
     }
 
     /// None if the change's rows are not among those that were read.
@@ -281,24 +245,5 @@ impl RelatedTable {
         let harm = format!("each batch reads the whole table for `related.{}`", self.name);
         let has_index = self.link.iter().any(|column| column.indexed);
         Ok(hidden.or(table.missing_index(&self.link[0], &harm).filter(|_| !has_index)))
-    }
-}
-
-/// `keys` are the foreign keys between the two tables, with the related one's columns first.
-fn only_key(keys: &[Vec<(String, String)>], table: &Table, name: &str) -> Result<Vec<(Identifier, Identifier)>> {
-    let spelt = |key: &Vec<(String, String)>| {
-        format!("`{}`", Vec::from_iter(key.iter().map(|(theirs, own)| format!("{theirs} = {own}"))).join(", "))
-    };
-    match keys {
-        [key] => Ok(key.iter().map(|(theirs, own)| (Identifier::exact(theirs), Identifier::exact(own))).collect()),
-        [] => Err(Error::setup(format!(
-            "no foreign key is found that links {} with the trigger's rows; pair their columns, as in `related.{name}.on = order_id = id`",
-            table.name
-        ))),
-        _ => Err(Error::setup(format!(
-            "{} is linked in several ways; set `related.{name}.on` to {}",
-            table.name,
-            Vec::from_iter(keys.iter().map(spelt)).join(" or ")
-        ))),
     }
 }

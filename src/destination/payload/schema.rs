@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::PayloadLayout;
 use super::form::PayloadColumn;
+use super::json::JsonShape;
 use super::related::RelatedTable;
 use super::xml::element_name;
 use crate::config::Format;
@@ -41,7 +42,12 @@ fn json_schema(PayloadLayout { trigger, layout, fields, relations, .. }: &Payloa
         let required: Vec<&String> = columns.keys().filter(|_| is_whole).collect();
         json!({ "type": "object", "required": required, "properties": columns, "additionalProperties": false })
     };
-    let mut row = object(fields, !layout.may_lack_values);
+    let shape = JsonShape::of(trigger, layout);
+    let mut fields = fields.clone();
+    if let JsonShape::OneRow { status: Some(place) } = shape {
+        fields.remove(place);
+    }
+    let mut row = object(&fields, !layout.may_lack_values);
     for RelatedTable { name, is_parent, fields, .. } in relations {
         row["properties"][name] = match is_parent {
             true => json!({ "anyOf": [object(fields, true), { "type": "null" }] }),
@@ -73,7 +79,11 @@ fn json_schema(PayloadLayout { trigger, layout, fields, relations, .. }: &Payloa
         });
     }
     let mut schema = json!({ "$schema": "https://json-schema.org/draft/2020-12/schema", "title": trigger.name });
-    let shape = if trigger.sends_singly() { change } else { json!({ "type": "array", "items": change }) };
+    let shape = match shape {
+        JsonShape::ArrayOfChanges => json!({ "type": "array", "items": change }),
+        JsonShape::OneChange => change,
+        JsonShape::OneRow { .. } => change["properties"]["row"].take(),
+    };
     shape.as_object().into_iter().flatten().for_each(|(name, value)| schema[name] = value.clone());
     schema["$defs"] = json!({ "row": row });
     schema

@@ -7,6 +7,7 @@ mod words;
 use serde_json::Value as Json;
 
 use super::payload::BatchContents;
+use crate::config::Secret;
 use crate::model::{ChangeIndexes, DestinationAnswer, Error, FaultKind, Outcome};
 use secrets::Secrets;
 use words::{MatchStrictness, RedactableText};
@@ -54,6 +55,11 @@ pub fn redact(mut answer: DestinationAnswer, contents: &BatchContents, places: &
     answer.output =
         if recorded.is_empty() { String::new() } else { format!("{}{recorded}", DestinationAnswer::UNLISTED) };
     answer
+}
+
+/// For a secret that no setting holds, or where there are no rows.
+pub fn without_secret(text: &str, secret: &Secret) -> String {
+    Secrets::new(vec![secret.expose().into()]).strike(text)
 }
 
 /// For a copy's error outside any firing, which has no record for the full words.

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::config::{DestinationSettings, HttpSettings, PatternPiece};
+use crate::config::{BrokerSettings, CacheSettings, DestinationSettings, HttpSettings, PatternPiece};
 use crate::destination::http::aws_secrets;
 
 /// A shorter text, such as a header's `1`, is no secret and stands in any sentence.
@@ -16,17 +16,19 @@ impl Secrets {
     pub fn of(destination: &DestinationSettings) -> Self {
         Self::new(match destination {
             DestinationSettings::Http(settings) => of_endpoint(settings),
-            DestinationSettings::Broker(settings) => {
-                let password = settings.address.password.as_ref().and_then(|password| password.read().ok());
+            DestinationSettings::Broker(BrokerSettings { address, .. })
+            | DestinationSettings::Cache(CacheSettings { address, .. }) => {
+                let password = address.password.as_ref().and_then(|password| password.read().ok());
                 Vec::from_iter(password.map(|password| password.expose().to_owned()))
             }
-            DestinationSettings::Script(_) | DestinationSettings::Copy(_) | DestinationSettings::Journal(_) => {
-                Vec::new()
-            }
+            DestinationSettings::Script(_)
+            | DestinationSettings::Copy(_)
+            | DestinationSettings::Holder(_)
+            | DestinationSettings::Journal(_) => Vec::new(),
         })
     }
 
-    fn new(secrets: Vec<String>) -> Self {
+    pub fn new(secrets: Vec<String>) -> Self {
         let spellings = |secret: String| {
             let in_json = secret.replace('\\', "\\\\").replace('"', "\\\"");
             [
@@ -53,7 +55,9 @@ fn of_endpoint(settings: &HttpSettings) -> Vec<String> {
     for (_, value) in &settings.headers {
         secrets.extend(of_header(value.expose()));
     }
-    for piece in &settings.url.0 {
+    secrets.extend(settings.oauth.iter().map(|oauth| oauth.client_secret.expose().to_owned()));
+    let urls = settings.by_event.iter().filter_map(|own| own.url.as_ref()).chain([&settings.url]);
+    for piece in urls.flat_map(|url| &url.0) {
         if let PatternPiece::Text(text) = piece {
             let parts = text.expose().trim_start_matches(settings.origin.as_str()).split(['/', '?', '&', '=']);
             let is_plain_word = |part: &str| part.len() < 16 && part.bytes().all(|byte| byte.is_ascii_lowercase());

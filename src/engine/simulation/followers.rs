@@ -69,7 +69,7 @@ impl FollowedRun {
         let context = self.context(runner, place);
         let trigger = context.trigger.clone();
         let Some(follower) = place.checked_sub(1) else {
-            let journal = destination::of(&trigger, &self.config, &runner.copies);
+            let journal = destination::of(&trigger, &self.config, &runner.databases, &runner.copies);
             return TriggerLoop::of(runner, Box::new(SimulatedSource { context, kind: self.kind }), journal);
         };
         let source = source::of(&trigger, &self.config, &runner.databases, &self.ledger);

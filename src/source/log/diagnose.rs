@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::position::{InstalledLog, LogPosition};
 use super::{LogSource, log_of};
-use crate::config::{DestinationSettings, PatternPiece};
+
 use crate::db::Session;
 use crate::db::log::{LogRequirements, LoggedTable, ReplicationNames};
 use crate::ledger::StoredDiagnosis;
@@ -130,22 +130,19 @@ impl LogSource {
 
     /// The changes that would lack a value of their URL or topic. It breaks no trigger, as none may ever come.
     pub(super) async fn unroutable(&self, session: &mut Session, needs: &LogRequirements<'_>) -> Result<Vec<Finding>> {
-        let (pattern, setting) = match &self.context.trigger.destination {
-            DestinationSettings::Http(http) => (&http.url, "http.url"),
-            DestinationSettings::Broker(broker) => (&broker.topic, "broker.topic"),
-            _ => return Ok(Vec::new()),
+        let columns_for = |event| {
+            let address = self.context.trigger.destination.address_for(event).filter(|_| needs.events.contains(&event));
+            let (pattern, setting) = address?;
+            Some((Vec::from_iter(pattern.columns().cloned()), setting)).filter(|(columns, _)| !columns.is_empty())
         };
-        let column =
-            |piece: &PatternPiece| if let PatternPiece::Column(name) = piece { Some(name.clone()) } else { None };
-        let columns = Vec::from_iter(pattern.0.iter().filter_map(column));
-        let Some(first) = columns.first() else { return Ok(Vec::new()) };
         let mut findings = Vec::new();
-        if needs.events.contains(&Event::Delete) {
+        if let Some((columns, setting)) = columns_for(Event::Delete) {
             findings = log_of(session).lacking_in_deletes(session, needs, &columns, setting).await?;
         }
-        if needs.events.contains(&Event::Truncate) {
+        if let Some((columns, setting)) = columns_for(Event::Truncate) {
             findings.push(Finding::error(format!(
-                "a truncate has no {first}, which `{setting}` needs, and so would hold up every change behind it; leave `truncate` out of `events`"
+                "a truncate has no {}, which `{setting}` needs, and so would hold up every change behind it; leave `truncate` out of `events`",
+                columns[0]
             )));
         }
         Ok(findings)

@@ -136,7 +136,9 @@ impl LogPump {
             }
             LogRecord::Truncate { table } => Some(Box::pin(self.truncation(table, version)).await?),
             LogRecord::Gap { kind, cause } => Some(ChangeOrGap::Gap { kind: kind.into(), cause }),
-            LogRecord::Suspect { table, cause } => {
+            // That row's own change is sent, with the related rows as they are after it.
+            LogRecord::Suspect { cascade_from: Some(parent), .. } if self.is_holders_table(&parent) => None,
+            LogRecord::Suspect { table, cause, .. } => {
                 let shown = self.trigger.table().is_none().then(|| self.installed.tables[table].shown.as_str());
                 Some(ChangeOrGap::Gap { kind: Gap::suspect_kind(shown), cause })
             }
@@ -169,6 +171,10 @@ impl LogPump {
         *known =
             Some(CachedMapping { heading: heading.clone(), relation: relation.clone(), has_logged_key: key.is_some() });
         Ok(heading)
+    }
+
+    fn is_holders_table(&self, table: &str) -> bool {
+        self.trigger.holder().is_some_and(|holder| holder.tables()[0].name.text.eq_ignore_ascii_case(table))
     }
 
     async fn truncation(&mut self, table: usize, version: u128) -> Result<ChangeOrGap> {

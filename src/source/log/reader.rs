@@ -115,7 +115,7 @@ impl<'a> LogBatchReader<'a> {
         changes
     }
 
-    /// A query must see these changes before it can tell what they lack.
+    /// A query must see these changes before it can tell what they lack, or find the rows that are related to them.
     async fn complete(
         &self,
         tail: &LogTail,
@@ -124,7 +124,9 @@ impl<'a> LogBatchReader<'a> {
     ) -> Result<()> {
         let lacking =
             changes.iter().rfind(|(_, change)| change.partial && can_gain(&headings[change.table].layout, change));
-        let Some((last, _)) = lacking else { return Ok(()) };
+        let trigger = &self.source.context.trigger;
+        let is_related = trigger.holder().is_some() || !trigger.shaping.related.is_empty();
+        let Some((last, _)) = changes.last().filter(|_| is_related).or(lacking) else { return Ok(()) };
         let (point, numbers) = {
             let buffer = tail.buffer();
             let numbers = Vec::from_iter(changes.iter().filter_map(|(place, _)| buffer.entries[*place].number));

@@ -101,6 +101,8 @@ impl LogSource {
             let table = wanted.table();
             let layout = wanted.selection.layout();
             let mut columns = wanted.selection.key.clone();
+            // A watcher must know which row held one that has changed, whatever they are linked by.
+            columns.extend(wanted.selection.sent.iter().filter(|_| trigger.holder().is_some()).cloned());
             columns.extend(SourceContext::watched_columns(trigger, table)?.unwrap_or_default());
             for name in &trigger.order_key {
                 columns.push(

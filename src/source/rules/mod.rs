@@ -70,12 +70,14 @@ async fn apply_own(
         [Event::Insert, Event::Update, Event::Delete, Event::Truncate].map(|event| takes(layout, event))
     }));
     let deletes_leavers = trigger.deletes_rows_that_leave() && spool.layouts[0].has_old;
+    let inserts_newcomers = trigger.inserts_rows_that_enter();
     let layouts = plans.iter().map(|plan| plan.layout.clone()).collect();
     spool.rewritten(layouts, |place, change| {
         let plan = &plans[change.table];
         let takes = |event: Event| events[change.table][event as usize];
         let mut sent = match verdicts[place] {
-            FilterVerdict::Meets if takes(change.item.event) => plan.change(change),
+            FilterVerdict::Enters if inserts_newcomers && takes(Event::Insert) => as_insert(plan.change(change)),
+            FilterVerdict::Meets | FilterVerdict::Enters if takes(change.item.event) => plan.change(change),
             FilterVerdict::Leaves if deletes_leavers && takes(Event::Delete) => as_delete(plan.change(change)),
             _ => left_out(plan, change),
         };
@@ -97,6 +99,11 @@ fn own_filter(trigger: &Trigger, layout: &RowLayout) -> Option<String> {
 fn left_out(plan: &ColumnPlan, change: &Change) -> Change {
     let item = ChangeRef::new(plan.key(&change.item.key), change.item.event, change.item.version);
     Change { is_left_out: true, table: change.table, ..Change::new(item, Vec::new()) }
+}
+
+/// Its old values are not for this receiver.
+fn as_insert(update: Change) -> Change {
+    Change { item: ChangeRef { event: Event::Insert, ..update.item }, old: None, former_key: None, ..update }
 }
 
 /// Of the row as it was. Its new values are not for this receiver.

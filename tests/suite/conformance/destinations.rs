@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use super::{ALL, Watched, on_each};
 use crate::rig::{App, Broker, Partner, Rig};
 
-broker_cases!([http, copy]: every_source_reaches_it_through_an_outage_and_past_a_row_that_is_too_large);
+broker_cases!([http, copy, cache]: every_source_reaches_it_through_an_outage_and_past_a_row_that_is_too_large);
 
 enum Sink<'a> {
     Broker(&'a Broker),
+    Cache(&'a Broker),
     Http(Partner<'a>),
     /// With the URL of its database.
     Copy(String),
@@ -20,6 +21,10 @@ impl Sink<'_> {
             Self::Broker(broker) => {
                 broker.declare(watched.source);
                 format!("broker.url = {}\nbroker.topic = {}\nformat = json", broker.url, watched.source)
+            }
+            Self::Cache(redis) => {
+                redis.peer("flush", "-");
+                format!("cache.url = {}\ncache.key = order:{{{{ row.id }}}}", redis.url)
             }
             Self::Http(partner) => {
                 watched.write("requests", "");
@@ -37,7 +42,7 @@ impl Sink<'_> {
     /// Runs `act` while it takes nothing.
     fn while_down(&self, watched: &Watched, act: impl Fn()) {
         match self {
-            Self::Broker(broker) => {
+            Self::Broker(broker) | Self::Cache(broker) => {
                 broker.crash();
                 act();
                 broker.start();
@@ -60,6 +65,9 @@ impl Sink<'_> {
     fn state(&self, watched: &Watched) -> Vec<String> {
         let changes = match self {
             Self::Broker(broker) => broker.changes(watched.source),
+            Self::Cache(redis) => {
+                redis.cached_rows().into_values().map(|row| serde_json::json!({ "row": row })).collect()
+            }
             Self::Http(partner) => partner.documents(),
             Self::Copy(url) => {
                 return App::connect(url)
@@ -77,9 +85,10 @@ impl Sink<'_> {
 }
 
 fn every_source_reaches_it_through_an_outage_and_past_a_row_that_is_too_large(rig: Rig, kind: &'static str) {
-    let broker = (!["http", "copy"].contains(&kind)).then(|| Broker::new(kind));
+    let broker = (!["http", "copy"].contains(&kind)).then(|| Broker::new(if kind == "cache" { "redis" } else { kind }));
     on_each(rig, &ALL, |watched| {
         let sink = match (&broker, kind) {
+            (Some(redis), "cache") => Sink::Cache(redis),
             (Some(broker), _) => Sink::Broker(broker),
             (None, "http") => Sink::Http(Partner::start(watched)),
             (None, _) => Sink::Copy(watched.new_database()),
@@ -102,7 +111,9 @@ fn every_source_reaches_it_through_an_outage_and_past_a_row_that_is_too_large(ri
             watched.put([3, 4], "jam");
             watched.once().exits(1).never_says("xxxx");
             assert_eq!(watched.parked(), 1);
-            assert_eq!(sink.state(watched), ["1 jam", "2 tea", "3 jam", "4 jam"]);
+            // A cache has no entry, rather than a stale one.
+            let state = ["1 jam", "2 tea", "3 jam", "4 jam"].into_iter();
+            assert_eq!(sink.state(watched), Vec::from_iter(state.filter(|row| kind != "cache" || *row != "2 tea")));
         }
     });
 }

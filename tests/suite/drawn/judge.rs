@@ -108,7 +108,10 @@ impl World {
         let arrived = match &mut self.copy {
             Some(copy) => state::of_copy(&mut copy.reader, copy.rig.engine, self.setup.engine, &self.tables)
                 .map_err(Wrong::Stuck)?,
-            None => receiver::state(self.rig(), &self.tables),
+            None => match &self.cache {
+                Some(cache) => receiver::cached_state(cache, &self.tables),
+                None => receiver::state(self.rig(), &self.tables),
+            },
         };
         let mut differing = state::differing(source, &arrived);
         if self.copy.is_none() && !differing.is_empty() && self.setup.temper != Temper::Ordinary {

@@ -1,5 +1,5 @@
 //! Tables, writes, migrations and kills that are drawn from a seed. Whatever is drawn, a copy must come to equal its
-//! source with no command, and a script must get each key's newest state or be told of a gap.
+//! source with no command, and a script or a cache must get each key's newest state or be told of a gap.
 //!
 //! `ROWCALL_SEEDS` chooses the seeds, as `7`, `1-200` or `3,8-11`. A seed that fails prints its steps, once it has
 //! waited for a minute, or for the seconds in `ROWCALL_PATIENCE`.
@@ -26,15 +26,15 @@ use judge::Wrong;
 use setup::{Sabotage, Setup, Temper};
 use world::World;
 
-cases!(native_with_tools: whatever_is_drawn_ends_right);
+cases!(native_with_tools: whatever_is_drawn_ends_right, whatever_is_drawn_a_cache_ends_right);
 cases!(servers: it_fails_without_the_audit, it_fails_without_the_suspect_rule);
 
 const QUICK_SEEDS: &str = "1-6";
 /// A seed mostly waits, for a lease to lapse or for a diagnosis.
 const AT_ONCE: usize = 3;
 
-fn seeds() -> Vec<u64> {
-    let chosen = std::env::var("ROWCALL_SEEDS").unwrap_or(QUICK_SEEDS.into());
+fn seeds(quick: &str) -> Vec<u64> {
+    let chosen = std::env::var("ROWCALL_SEEDS").unwrap_or(quick.into());
     let number = |text: &str| text.trim().parse::<u64>().expect("ROWCALL_SEEDS is like 7, 1-200 or 3,8-11");
     let ranges = chosen.split(',').map(|part| part.split_once('-').unwrap_or((part, part)));
     ranges.flat_map(|(first, last)| number(first)..=number(last)).collect()
@@ -64,21 +64,30 @@ fn play(world: &mut World) -> Result<(), Wrong> {
     world.check_for_false_alarms()
 }
 
-fn passes(engine: Engine, seed: u64) -> bool {
+fn passes(setup: Setup) -> bool {
     let played = catch_unwind(AssertUnwindSafe(|| {
-        let mut world = World::new(Setup::draw(engine, seed, Sabotage::None));
-        if let Err(wrong) = play(&mut world) {
-            panic!("seed {seed}: {wrong}");
+        if let Err(wrong) = play(&mut World::new(setup)) {
+            panic!("seed {}: {wrong}", setup.seed);
         }
     }));
     played.is_ok()
 }
 
 fn whatever_is_drawn_ends_right(rig: Rig) {
-    let engine = rig.engine;
-    let waiting = Mutex::new(seeds().into_iter());
+    play_all(seeds(QUICK_SEEDS).into_iter().map(|seed| Setup::draw(rig.engine, seed, Sabotage::None)).collect());
+}
+
+/// No audit looks at a cache, so it gets no step that leaves no sign.
+fn whatever_is_drawn_a_cache_ends_right(rig: Rig) {
+    let setups = seeds("1-3").into_iter().map(|seed| Setup::draw(rig.engine, seed, Sabotage::None));
+    let setups = setups.filter(|setup| setup.temper != Temper::Signless);
+    play_all(setups.map(|setup| Setup { copy: None, has_cache: true, ..setup }).collect());
+}
+
+fn play_all(setups: Vec<Setup>) {
+    let waiting = Mutex::new(setups.into_iter());
     let next = || waiting.lock().unwrap().next();
-    let failures = || Vec::from_iter(std::iter::from_fn(next).filter(|seed| !passes(engine, *seed)));
+    let failures = || Vec::from_iter(std::iter::from_fn(next).filter(|setup| !passes(*setup)).map(|setup| setup.seed));
     let failed: Vec<u64> = std::thread::scope(|scope| {
         let players = Vec::from_iter((0..AT_ONCE).map(|_| scope.spawn(failures)));
         players.into_iter().flat_map(|player| player.join().unwrap()).collect()

@@ -1,4 +1,4 @@
-//! The rows that a receiver would have, had it applied each change that the script got.
+//! The rows that a receiver would have, had it applied each change that the script got, and those that a cache has.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::state::{self, State};
 use super::tables::{Column, Table};
-use crate::rig::Rig;
+use crate::rig::{Broker, Rig};
 
 /// Raw, so that no digit of a number is lost.
 type Sent = HashMap<String, Box<RawValue>>;
@@ -59,6 +59,18 @@ fn apply(rows: &mut Rows, table: &Table, change: &Change) {
         };
         rows.insert(key_of(table, sent), table.all_columns().enumerate().map(value).collect());
     }
+}
+
+pub fn cached_state(cache: &Broker, tables: &[Table]) -> State {
+    let mut state = State::new();
+    for (key, text) in cache.entries() {
+        let name = key.split(':').next().unwrap().rsplit('.').next().unwrap();
+        let Some(table) = tables.iter().find(|table| table.name == name) else { continue };
+        let sent: Sent = serde_json::from_str(&text).unwrap();
+        let row = table.all_columns().map(|column| plain(column, sent_value(&sent, column)?)).collect();
+        state::add_row(&mut state, table, row);
+    }
+    state
 }
 
 pub fn state(rig: &Rig, tables: &[Table]) -> State {

@@ -38,8 +38,9 @@ pub struct Setup {
     pub engine: Engine,
     pub temper: Temper,
     pub source: Source,
-    /// None for a script.
+    /// None for a script or a cache.
     pub copy: Option<Engine>,
+    pub has_cache: bool,
     /// `on-drift = repair`. Without it no step removes what `install` made, as only `install` puts that back.
     pub reinstalls: bool,
     pub sends_truncates: bool,
@@ -67,6 +68,7 @@ impl Setup {
             temper,
             source: if engine == Engine::Sqlite { Source::Shadow } else { source },
             copy: (!is_script).then_some(copy),
+            has_cache: false,
             reinstalls: random.u8(..3) == 0,
             sends_truncates: random.bool(),
             max_rows: pick(random, &[3, 10, 1000, 1000]),
@@ -116,7 +118,9 @@ impl Setup {
 
     fn settings_of_sending(&self) -> Vec<&'static str> {
         let mut settings = Vec::new();
-        if self.copy.is_none() {
+        if self.has_cache {
+            settings.push("cache.key = {{ table }}:{{ row.n }}");
+        } else if self.copy.is_none() {
             settings.extend(["script = script.sh", "format = json"]);
             settings.push(match self.is_log() && self.sends_truncates {
                 true => "events = insert, update, delete, truncate",

@@ -12,7 +12,7 @@ use super::setup::{Setup, pick};
 use super::state::{self, Cell, State};
 use super::tables::Table;
 use super::types::{self, Type};
-use crate::rig::{App, Engine, Rig, Way};
+use crate::rig::{App, Broker, Engine, Rig, Way};
 
 /// Acts on the table at that place. Returns None, having done nothing, where it does not apply.
 pub type Step = fn(&mut World, usize) -> Option<()>;
@@ -34,7 +34,8 @@ pub struct World {
     app: App,
     pub source: Database,
     pub copy: Option<Database>,
-    /// For a script: when the step that last changed each cell began and ended.
+    pub cache: Option<Broker>,
+    /// For a script or a cache: when the step that last changed each cell began and ended.
     pub changed: HashMap<Cell, RangeInclusive<Timestamp>>,
     last_state: State,
     last_number: i64,
@@ -71,6 +72,7 @@ impl World {
             app,
             source,
             copy: setup.copy.map(Database::new),
+            cache: setup.has_cache.then(|| Broker::new("redis")),
             changed: HashMap::new(),
             last_state: State::new(),
             last_number: 0,
@@ -110,6 +112,7 @@ impl World {
         };
         let mut properties = format!("ledger.lease-seconds = 1\n{}", connection("db", self.rig()));
         properties.extend(self.copy.as_ref().map(|copy| connection("far", &copy.rig)));
+        properties.extend(self.cache.as_ref().map(|cache| format!("defaults.cache.url = {}\n", cache.url)));
         for (name, table) in self.setup.triggers(&Vec::from_iter(self.tables.iter().map(|table| table.name.as_str()))) {
             properties.push_str(&self.setup.properties_of(&name, &table));
         }

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use crate::rig::{App, Broker, Ended, Engine, Partner, Rig, Running, Way, repository, until};
 
-cases!(postgres: webhook, reporting_copy, broker, nightly_export, orm_migrations, on_call);
+cases!(postgres: webhook, reporting_copy, nightly_export, orm_migrations, on_call);
+cases!(servers: analysts, partner_api, cache, broker);
 
 cases!(servers: chinook_reporting_copy_stays_right_through_a_cascade_a_truncate_and_a_new_column);
 
@@ -20,9 +21,7 @@ struct Guide<'a> {
 impl<'a> Guide<'a> {
     /// `variables` stand in for the examples that it exports.
     fn open(rig: &'a Rig, name: &str, variables: &[(&'static str, &str)]) -> Self {
-        if rig.engine == Engine::Postgres {
-            rig.sql(&std::fs::read_to_string(repository("docs/guides/shop.sql")).unwrap());
-        }
+        rig.sql(&std::fs::read_to_string(repository("docs/guides/shop.sql")).unwrap());
         let text = std::fs::read_to_string(repository(&format!("docs/guides/{name}.md"))).unwrap();
         let section = |text: &str| {
             let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
@@ -45,6 +44,13 @@ impl<'a> Guide<'a> {
     fn shell(&self, commands: &str) -> Command {
         let folder = std::path::Path::new(env!("CARGO_BIN_EXE_rowcall")).parent().unwrap();
         let mut shell = Command::new("bash");
+        let mut commands = commands.to_owned();
+        if self.rig.engine == Engine::Mysql {
+            let url = url::Url::parse(&self.rig.url).unwrap();
+            let (port, database) = (url.port().unwrap(), &url.path()[1..]);
+            let client = format!("mariadb --no-defaults -h127.0.0.1 -P{port} -uadmin -psecret {database} -e");
+            commands = commands.replace("psql \"$SHOP\" -c", &client);
+        }
         shell
             .args(["-ec", &commands.replace("    # exits 1", " && exit 9 || [ $? = 1 ]")])
             .current_dir(self.rig.path(""));
@@ -163,9 +169,69 @@ fn broker(rig: Rig) {
     let mut guide = Guide::open(&rig, "broker", &[("BROKER", &broker.url)]);
     guide.follow("Set it up");
     guide.follow("Try it").says("urgent").says("delete");
+    guide.follow("Tell consumers about commits");
+    let metas = Vec::from_iter(broker.changes("commits").into_iter().map(|change| change["meta"].clone()));
+    assert_eq!((&metas[0]["changed"], &metas[1]["changed"]), (&json!(["total", "note"]), &json!(["price"])));
+    assert!(metas[0]["transaction"].is_string() && metas[0]["transaction"] == metas[1]["transaction"]);
+    let committed: jiff::Timestamp = metas[0]["committed_at"].as_str().unwrap().parse().unwrap();
+    assert!(jiff::Timestamp::now().duration_since(committed).as_secs().abs() < 300);
     let runner = guide.keep_running();
     rig.sql("INSERT INTO orders (id) VALUES (9)");
-    until("the insert arrives", || broker.messages("orders").len() == 3);
+    until("the insert arrives", || broker.messages("orders").len() == 4);
+    runner.stop();
+}
+
+fn analysts(rig: Rig) {
+    let reports = Rig::new(Engine::Postgres, Way::Native, false);
+    let secret = "0123456789abcdef";
+    let mut guide = Guide::open(&rig, "analysts", &[("REPORTS", &reports.url), ("MASK_SECRET", secret)]);
+    let ids = || reports.numbers("SELECT id FROM orders ORDER BY id");
+    guide.follow("Set it up");
+    guide.follow("The first load").says("differences: 0");
+    let listed = |query: &str| Vec::from_iter(reports.sql(query).into_iter().flatten().flatten()).join(" ");
+    let tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY tablename COLLATE \"C\"";
+    assert_eq!(listed(tables), "customers order_lines orders products");
+    assert_eq!(listed("SELECT * FROM customers WHERE id = 1"), format!("1 Corner Café {}", crate::rules::ANNS_HASH));
+    assert_eq!(ids(), [1, 3]);
+    guide.follow("Try it").says("differences: 0");
+    assert_eq!(ids(), [2, 3]);
+    let runner = guide.keep_running();
+    rig.sql("INSERT INTO orders (id, region) VALUES (8, 'us'), (9, 'eu')");
+    until("the insert arrives", || ids() == [2, 3, 9]);
+    runner.stop();
+}
+
+fn partner_api(rig: Rig) {
+    let partner = Partner::start(&rig);
+    let (_tokens, token_url) = partner.want_tokens();
+    partner.keep_orders(r#"{"2": {"id": 2}}"#);
+    let variables = [("PARTNER", partner.url.as_str()), ("TOKEN_URL", &token_url), ("CLIENT_SECRET", "hunter2 +/%")];
+    let mut guide = Guide::open(&rig, "partner-api", &variables);
+    guide.follow("Set it up").says("All is well.");
+    guide.follow("The first load");
+    assert_eq!(partner.calls(), ["POST /orders 200", "POST /orders 409", "POST /orders 200"]);
+    guide.follow("Try it");
+    let mut calls = partner.calls().split_off(3);
+    calls.sort();
+    assert_eq!(calls, ["DELETE /orders/3 200", "PUT /orders/1 200"]);
+    assert_eq!(partner.orders()["1"]["lines"][0]["item"], "jam");
+    let runner = guide.keep_running();
+    rig.sql("DELETE FROM orders WHERE id = 1; INSERT INTO order_lines VALUES (2, 'cream')");
+    until("both arrive", || partner.orders().len() == 1 && partner.orders()["2"]["lines"][0]["item"] == "cream");
+    guide.run("rowcall status --strict").exits(0);
+    runner.stop();
+}
+
+fn cache(rig: Rig) {
+    let redis = Broker::new("redis");
+    let mut guide = Guide::open(&rig, "cache", &[("REDIS", &redis.url)]);
+    guide.follow("Set it up").says("All is well.");
+    guide.follow("The first load").says(r#"{"id":1,"name":"tea","price":2.50}"#);
+    guide.follow("Try it").says(r#""price":2.75"#);
+    assert_eq!(Vec::from_iter(redis.entries().into_keys()), ["product:1", "product:2"]);
+    let runner = guide.keep_running();
+    rig.sql("UPDATE products SET id = 9 WHERE id = 2");
+    until("the entry moves", || Vec::from_iter(redis.entries().into_keys()) == ["product:1", "product:9"]);
     runner.stop();
 }
 

@@ -1,5 +1,6 @@
 //! A broker of one test's own, which is read with other clients than rowcall's.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -103,6 +104,21 @@ impl Broker {
             message
         };
         records.into_iter().map(message).collect()
+    }
+
+    /// What Redis holds as a cache: each key's text.
+    pub fn entries(&self) -> BTreeMap<String, String> {
+        self.timed_entries().into_iter().map(|(key, (text, _))| (key, text)).collect()
+    }
+
+    /// Each with its milliseconds to live, or -1.
+    pub fn timed_entries(&self) -> BTreeMap<String, (String, i64)> {
+        serde_json::from_str(&self.peer("entries", "-")).unwrap()
+    }
+
+    /// The same, parsed.
+    pub fn cached_rows(&self) -> BTreeMap<String, Value> {
+        self.entries().into_iter().map(|(key, text)| (key, serde_json::from_str(&text).unwrap())).collect()
     }
 
     /// The bodies, for `format = json`.

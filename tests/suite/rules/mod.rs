@@ -12,7 +12,7 @@ use crate::rig::{App, Rig};
 
 const SECRET: &str = "mask-secret = 0123456789abcdef";
 /// Of `ann@example.com`, as `openssl dgst -sha256 -hmac 0123456789abcdef` gives it.
-const ANNS_HASH: &str = "9f70eb4f1d9f0194d58bc08c41ce2b3b2e4e580a424a246ce2484484122343df";
+pub const ANNS_HASH: &str = "9f70eb4f1d9f0194d58bc08c41ce2b3b2e4e580a424a246ce2484484122343df";
 
 /// The sources that send every state, of which this database has one or two.
 fn sources(rig: &Rig) -> &'static [&'static str] {

@@ -225,8 +225,9 @@ impl BinlogReader {
         }
         self.catch_up();
         for ((table, cascaded), cause) in transaction.suspects {
-            if cascaded.is_none_or(|event| self.events.contains(&event)) {
-                into.push(LogRecord::Suspect { table, cause });
+            let (event, cascade_from) = cascaded.unzip();
+            if event.is_none_or(|event| self.events.contains(&event)) {
+                into.push(LogRecord::Suspect { table, cause, cascade_from });
             }
         }
         into.push(LogRecord::Commit(LogPoint::Binlog(self.point.clone())));
@@ -358,7 +359,7 @@ impl BinlogReader {
                     transaction.changes_schema |= verdict.changes_schema;
                     for record in verdict.records {
                         match record {
-                            LogRecord::Suspect { table, cause } => transaction.suspect(table, None, || cause),
+                            LogRecord::Suspect { table, cause, .. } => transaction.suspect(table, None, || cause),
                             record => into.push(record),
                         }
                     }

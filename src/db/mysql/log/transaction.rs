@@ -26,6 +26,9 @@ pub struct MappedTable {
     pub is_referred_to: bool,
 }
 
+/// What it does to its child, and the table that it starts from.
+type Cascade = (Event, String);
+
 pub struct Transaction {
     pub gtid: Gtid,
     /// Where it is in the feed's file.
@@ -41,9 +44,9 @@ pub struct Transaction {
     pub written: BTreeMap<usize, u64>,
     /// The hidden tables that MariaDB has described for the present statement, which may so cascade to them.
     pub hidden: Vec<QualifiedName>,
-    /// By table, and by the event of a cascade. They depend on the catalog, so they come after all its rows, which
+    /// By table, and by cascade. They depend on the catalog, so they come after all its rows, which
     /// must be counted the same at each reading.
-    pub suspects: BTreeMap<(usize, Option<Event>), String>,
+    pub suspects: BTreeMap<(usize, Option<Cascade>), String>,
 }
 
 impl Transaction {
@@ -67,8 +70,8 @@ impl Transaction {
         self.branch = Some(XaBranch::at(&feed.file, self.offset));
     }
 
-    pub fn suspect(&mut self, table: usize, event: Option<Event>, cause: impl FnOnce() -> String) {
-        self.suspects.entry((table, event)).or_insert_with(cause);
+    pub fn suspect(&mut self, table: usize, cascade: Option<Cascade>, cause: impl FnOnce() -> String) {
+        self.suspects.entry((table, cascade)).or_insert_with(cause);
     }
 
     /// The server logs what is rolled back only beside a table without transactions.
@@ -109,7 +112,7 @@ impl Transaction {
         for (table, event) in reached {
             let child = &watched.tables[table].name;
             let parent = &mapped.name.table;
-            self.suspect(table, Some(event), || {
+            self.suspect(table, Some((event, parent.clone())), || {
                 format!("a row of {parent} {what}, and the server does not log what a foreign key then does to {child}")
             });
         }

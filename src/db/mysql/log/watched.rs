@@ -133,7 +133,7 @@ impl StatementJudge {
         let cause = format!("{} {what}", self.tables[place].name);
         let is_told = |record: &LogRecord| matches!(record, LogRecord::Suspect { table, .. } if *table == place);
         if !verdict.records.iter().any(is_told) {
-            verdict.records.push(LogRecord::Suspect { table: place, cause });
+            verdict.records.push(LogRecord::Suspect { table: place, cause, cascade_from: None });
         }
     }
 

@@ -58,7 +58,7 @@ fn note_name(kind: &str, member: Option<&MemberTable>) -> String {
 }
 
 /// Whether a receiver is told of the rows that go.
-pub fn captures_deletes(trigger: &Trigger) -> bool {
+fn captures_deletes(trigger: &Trigger) -> bool {
     let can = match &trigger.source {
         SourceSettings::Log(_) => true,
         SourceSettings::Shadow(shadow) => shadow.managed,
@@ -66,6 +66,11 @@ pub fn captures_deletes(trigger: &Trigger) -> bool {
         _ => false,
     };
     can && trigger.events.iter().any(|event| matches!(event, Event::Delete | Event::Truncate))
+}
+
+/// A watcher on a log does not, as rows that go with their holder may go unlogged, and that is no loss.
+fn remembers_keys(trigger: &Trigger) -> bool {
+    captures_deletes(trigger) && (trigger.holder().is_none() || trigger.log().is_none())
 }
 
 /// Whether a receiver is told of the rows that change, and so is wrong once one has changed untold.
@@ -140,7 +145,7 @@ impl InspectedTable<'_> {
         // The ledger is read first, so that it is never newer than the catalog.
         let note = note_name("baseline", member);
         let stored = ledger.note(&trigger.name, &note).await?;
-        let remembered = match captures_deletes(trigger) {
+        let remembered = match remembers_keys(trigger) {
             true => Some(SampleKeys::load(self.context, member).await?),
             false => None,
         };

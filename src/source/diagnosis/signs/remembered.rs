@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{captures_deletes, note_name};
+use super::{note_name, remembers_keys};
 use crate::db::log::LogPoint;
 use crate::db::{Column, ColumnKind};
 use crate::ledger::Lease;
@@ -191,7 +191,7 @@ impl SampleKeys {
 /// To be called with each batch of fresh changes, before any of it is recorded or acknowledged.
 pub async fn follow_batch(context: &SourceContext, spool: &Spool, lease: &Lease) -> Result<()> {
     let has_only_updates = spool.counts.of(Event::Update) == spool.counts.total() && !spool.may_change_keys;
-    if has_only_updates || !captures_deletes(&context.trigger) {
+    if has_only_updates || !remembers_keys(&context.trigger) {
         return Ok(());
     }
     for (table, layout) in spool.layouts.iter().enumerate() {

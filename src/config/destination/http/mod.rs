@@ -1,12 +1,23 @@
+//! An HTTP endpoint's settings.
+
+mod events;
+mod oauth;
+mod statuses;
+
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
 use url::Url;
 
+pub use oauth::{CredentialsPlace, OAuthSettings};
+
 use super::AddressPattern;
 use crate::config::Secret;
 use crate::config::section::ConfigSection;
+use crate::model::Event;
+use events::EventRequest;
+use statuses::StatusMeanings;
 
 const SIGNATURE_HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
 
@@ -17,10 +28,16 @@ pub struct HttpSettings {
     /// The scheme, the host and the port.
     pub origin: String,
     pub method: Method,
+    /// For an insert, an update and a delete.
+    pub by_event: [EventRequest; 3],
+    pub statuses: StatusMeanings,
+    pub oauth: Option<OAuthSettings>,
     pub headers: Vec<(String, Secret)>,
     /// In base64. There are several while one replaces another.
     pub signing_keys: Vec<Secret>,
     pub ca_file: Option<PathBuf>,
+    /// The files of the client's certificate and of its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
     /// The region and the service to sign for.
     pub aws: Option<(String, String)>,
     /// Whether a 2xx answer names the rows that it refuses.
@@ -32,8 +49,16 @@ impl HttpSettings {
         let url = section.parse("http.url", Self::url);
         let method = section.shown("http.method", |text| {
             let known = [Method::POST, Method::PUT, Method::PATCH];
-            known.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(text)).ok_or("use POST, PUT or PATCH")
+            known
+                .into_iter()
+                .find(|method| method.as_str().eq_ignore_ascii_case(text))
+                .ok_or("use POST, PUT or PATCH; DELETE is for `http.method.delete`")
         });
+        let origin = url.as_ref().map(|(_, origin)| origin.as_str());
+        let by_event = Event::ALL.map(|event| EventRequest::read(section, event, origin));
+        let statuses = StatusMeanings::read(section);
+        let oauth = OAuthSettings::read(section);
+        let identity = identity(section, origin.is_none_or(|origin| origin.starts_with("https")));
         let signing_keys = section.parse("http.signing-secret", signing_keys).unwrap_or_default();
         let headers = section.family("http.header.");
         for (name, value) in &headers {
@@ -58,6 +83,10 @@ impl HttpSettings {
             url,
             origin,
             method: method.unwrap_or(Method::POST),
+            by_event,
+            statuses,
+            oauth,
+            identity,
             headers: headers.into_iter().map(|(name, value)| (name, Secret::new(value))).collect(),
             signing_keys,
             ca_file,
@@ -84,6 +113,13 @@ impl HttpSettings {
             Err(error) => Err(format!("the URL cannot be read: {error}")),
         }
     }
+}
+
+/// Without `http.key-file`, the certificate's file holds the key too.
+fn identity(section: &mut ConfigSection, has_tls: bool) -> Option<(PathBuf, PathBuf)> {
+    let certificate = has_tls.then(|| section.path("http.cert-file"))??;
+    let key = section.path("http.key-file").unwrap_or_else(|| certificate.clone());
+    Some((certificate, key))
 }
 
 fn signing_keys(text: &str) -> Result<Vec<Secret>, &'static str> {

@@ -1,36 +1,27 @@
 //! Sends the rows that a table has, in chunks by key between the live changes, for sources that mark no rows.
-//!
-//! A chunk is read under the trigger's lease, so all that was delivered is older than it. A key with a change still to
-//! come is left out, as that change could be older too, and brings the whole row.
+
+mod chunk;
+mod holders;
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
-use std::sync::Arc;
 
-use async_trait::async_trait;
-use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-use super::rules::RulesApplied;
-use super::selection::{Projection, TableSelection, order_of};
-use super::{AckPlan, BatchBuilder, BatchReader, ReadQuery, Source, SourceContext, stored};
-use crate::config::Trigger;
-use crate::db::{Column, Select, Session, Sql, sql};
-use crate::ledger::{Checkpoint, Gap, Ledger};
-use crate::model::{
-    Change, ChangeRef, ChangeRefs, Commit, Error, ErrorContext, Event, FaultKind, Key, Progress, Result, Row,
-    SourceCapabilities, StillInSource, Value, digest,
-};
-use crate::spool::{MemberTable, RowLayout};
+pub use chunk::BackfillChunk;
 
-const MAX_BYTES: usize = 6 << 20;
+use super::selection::{TableSelection, order_of};
+use super::{Source, SourceContext, stored};
+use crate::config::Trigger;
+use crate::db::{Column, Session, Sql, sql};
+use crate::ledger::{Checkpoint, Gap, Ledger};
+use crate::model::{Error, ErrorContext, Key, Result, Value};
+use crate::spool::MemberTable;
+use holders::HolderRequest;
+
 /// The keys of one request are all in one statement.
 const KEYS_PER_REQUEST: usize = 500;
 /// The follower's note of the time of the last request that a replay made.
 const OF_REPLAY: &str = "replay-backfill";
-
-/// Waits, once a chunk is read, until the source can tell every change from before that. False puts the chunk off.
-pub type CatchUp<'a> = Box<dyn Fn() -> BoxFuture<'a, Result<bool>> + Send + Sync + 'a>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BackfillRequest {
@@ -44,6 +35,9 @@ pub struct BackfillRequest {
     /// How far the first table is sent.
     after: Option<Key>,
     pub rows: u64,
+    /// Some if it is not for a backfill, and the ledger has it in another form.
+    #[serde(skip)]
+    holders: Option<HolderRequest>,
 }
 
 /// Which rows are to be sent.
@@ -78,6 +72,7 @@ impl BackfillRequest {
             after: None,
             rows: 0,
             keys,
+            holders: None,
         };
         let session = &mut context.database.session().await?;
         let mut rows = 0;
@@ -112,7 +107,9 @@ impl BackfillRequest {
         }
         let request = |((member, keys), asked_at): ((&Option<MemberTable>, _), _)| {
             let tables = vec![member.clone()];
-            Self { asked_at, tables, condition: None, keys, closes_gaps: false, after: None, rows: 0 }.checkpoint().put
+            Self { asked_at, tables, condition: None, keys, closes_gaps: false, after: None, rows: 0, holders: None }
+                .checkpoint()
+                .put
         };
         Ok(Checkpoint { put: parts.into_iter().zip(first..).flat_map(request).collect(), ..Checkpoint::default() })
     }
@@ -124,6 +121,21 @@ impl BackfillRequest {
     /// A trigger's, the oldest first.
     pub async fn all(ledger: &Ledger, trigger: &str) -> Result<Vec<Self>> {
         ledger.backfills(trigger).await?.iter().map(|bytes| stored::decode(bytes, trigger)).collect()
+    }
+
+    /// The one to serve now. Changes to related rows go before any backfill.
+    async fn next(context: &SourceContext) -> Result<Option<Self>> {
+        if context.trigger.has_watchers()
+            && let Some(request) = Box::pin(HolderRequest::oldest(context)).await?
+        {
+            return Ok(Some(request));
+        }
+        Ok(Self::all(&context.ledger, &context.trigger.name).await?.into_iter().next())
+    }
+
+    pub async fn is_any(ledger: &Ledger, trigger: &Trigger) -> Result<bool> {
+        let has_holders = trigger.has_watchers() && !ledger.related_changes(&trigger.name, 1).await?.is_empty();
+        Ok(has_holders || !ledger.backfills(&trigger.name).await?.is_empty())
     }
 
     pub fn is(&self, other: &Self) -> bool {
@@ -145,6 +157,9 @@ impl BackfillRequest {
     }
 
     fn checkpoint(&self) -> Checkpoint {
+        if let Some(holders) = &self.holders {
+            return holders.checkpoint(self);
+        }
         match self.tables.is_empty() {
             true => Checkpoint { closes_gaps: self.closes_gaps.then_some(self.asked_at), ..self.removal() },
             false => Checkpoint { put: vec![(-self.asked_at, stored::encode(self))], ..Checkpoint::default() },
@@ -156,6 +171,7 @@ impl BackfillRequest {
         let parts = [
             Some(selection.living_rows(trigger)?),
             self.condition.as_deref().map(Sql::enclosed),
+            self.holders.as_ref().map(|holders| holders.condition.clone()),
             (!self.keys.is_empty()).then(|| dialect.keys_in(&selection.key, &self.keys)),
             self.after.as_ref().map(|after| dialect.after(selection.walked_by(), &after.0)),
         ];
@@ -223,174 +239,4 @@ fn key_of(columns: &[Column], text: &str) -> Result<Key> {
         _ => Ok(Value::text(part)),
     };
     columns.iter().zip(parts).map(value).collect::<Result<_>>().map(Key)
-}
-
-/// One batch of the oldest request.
-pub struct BackfillChunk<'a> {
-    source: &'a dyn Source,
-    /// The source's own reader, which only says what its rows are like.
-    own: Box<dyn BatchReader + 'a>,
-    catch_up: CatchUp<'a>,
-    /// The request as it stands before the chunk and after it, and where each row of it stands in the walk.
-    read: Option<(BackfillRequest, BackfillRequest, Vec<Key>)>,
-}
-
-impl<'a> BackfillChunk<'a> {
-    pub fn new(source: &'a dyn Source, own: Box<dyn BatchReader + 'a>, catch_up: CatchUp<'a>) -> Self {
-        Self { source, own, catch_up, read: None }
-    }
-}
-
-/// The next rows, each with its key and its place in the walk, and whether they are the last.
-async fn next_rows(
-    context: &SourceContext,
-    selection: &TableSelection,
-    request: &BackfillRequest,
-    limit: usize,
-) -> Result<(Vec<(Row, Key, Key)>, bool)> {
-    let mut projection = Projection(selection.sent.clone());
-    let key = projection.places(&selection.key);
-    let walk = projection.places(selection.walked_by());
-    let select = Select::new(&selection.table, &projection.0, request.filter(selection, &context.trigger)?)
-        .order(order_of(selection.walked_by()));
-    let mut rows = Vec::new();
-    let mut bytes = 0;
-    let take = |mut row: Row| {
-        let key = Key::pick(&row, &key);
-        let place = Key::pick(&row, &walk);
-        row.truncate(selection.sent.len());
-        bytes += row.iter().map(Value::size).sum::<usize>();
-        rows.push((row, key, place));
-        Ok(if bytes > MAX_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-    };
-    let select = select.limit(limit).sparing(context.trigger.max_row_bytes);
-    context
-        .database
-        .session()
-        .await?
-        .read(&select, take)
-        .await
-        .doing(|| format!("backfilling {}", selection.table.name))?;
-    if let Some((.., first)) = rows.first().filter(|(.., first)| request.after.as_ref() == Some(first)) {
-        let column = &selection.walked_by()[first.0.len() - 1];
-        return Err(Error::setup(column.cannot_be_found_again()));
-    }
-    let is_last = rows.len() < limit && bytes <= MAX_BYTES;
-    Ok((rows, is_last))
-}
-
-#[async_trait]
-impl BatchReader for BackfillChunk<'_> {
-    fn layout(&self) -> RowLayout {
-        self.own.layout()
-    }
-
-    fn terms(&self) -> AckPlan {
-        AckPlan::Position { control: None }
-    }
-
-    fn key(&self) -> Vec<Column> {
-        self.own.key()
-    }
-
-    /// A source that sends every state could not find such a row again.
-    fn rules(&self) -> SourceCapabilities {
-        let own = self.own.rules();
-        let keeps_rows = !own.identity.is_by_key();
-        let can_set_aside = own.can_set_aside && (own.may_pass || !keeps_rows);
-        SourceCapabilities {
-            progress: Progress::Offset,
-            remaining: StillInSource::None,
-            has_watermark: false,
-            reads_ahead: true,
-            keeps_rows,
-            can_set_aside,
-            ..own
-        }
-    }
-
-    fn rules_applied(&self) -> RulesApplied {
-        RulesApplied::ChoiceOfRowsInTable
-    }
-
-    async fn read(&mut self, pick: &ReadQuery<'_>, sink: &mut BatchBuilder<'_>) -> Result<()> {
-        let source = self.source;
-        let context = self.source.context();
-        let Some(request) = BackfillRequest::all(&context.ledger, &context.trigger.name).await?.into_iter().next()
-        else {
-            return Ok(());
-        };
-        let request = match pick.after.map(|before| before.part(-request.asked_at)) {
-            None => request,
-            Some(Some(further)) => stored::decode(further, &context.trigger.name)?,
-            Some(None) => return Err(Error::new(FaultKind::Altered, "the chunk before ends its backfill")),
-        };
-        let member = request.tables[0].clone();
-        let selection = match context.selection(member.as_ref()).await {
-            Err(error) if error.fault == FaultKind::Missing && member.is_some() => {
-                tracing::warn!(trigger = context.trigger.name, "the backfill goes on with its next table, as {error}");
-                (sink.more, self.read) = (true, Some((request.clone(), request.next_table(), Vec::new())));
-                return Ok(());
-            }
-            selection => selection?,
-        };
-        if !source.snapshot().is_ready_for_chunk().await? {
-            return Ok(());
-        }
-        let (rows, is_last) = next_rows(context, &selection, &request, pick.limit.unwrap_or(ChangeRefs::PART)).await?;
-        if !(self.catch_up)().await? {
-            return Ok(());
-        }
-        let Some(pending) = source.snapshot().pending_keys().await? else { return Ok(()) };
-        let layout =
-            RowLayout { key: selection.key.clone(), member, ..self.own.layout().with_columns(selection.sent.clone()) };
-        // A status column tells a receiver the event.
-        let status = layout.status.zip(context.trigger.origin().status());
-        let as_captured = super::rules::key_as_captured(&context.trigger, &layout);
-        let commit = Arc::new(Commit { is_backfill: true, ..Commit::default() });
-        let mut after = request.clone();
-        let mut places = Vec::new();
-        let mut is_whole = true;
-        sink.add_layout(layout.clone())?;
-        for (mut values, key, place) in rows {
-            if let Some((place, status)) = status {
-                values[place] = Value::Integer(status.values.waiting_for(Event::Insert));
-            }
-            let key = layout.labelled(key);
-            if pending.is_empty() || !pending.contains(&as_captured(key.clone())) {
-                let entry = digest(&key.0) ^ u128::from(request.asked_at.unsigned_abs());
-                let version = if self.rules().keeps_rows { entry | 1 << 126 } else { digest(&values) };
-                let change = Change {
-                    entry: Some(entry),
-                    commit: Some(commit.clone()),
-                    ..Change::new(ChangeRef::new(key, Event::Insert, version), values)
-                };
-                if sink.push(change)?.is_break() {
-                    is_whole = false;
-                    break;
-                }
-                places.push(place.clone());
-            }
-            (after.after, after.rows) = (Some(place), after.rows + 1);
-        }
-        let after = if is_last && is_whole { after.next_table() } else { after };
-        (sink.more, self.read) = (true, Some((request, after, places)));
-        Ok(())
-    }
-
-    fn checkpoint(&mut self) -> Option<Checkpoint> {
-        self.read.as_ref().map(|(_, after, _)| after.checkpoint())
-    }
-
-    fn checkpoint_after(&mut self, count: usize) -> Option<Checkpoint> {
-        let (before, _, places) = self.read.as_ref()?;
-        Some(
-            BackfillRequest {
-                after: Some(places[count - 1].clone()),
-                rows: before.rows + count as u64,
-                ..before.clone()
-            }
-            .checkpoint(),
-        )
-    }
 }
