@@ -54,6 +54,19 @@ def log(db: Database, rounds: int) -> None:
     print(f"{db.kind:9}{own:9,.0f} rows/s {peak:4.0f} MiB; its own reader {peer:9,.0f}; {ratio:.2f} x", flush=True)
 
 
+def log_rules(db: Database, rounds: int) -> None:
+    """500,000 inserts with a filter that every row meets and a hashed column, against the same without rules."""
+    ruled = LOG | {"where": "id > 0 AND amount >= 0", "mask.customer": "hash", "mask-secret": "0123456789abcdef"}
+
+    def drain(settings: dict[str, str]) -> Run:
+        install(db, settings)
+        insert(db, INSERTS, 1000)
+        return db.drain(INSERTS, settings)
+
+    plain, own, ratio, peak = summary(INSERTS, [(drain(LOG), drain(ruled)) for _ in range(rounds)])
+    print(f"{db.kind:9}{own:9,.0f} rows/s {peak:4.0f} MiB; without rules {plain:9,.0f}; {ratio:.2f} x", flush=True)
+
+
 def log_large(db: Database, _: int) -> None:
     """One transaction of 5,000,000 rows."""
     install(db, LOG)

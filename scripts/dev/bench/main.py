@@ -36,6 +36,7 @@ CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     sources.cursor: POSTGRES,
     sources.writes: POSTGRES,
     log.log: ("postgres", "mysql"),
+    log.log_rules: ("postgres", "mysql"),
     log.log_large: ("postgres", "mysql"),
     log.log_wake: POSTGRES,
     log.log_backfill: POSTGRES,
