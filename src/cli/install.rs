@@ -115,6 +115,7 @@ async fn plan_copy(config: &Arc<Config>, source: &dyn Source) -> Result<Option<(
         forms.push(PayloadLayout::new(trigger, database, &layout).await?);
     }
     copy.require_apart(&forms)?;
+    copy.require_types_matched(&forms, true)?;
     let mut statements = Vec::new();
     for form in &forms {
         statements.extend(copy.plan(form).await?);

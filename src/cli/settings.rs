@@ -75,6 +75,8 @@ impl PartialConfig {
         if let Some(unknown) = wanted.iter().find(|name| !self.names.contains(name)) {
             return Err(usage(no_such_trigger(unknown, &self.names)));
         }
-        Ok(self.names.iter().filter(|name| wanted.is_empty() || wanted.contains(name)).cloned().collect())
+        let holder = |name: &String| Some(&self.config.triggers.get(name)?.holder()?.name);
+        let is_wanted = |name: &&String| wanted.contains(name) || holder(name).is_some_and(|own| wanted.contains(own));
+        Ok(self.names.iter().filter(|name| wanted.is_empty() || is_wanted(name)).cloned().collect())
     }
 }

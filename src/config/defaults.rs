@@ -9,7 +9,7 @@ use super::{Config, SettingErrors, Trigger, trigger};
 
 /// A trigger that sets one key of a group takes no default for the others.
 const RIVALS: [&[&str]; 9] = [
-    &["script", "http.url", "broker.url", "cache.url", "copy.connection", "keep"],
+    &["script", "http.url", "broker.url", "cache.url", "files.url", "copy.connection", "keep"],
     &["from", "keep"],
     &["from", "connection"],
     &["from", "source"],

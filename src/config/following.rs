@@ -14,8 +14,8 @@ pub(super) type Captures = BTreeMap<String, Option<Arc<Trigger>>>;
 
 /// What says where changes go, in what form and when.
 #[rustfmt::skip]
-const KEYS_OF_SENDING: [&str; 14] = [
-    "script", "http.url", "broker.url", "cache.url", "copy.connection", "format", "template", "each-row", "order-key", "concurrency",
+const KEYS_OF_SENDING: [&str; 15] = [
+    "script", "http.url", "broker.url", "cache.url", "files.url", "copy.connection", "format", "template", "each-row", "order-key", "concurrency",
     "end-option", "schedule", "timeout", "warn-after",
 ];
 

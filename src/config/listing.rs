@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rules::TableRule;
-use super::{ColumnAction, DestinationSettings, Schedule, SourceSettings, Trigger};
+use super::{ColumnAction, CopyMode, DestinationSettings, Schedule, SourceSettings, Trigger};
 use crate::model::{Event, Identifier, Outcome};
 
 impl Trigger {
@@ -18,7 +18,10 @@ impl Trigger {
             DestinationSettings::Http(settings) => http = Some(settings),
             DestinationSettings::Broker(settings) => broker = Some(settings),
             DestinationSettings::Copy(settings) => copy = Some(settings),
-            DestinationSettings::Cache(_) | DestinationSettings::Journal(_) | DestinationSettings::Holder(_) => {}
+            DestinationSettings::Cache(_)
+            | DestinationSettings::Files(_)
+            | DestinationSettings::Journal(_)
+            | DestinationSettings::Holder(_) => {}
         }
         let listed = Vec::from_iter(self.source.table_list().iter().map(ToString::to_string));
         let mut all = json!({
@@ -27,7 +30,7 @@ impl Trigger {
             "connection": self.connection,
             "table": table.map(|table| table.name.to_string()).or((!listed.is_empty()).then(|| listed.join(","))),
             "status_column": self.status().map(|status| status.column.to_string()),
-            "events": self.events,
+            "events": Vec::from_iter(self.events.iter().chain(self.sends_schema.then_some(&Event::Schema))),
             "interval": self.schedule.is_none().then(|| seconds(self.interval)),
             "wake": self.wake,
             "end_option": self.end_option,
@@ -38,7 +41,7 @@ impl Trigger {
             "url": http.map(|http| &http.origin),
             "headers": http.map(|http| http.headers.iter().map(|(name, _)| name).collect::<Vec<_>>()),
             "timeout": self.timeout.map(seconds),
-            "format": (copy.is_none() && self.journal().is_none() && self.holder().is_none()).then(|| self.shaping.format_name()),
+            "format": (copy.is_none() && self.journal().is_none() && self.holder().is_none() && self.destination.files().is_none()).then(|| self.shaping.format_name()),
             "columns": table.and_then(|table| table.columns.as_deref()).map(names),
             "key_columns": table.and_then(|table| table.key_columns.as_deref()).map(names),
             "watch_columns": self.capture.watch_columns.as_deref().map(names),
@@ -85,11 +88,17 @@ impl Trigger {
             "cache": self.destination.cache().map(|cache| json!({
                 "url": cache.address.origin, "key": cache.key.shown(), "mode": cache.mode, "ttl": cache.ttl.map(seconds),
             })),
+            "files": self.destination.files().map(|files| json!({
+                "url": files.place.shown(), "format": files.format, "compression": files.compression,
+                "max_wait": seconds(files.max_wait), "max_bytes": files.max_bytes,
+            })),
             "copy": copy.map(|copy| json!({
                 "connection": copy.connection,
                 "table": copy.table.as_ref().map(ToString::to_string),
                 "audit": self.audit_period().map(seconds),
                 "repair": copy.repair,
+                "mode": Some(copy.mode).filter(|mode| *mode != CopyMode::Mirror),
+                "indexes": copy.has_indexes.then_some(true),
             })),
             "from": self.followed().map(|capture| &capture.name),
             "watches_for": self.holder().map(|holder| &holder.name),
@@ -190,6 +199,7 @@ impl Trigger {
             DestinationSettings::Http(http) => http.origin.clone(),
             DestinationSettings::Broker(broker) => broker.address.origin.clone(),
             DestinationSettings::Cache(cache) => format!("a cache on {}", cache.address.origin),
+            DestinationSettings::Files(files) => format!("files in {}", files.place.shown()),
             DestinationSettings::Copy(copy) => format!("a copy on {}", copy.connection),
             DestinationSettings::Journal(_) => "a journal".into(),
             DestinationSettings::Holder(settings) => format!("the trigger {}", settings.holder.name),

@@ -39,8 +39,9 @@ pub use bridge::{BridgeSettings, DialectName, DriverApi};
 pub use capture::{CaptureSettings, MysqlAccount, OnDrift};
 pub use connection::ConnectionSettings;
 pub use destination::{
-    AddressPattern, BrokerAddress, BrokerProtocol, BrokerSettings, CacheMode, CacheSettings, CopySettings,
-    CredentialsPlace, DestinationSettings, HttpSettings, OAuthSettings, PatternPiece, ScriptSettings,
+    AddressPattern, BrokerAddress, BrokerProtocol, BrokerSettings, BucketSettings, CacheMode, CacheSettings, Cloud,
+    CopyMode, CopySettings, CredentialsPlace, CsvFormulas, DestinationSettings, FileCompression, FileFormat,
+    FileReaders, FilesPlace, FilesSettings, HttpSettings, OAuthSettings, PatternPiece, ScriptSettings,
 };
 pub use endpoint::{ChannelBinding, Endpoint, Host, HostRole, ServerSettings, TlsMode, TlsSettings};
 pub use files::ConfigInputs;

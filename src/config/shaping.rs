@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::secret::read_text;
 use super::section::{ConfigSection, path_in};
-use super::{CacheMode, DestinationSettings};
+use super::{CacheMode, CsvFormulas, DestinationSettings, FileFormat};
 use crate::model::{Identifier, TableName};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +38,7 @@ pub struct TemplateSettings {
     pub name: String,
     pub text: String,
     pub syntax: TemplateSyntax,
+    pub formulas: CsvFormulas,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -87,11 +88,17 @@ impl PayloadSettings {
         let mut shaping = Self { related, ..Self::none(name) };
         let cache_mode = destination.and_then(DestinationSettings::cache).map(|cache| cache.mode);
         let is_copy = matches!(destination, Some(DestinationSettings::Copy(_)));
-        if is_journal || is_copy || cache_mode == Some(CacheMode::Invalidate) {
+        if let Some(files) = destination.and_then(DestinationSettings::files) {
+            shaping.nests_json = files.format == FileFormat::Jsonl && section.flag("json.nested").unwrap_or(false);
+            return shaping;
+        } else if is_journal || is_copy || cache_mode == Some(CacheMode::Invalidate) {
             return shaping;
         }
         let folder = section.folder;
         shaping.template = section.parse("template", |name| TemplateSettings::load(folder, name));
+        if let Some(template) = shaping.template.as_mut().filter(|template| template.syntax == TemplateSyntax::Csv) {
+            template.formulas = section.word("csv.formulas").unwrap_or_default();
+        }
         if !section.has("template") && cache_mode.is_none() {
             shaping.format = section.word("format").unwrap_or(Format::Table);
             shaping.inline_limit = section.bytes("inline-limit");
@@ -131,7 +138,12 @@ impl TemplateSettings {
             .into_iter()
             .find(|syntax| stem.rsplit_once('.').is_some_and(|(_, extension)| extension == syntax.name()))
             .ok_or("its name must end in .json, .xml or .csv, which says how values are escaped")?;
-        let template = Self { name: name.into(), text: read_text(&path_in(folder, name)?)?, syntax };
+        let template = Self {
+            name: name.into(),
+            text: read_text(&path_in(folder, name)?)?,
+            syntax,
+            formulas: CsvFormulas::default(),
+        };
         let mistake = minijinja::Environment::empty().template_from_str(&template.text).err();
         mistake.map_or(Ok(()), |error| Err(template.describe(&error))).map(|()| template)
     }

@@ -38,11 +38,12 @@ pub const KEYS: &KeysByPurpose = &[
     ]),
     ("the `log`, or a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &["watch-columns"]),
     ("a `copy`, the `log`, or a source that `install` gives database triggers: `status`, a managed `shadow`, or a `ring` beside its table", &["on-drift"]),
-    ("a payload, which a `copy` has not, nor a cache that is only invalidated", &["template"]),
-    ("a payload that no `template` writes, and not for a cache", &["format", "inline-limit", "metadata"]),
+    ("a payload, which a `copy` and files have not, nor a cache that is only invalidated", &["template"]),
+    ("a payload that no `template` writes, and not for a cache or files", &["format", "inline-limit", "metadata"]),
     ("`format = field`", &["xml.root"]),
-    ("`format = json` or a `template`", &["json.nested"]),
-    ("a trigger without `http.url`, `broker.url`, `cache.url` or `copy.connection`", &["script", "args", "run-as", "env.NAME", "worker"]),
+    ("`format = json`, a `template` or `files.format = jsonl`", &["json.nested"]),
+    ("a .csv `template` or `files.format = csv`", &["csv.formulas"]),
+    ("a trigger without `http.url`, `broker.url`, `cache.url`, `files.url` or `copy.connection`", &["script", "args", "run-as", "env.NAME", "worker"]),
     ("a trigger with `http.url`", &[
         "http.url", "http.method", "http.header.NAME", "http.signing-secret", "http.ca-file", "http.aws-region", "http.report",
         "http.method.insert", "http.method.update", "http.method.delete", "http.url.insert", "http.url.update", "http.url.delete",
@@ -61,8 +62,13 @@ pub const KEYS: &KeysByPurpose = &[
     ("a trigger with `cache.url`", &["cache.key", "cache.mode", "cache.password", "cache.password-file"]),
     ("a cache with `cache.mode = set`", &["cache.ttl"]),
     ("a `cache.url` with rediss://", &["cache.ca-file"]),
-    ("a trigger without `http.url`, `broker.url` or `cache.url`", &["copy.connection"]),
-    ("a trigger with `copy.connection`", &["copy.table", "copy.audit", "copy.repair"]),
+    ("a trigger without `http.url`, `broker.url` or `cache.url`", &["files.url"]),
+    ("a trigger with `files.url`", &["files.format", "files.compression", "files.max-wait", "files.max-bytes"]),
+    ("a `files.url` that is a folder", &["files.readers"]),
+    ("a `files.url` with s3:// or az://", &["files.endpoint", "files.ca-file"]),
+    ("a `files.url` with s3://", &["files.region"]),
+    ("a trigger without `http.url`, `broker.url`, `cache.url` or `files.url`", &["copy.connection"]),
+    ("a trigger with `copy.connection`", &["copy.table", "copy.audit", "copy.repair", "copy.mode", "copy.types.NAME", "copy.indexes"]),
     ("a script or `http.url`; a broker always gets a message for each row", &["each-row"]),
     ("a trigger with `http.aws-region`", &["http.aws-service"]),
     ("`source = status`", &[
@@ -144,6 +150,8 @@ pub struct Trigger {
     pub events: Vec<Event>,
     /// `events` is written out, and leaves out one of insert, update and delete.
     pub events_are_narrowed: bool,
+    /// Whether `events` has `schema`, which is not among them here, as no source captures it.
+    pub sends_schema: bool,
     /// Those that earlier releases read from the same settings, and made their database triggers for.
     pub(super) earlier_events: Vec<Event>,
 
@@ -179,6 +187,7 @@ pub struct Trigger {
 
 impl Trigger {
     pub(super) const DEFAULT_MAX_ROWS: usize = 10_000;
+    const ROWS_OF_A_FILE: usize = 100_000;
     pub const DEFAULT_MAX_ROW_BYTES: u64 = 1 << 30;
 
     /// The connection and the source, each None if it has mistakes. None if the other keys cannot be judged.
@@ -224,7 +233,9 @@ impl Trigger {
         let takes_all = source.as_ref().is_some_and(SourceSettings::is_fed_by_others);
         let is_mirror = destination.as_ref().is_some_and(DestinationSettings::mirrors_rows);
         let wants_all = is_mirror || matches!(destination, Some(DestinationSettings::Journal(_)));
-        let written: Option<Vec<Event>> = section.words("events");
+        let mut written: Option<Vec<Event>> = section.words("events");
+        let sends_schema = written.as_ref().is_some_and(|written| written.contains(&Event::Schema));
+        written.iter_mut().for_each(|written| written.retain(|event| *event != Event::Schema));
         let events_are_narrowed =
             written.as_ref().is_some_and(|written| Event::ALL.iter().any(|event| !written.contains(event)));
         let written = written.or(followed
@@ -235,8 +246,10 @@ impl Trigger {
         earlier_events.sort();
         earlier_events.dedup();
         let events = if copies_all { Event::ALL.into() } else { earlier_events.clone() };
-        let max_rows = Some(section.number("max-rows", 0..=1_000_000_000).unwrap_or(Self::DEFAULT_MAX_ROWS))
-            .filter(|rows| *rows > 0);
+        let files = destination.as_ref().and_then(DestinationSettings::files);
+        let usual_rows = if files.is_some() { Self::ROWS_OF_A_FILE } else { Self::DEFAULT_MAX_ROWS };
+        let max_rows =
+            Some(section.number("max-rows", 0..=1_000_000_000).unwrap_or(usual_rows)).filter(|rows| *rows > 0);
         let shaping = PayloadSettings::read(name, section, destination.as_ref());
         let interval = section.seconds("interval", 0.001).unwrap_or(Duration::from_secs(10));
         let schedule = Schedule::read(section);
@@ -244,7 +257,8 @@ impl Trigger {
         let end_option = section.word("end-option").unwrap_or(EndOption::OnSuccess);
         let delivery = section.word("delivery").unwrap_or(DeliveryGuarantee::AtLeastOnce);
         let store_in_memory = section.flag("store-in-memory").unwrap_or(true);
-        let max_bytes = section.bytes("max-bytes").or(max_rows.map(|_| 64 << 20));
+        let max_bytes =
+            files.map(|files| files.max_bytes).or_else(|| section.bytes("max-bytes")).or(max_rows.map(|_| 64 << 20));
         let max_row_bytes = section.bytes("max-row-bytes").unwrap_or(Self::DEFAULT_MAX_ROW_BYTES);
         let has_choice = !is_mirror && !matches!(destination, Some(DestinationSettings::Broker(_)));
         let each_row = has_choice && section.flag("each-row").unwrap_or(false);
@@ -276,6 +290,7 @@ impl Trigger {
             shaping,
             events,
             events_are_narrowed,
+            sends_schema,
             earlier_events,
             interval,
             schedule,
@@ -305,6 +320,7 @@ impl Trigger {
         trigger.check_following(section);
         trigger.check_rules(section);
         trigger.check_watching(section);
+        trigger.check_schema_events(section);
         let takes_truncations = trigger.tells_truncations(config) && trigger.copies_truncations();
         if takes_truncations && !trigger.events_are_narrowed && !trigger.events.contains(&Event::Truncate) {
             trigger.events.push(Event::Truncate);
@@ -323,9 +339,34 @@ impl Trigger {
         self.log().is_some() || is_shadow && matches!(endpoint, Some(Endpoint::Postgres(_)))
     }
 
-    /// Whether it keeps its changes in a copy or a journal. A TRUNCATE goes there even past rows that are parked.
+    /// Whether it keeps its changes in a copy, in files or in a journal. A TRUNCATE goes there even past rows that are parked.
     pub fn keeps_changes(&self) -> bool {
-        self.destination.copy().is_some() || self.journal().is_some()
+        self.destination.copy().is_some() || self.destination.files().is_some() || self.journal().is_some()
+    }
+
+    /// The bytes of changes that a source reads for one batch, where it holds a second batch beside it. A file is to be large.
+    pub fn bytes_to_read(&self, usual: u64) -> u64 {
+        self.destination.files().map_or(usual, |files| files.max_bytes / 2)
+    }
+
+    fn check_schema_events(&self, section: &ConfigSection) {
+        let has_row_values =
+            self.destination.address_for(Event::Schema).is_some_and(|(own, _)| own.columns().next().is_some());
+        let mend = match &self.destination {
+            _ if !self.sends_schema => return,
+            _ if !matches!(self.source.origin(), SourceSettings::Log(_) | SourceSettings::Shadow(_)) => {
+                "only `source = log` and `shadow` send `schema`; leave it out"
+            }
+            _ if self.events.is_empty() => "`schema` goes ahead of rows, so name an event of theirs too",
+            DestinationSettings::Journal(_) => "give `schema` to the followers that want it",
+            DestinationSettings::Copy(_) | DestinationSettings::Cache(_) => {
+                "a copy or a cache has no use for `schema`; leave it out"
+            }
+            _ if self.shaping.template.is_some() => "a `schema` change has no row for the `template`; leave one out",
+            _ if has_row_values => "a `schema` change has no row to fill the URL or the topic with; leave it out",
+            _ => return,
+        };
+        section.reject("events", mend);
     }
 
     /// Whether such a one can take a TRUNCATE in its turn.
@@ -425,7 +466,7 @@ impl Trigger {
             }
             _ => {}
         }
-        if self.destination.mirrors_rows() && self.slots() > 1 {
+        if self.destination.mirrors_rows() && self.destination.files().is_none() && self.slots() > 1 {
             section.reject("concurrency", "two states of a row could pass each other on the way to a copy or a cache; set `order-key` to the key, or set this to 1");
         }
     }

@@ -64,6 +64,7 @@ fn watcher_of(holder: &Arc<Trigger>, related: &RelatedSettings) -> Trigger {
         shaping: PayloadSettings::none(&watcher.name),
         events: Event::ALL.into(),
         events_are_narrowed: false,
+        sends_schema: false,
         earlier_events: Event::ALL.into(),
         schedule: None,
         end_option: EndOption::OnSuccess,

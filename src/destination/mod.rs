@@ -1,8 +1,12 @@
 //! Who gets the changes, and in what form.
 
+mod aws;
 mod broker;
 mod cache;
 mod copy;
+mod csv;
+mod files;
+mod flat;
 mod guard;
 mod holder;
 mod hosts;
@@ -17,6 +21,7 @@ mod redis;
 mod report;
 mod route;
 mod script;
+mod vacated;
 mod worker;
 
 use std::sync::atomic::AtomicU32;
@@ -105,6 +110,9 @@ pub fn of(
         DestinationSettings::Broker(settings) => Box::new(broker::BrokerDestination::new(trigger, settings)),
         DestinationSettings::Cache(settings) => Box::new(cache::CacheDestination::new(settings)),
         DestinationSettings::Copy(settings) => Box::new(TableCopy::new(trigger, settings, copies)),
+        DestinationSettings::Files(settings) => {
+            Box::new(files::FilesDestination::new(settings, databases[&trigger.connection].clone()))
+        }
         DestinationSettings::Holder(settings) => {
             let database = databases[&trigger.connection].clone();
             Box::new(holder::HolderDestination { settings: settings.clone(), database })

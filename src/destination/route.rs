@@ -82,6 +82,29 @@ impl<'a> AddressBuilder<'a> {
     }
 }
 
+/// The places of the columns in a `pattern` by which a receiver knows a row. It fails for one that could not be trusted with that.
+pub fn identifying_places(pattern: &AddressPattern, setting: &str, form: &PayloadLayout) -> Result<Vec<usize>> {
+    let layout = &form.layout;
+    let watched = layout.table(&form.trigger).and_then(|table| form.trigger.watch_columns_of(table));
+    let place_of = |name| {
+        let place = layout.place_of(name, setting)?;
+        let column = &layout.columns[place];
+        let is_unwatched =
+            watched.is_some_and(|all| !all.iter().any(|own| own.text.eq_ignore_ascii_case(&column.name)));
+        let why = match () {
+            () if column.masks().any(|mask| !mask.starts_with("hash")) => {
+                "whose mask makes rows alike; give it the mask `hash`"
+            }
+            () if is_unwatched && !layout.key.iter().any(|own| own.name == column.name) => {
+                "whose updates are not sent, so a row would stay under its old value; add it to `watch-columns`"
+            }
+            () => return Ok(place),
+        };
+        Err(Error::setup(format!("`{setting}` holds {}, {why}", column.name)))
+    };
+    pattern.columns().map(place_of).collect()
+}
+
 /// Leaves only letters, digits, `-` and `_` as they are.
 pub fn percent_encoded(value: &str) -> Result<String, &'static str> {
     let encoded = |c: char| match c.is_alphanumeric() || "-_".contains(c) {

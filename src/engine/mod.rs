@@ -11,6 +11,8 @@ mod diagnose;
 mod discard;
 mod exclusive;
 mod failures;
+mod gather;
+mod indexes;
 mod listen;
 mod locks;
 mod log;
@@ -22,6 +24,7 @@ mod reach;
 mod recover;
 mod requeue;
 mod schedule;
+mod schema_events;
 mod send;
 #[cfg(test)]
 mod simulation;

@@ -122,6 +122,8 @@ fn may_read_ahead(batch: &Batch<'_>) -> bool {
         && trigger.slots() == 1
         && trigger.max_rate.is_none()
         && !shares_file
+        // The next batch may have to gather first.
+        && (trigger.destination.files().is_none() || watch.runner.once)
         && watch.runner.config.pool.triples() >= MIN_TRIPLES
         && watch.places().available_permits() > 0
 }

@@ -11,14 +11,15 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::batch::Batch;
+use super::schema_events::ToldColumns;
 use super::{log, underway};
 use crate::config::DestinationSettings;
 use crate::destination::payload::{BatchContents, PayloadSize};
 use crate::destination::{FiringRequest, FiringResult, redact};
 use crate::ledger::{Firing, NewPage, millis};
 use crate::model::{
-    ChangeIndexes, ChangeRefs, DestinationAnswer, Error, Event, FaultKind, Outcome, Progress, RefusedRow, Result,
-    StopReason,
+    ChangeIds, ChangeIndexes, ChangeRefs, DestinationAnswer, Error, Event, FaultKind, Outcome, Progress, RefusedRow,
+    Result, SetAsideContext, StopReason,
 };
 use crate::policy::SendOutcome;
 use crate::policy::{BadRowSearch, ordering_keys};
@@ -105,20 +106,26 @@ pub async fn send(batch: &Batch<'_>) -> Result<SendReport> {
         successes: AtomicI64::new(0),
         unstarted: AtomicUsize::new(groups.len()),
     };
+    let mut schema_report = SendReport::default();
     let on_loss = async {
         batch.lease.lost.cancelled().await;
         sender.abort.cancel();
         std::future::pending().await
     };
-    let all = futures_util::future::join_all(
-        groups.into_iter().enumerate().map(|(number, group)| sender.group(number, group)),
-    );
-    let all = tokio::select! { all = all => all, never = on_loss => never };
+    let all = async {
+        let tells_columns = watch.trigger.sends_schema && batch.due.is_none();
+        if tells_columns && !Box::pin(sender.tell_columns(&mut schema_report)).await? {
+            return Ok::<_, Error>(Vec::new());
+        }
+        let groups = groups.into_iter().enumerate().map(|(number, group)| sender.group(number, group));
+        Ok(futures_util::future::join_all(groups).await)
+    };
+    let all = tokio::select! { all = all => all?, never = on_loss => never };
     let mut whole = SendReport {
         ending: SendOutcome { receipts, successes: sender.successes.into_inner(), ..SendOutcome::default() },
         ..SendReport::default()
     };
-    for SendReport { ending, firings, unlogged, pages, error } in all {
+    for SendReport { ending, firings, unlogged, pages, error } in [schema_report].into_iter().chain(all) {
         whole.pages.extend(pages);
         whole.unlogged.extend(unlogged.iter().map(|place| place + whole.firings.len()));
         whole.firings.extend(firings);
@@ -132,6 +139,54 @@ pub async fn send(batch: &Batch<'_>) -> Result<SendReport> {
 }
 
 impl BatchSender<'_> {
+    /// Sends a `schema` change for each table that has other columns. False if the rows must wait, as one has failed.
+    async fn tell_columns(&self, report: &mut SendReport) -> Result<bool> {
+        let watch = self.batch.watch;
+        let mut told = ToldColumns::load(watch).await?;
+        for layout in &self.batch.spool.layouts {
+            let Some(spool) = told.news_of(layout)? else { continue };
+            let only = ChangeIndexes::all(1);
+            let ids = ChangeIds { past: &SetAsideContext::default(), ..self.batch.policy().ids() };
+            let contents = BatchContents::read(&watch.trigger, watch.database(), &spool, &only, ids).await?;
+            let id = new_id();
+            let began = Instant::now();
+            let none = ChangeIndexes::default();
+            let firing = FiringRequest { places: &only, ..self.parcel(&id, &contents, &none, 0, false)? };
+            let Some(FiringResult { answer, size, .. }) = watch.destination.send(&firing).await?.pop() else {
+                continue;
+            };
+            let answer = redact(answer, &contents, &only);
+            let is_told = answer.outcome == Outcome::Success && answer.refused.is_empty();
+            let of_table = format!("the columns of {}", contents.forms[0].table_name());
+            let reason = if is_told { of_table } else { format!("telling of {of_table}: {}", answer.summary()) };
+            let outcome = if is_told { Outcome::Success } else { Outcome::TryLater };
+            let own = DestinationAnswer { outcome, reason: reason.clone(), ..answer };
+            let retry_after = own.retry_after;
+            let attempt = firing.attempt;
+            let open = OpenFiring {
+                id: id.clone(),
+                began,
+                places: none.clone(),
+                bytes: size.bytes,
+                refused: Vec::new(),
+                attempt,
+                answer: own,
+            };
+            self.close(open, is_told, report);
+            if !is_told {
+                report.ending = SendOutcome {
+                    stop: Some(StopReason::Declined),
+                    error: Some(reason),
+                    retry_after,
+                    ..SendOutcome::default()
+                };
+                return Ok(false);
+            }
+            told.store(watch).await?;
+        }
+        Ok(true)
+    }
+
     async fn group(&self, number: usize, places: ChangeIndexes) -> SendReport {
         let mut search = BadRowSearch::new(&self.batch.spool, places, self.batch.policy().tactics(), &self.failed);
         let mut sending = SendReport::default();

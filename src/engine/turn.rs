@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::batch::{Batch, BatchKind, BatchReport};
 use super::watch::TriggerLoop;
-use super::{discard, locks, pipeline, survey};
+use super::{discard, gather, indexes, locks, pipeline, survey};
 use crate::ledger::{DueFilter, LeaseRefusal, TriggerState};
 use crate::model::{Error, FaultKind, Result, Retry, StillInSource, StopReason};
 use crate::source::backfill::BackfillRequest;
@@ -60,6 +60,9 @@ pub async fn turn(watch: &TriggerLoop, resume: bool) -> Result<NextTurn> {
         }
         if matches!(next, NextTurn::CaughtUp | NextTurn::Idle) {
             watch.memory().caught_up = Some(began);
+            if indexes::are_due(watch) {
+                Box::pin(indexes::make(watch)).await;
+            }
         }
         let next = locks::review(watch, next).await;
         let is_waiting = !matches!(next, NextTurn::Now { .. }) && watch.may_have_discards.load(Relaxed);
@@ -107,6 +110,9 @@ async fn send_all(watch: &TriggerLoop, first: BatchKind<'_>, further: BatchKind<
 
 /// Only once the fresh changes are through, so that they never wait behind more than one chunk.
 async fn backfill(watch: &TriggerLoop) -> Result<NextTurn> {
+    if !watch.trigger.has_watchers() {
+        watch.memory().indexes_due = None;
+    }
     Ok(match send_all(watch, BatchKind::Backfill, BatchKind::Backfill).await? {
         NextTurn::Now { .. } => NextTurn::Now { resume: false },
         // It was put off for changes that have come meanwhile.
@@ -139,6 +145,9 @@ async fn work(
             NextTurn::CaughtUp => has_more_due = true,
             next => return Ok(next),
         }
+    }
+    if has_fresh && let Some(left) = Box::pin(gather::time_left(watch, &trigger_state, now)).await? {
+        return Ok(if has_more_due { NextTurn::Now { resume: false } } else { NextTurn::Soon(left) });
     }
     let mut next = match has_fresh {
         true => send_all(watch, BatchKind::Fresh { resume }, BatchKind::Fresh { resume: true }).await?,

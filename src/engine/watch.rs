@@ -61,6 +61,10 @@ pub struct LoopState {
     /// Whether the destination took little time over the last batch.
     pub is_quick: bool,
     pub is_pool_exhausted: bool,
+    /// Whether a person waits for the changes, which then gather no longer.
+    pub is_called: bool,
+    /// When its copy's indexes are next compared with its source's. None is at once.
+    pub indexes_due: Option<Instant>,
     /// The start of the last turn that left nothing waiting.
     pub caught_up: Option<Instant>,
 }
@@ -93,6 +97,7 @@ impl TriggerLoop {
         for flag in [&self.has_set_aside, &self.may_have_backfill, &self.may_have_discards] {
             flag.store(true, Relaxed);
         }
+        self.memory().is_called = true;
         self.source.hurry();
     }
 

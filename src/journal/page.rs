@@ -25,7 +25,7 @@ struct JournalEntry<'a> {
     partial: bool,
     former_key: Option<Cow<'a, Key>>,
     entry: Option<u128>,
-    has_left_filter: bool,
+    has_crossed_filter: bool,
     /// Its place among the page's.
     commit: Option<usize>,
 }
@@ -72,7 +72,7 @@ impl OpenPage {
             partial: change.partial,
             former_key: change.former_key.as_ref().map(Key::concealed),
             entry: change.entry,
-            has_left_filter: change.has_left_filter,
+            has_crossed_filter: change.has_crossed_filter,
             commit: change.commit.as_ref().map(|commit| {
                 if self.commits.last().is_none_or(|last| last != commit) {
                     self.commits.push(commit.clone());
@@ -142,14 +142,14 @@ pub fn read_layout(text: &str) -> Result<CapturedLayout> {
 }
 
 pub fn read_change(page: &PageContents, bytes: &[u8], version: u128) -> Result<Change> {
-    let JournalEntry { event, key, values, old, partial, former_key, entry, has_left_filter, commit } =
+    let JournalEntry { event, key, values, old, partial, former_key, entry, has_crossed_filter, commit } =
         postcard::from_bytes(bytes).map_err(unreadable)?;
     Ok(Change {
         old: old.map(Cow::into_owned),
         former_key: former_key.map(Cow::into_owned),
         entry: entry.or(Some(version)),
         commit: commit.and_then(|place| page.commits.get(place).cloned()),
-        has_left_filter,
+        has_crossed_filter,
         partial,
         ..Change::new(ChangeRef::new(key.into_owned(), event, version), values.into_owned())
     })

@@ -23,8 +23,8 @@ pub struct Change {
     pub commit: Option<Arc<Commit>>,
     /// A rule keeps it from being sent. It has no values, and is only to be acknowledged.
     pub is_left_out: bool,
-    /// It is a delete only in that an update has taken its row out of `where`.
-    pub has_left_filter: bool,
+    /// It was an update that took its row across `where`: out, and is now a delete, or in.
+    pub has_crossed_filter: bool,
 }
 
 /// What a source knows of when and how changes came about. Journals and the ledger store it.
@@ -51,7 +51,7 @@ impl Change {
             table: 0,
             commit: None,
             is_left_out: false,
-            has_left_filter: false,
+            has_crossed_filter: false,
         }
     }
 
@@ -66,6 +66,15 @@ impl Change {
     pub fn may_change_key(&self) -> bool {
         let is_unknown = || self.unfit.is_some() || self.item.key.0.contains(&Value::Absent);
         self.item.event == Event::Update && (self.former_key.is_some() || is_unknown())
+    }
+
+    pub fn has_left_filter(&self) -> bool {
+        self.has_crossed_filter && self.item.event == Event::Delete
+    }
+
+    /// For an update that has brought its row into `where`. Its old values are not for this receiver.
+    pub fn into_insert(self) -> Self {
+        Self { item: ChangeRef { event: Event::Insert, ..self.item }, old: None, former_key: None, ..self }
     }
 
     pub fn all_values(&self) -> impl Iterator<Item = &Value> {

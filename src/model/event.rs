@@ -11,6 +11,8 @@ pub enum Event {
     Delete,
     /// All the rows of a table went at once. Only a log tells of it.
     Truncate,
+    /// The table has other columns. No source has such a change; the engine makes it.
+    Schema,
 }
 
 impl Event {
@@ -37,7 +39,7 @@ impl Event {
     }
 
     pub fn name(self) -> &'static str {
-        ["insert", "update", "delete", "truncate"][self.index()]
+        ["insert", "update", "delete", "truncate", "schema"][self.index()]
     }
 }
 

@@ -64,7 +64,8 @@ impl TriggerHealth {
         // That no row stood, or none was parked, before the last firing says nothing of the present.
         let is_outdated = self.counted_at.is_some_and(|at| Some(at) <= state.last_firing_at.max(state.last_error_at));
         let waiting = waiting.filter(|rows| *rows > 0 || !is_outdated || state.failures == 0);
-        let stands = waiting.map(|waiting| waiting + backlog.map_or(0, |backlog| backlog.claimed) > 0);
+        let has_other_work = backlog.is_some_and(|backlog| backlog.claimed > 0 || backlog.backfilled.is_some());
+        let stands = waiting.map(|waiting| waiting > 0 || has_other_work);
         let counted_parked = backlog.and_then(|backlog| backlog.parked).filter(|rows| !is_outdated || *rows > parked);
         let paused = state.paused && self.timer.paused_until.is_none_or(|until| until > now);
         let schedule = trigger.and_then(|trigger| trigger.schedule.as_ref()).filter(|_| is_enabled);

@@ -52,7 +52,7 @@ pub fn items(spool: &Spool, places: &ChangeIndexes) -> Result<Vec<ChangeRef>> {
             columns: describe(&layout.columns),
             key: describe(&layout.key),
         };
-        let Change { item, mut values, mut old, mut partial, former_key, entry, commit, has_left_filter, .. } =
+        let Change { item, mut values, mut old, mut partial, former_key, entry, commit, has_crossed_filter, .. } =
             change.clone();
         for value in values.iter_mut().chain(old.iter_mut().flatten()) {
             if *value == Value::TooLarge || is_large && value.size() > 1024 {
@@ -61,7 +61,7 @@ pub fn items(spool: &Spool, places: &ChangeIndexes) -> Result<Vec<ChangeRef>> {
         }
         let bytes = stored::encode(&(
             StoredChange { heading, values, old, partial, former_key, entry },
-            (commit, has_left_filter),
+            (commit, has_crossed_filter),
         ));
         items.push(ChangeRef { values: vec![Value::Bytes(bytes.into())], ..item });
         Ok(true)
@@ -129,7 +129,7 @@ impl BatchReader for StoredChangeReader<'_> {
         let mut known: Vec<(StoredLayout, RowLayout)> = Vec::new();
         for item in pick.only.unwrap_or_default() {
             let bytes = item.values.first().and_then(Value::as_bytes).unwrap_or_default();
-            let (StoredChange { heading, values, old, partial, former_key, entry }, (commit, has_left_filter)) =
+            let (StoredChange { heading, values, old, partial, former_key, entry }, (commit, has_crossed_filter)) =
                 stored::decode_extended(bytes, &self.context.trigger.name)?;
             let table = match known.iter().position(|(own, _)| own.member == heading.member) {
                 Some(place) if known[place].0 == heading => place,
@@ -144,8 +144,16 @@ impl BatchReader for StoredChangeReader<'_> {
                 }
             };
             let item = ChangeRef::new(item.key.clone(), item.event, item.version);
-            let mut change =
-                Change { old, partial, former_key, entry, table, commit, has_left_filter, ..Change::new(item, values) };
+            let mut change = Change {
+                old,
+                partial,
+                former_key,
+                entry,
+                table,
+                commit,
+                has_crossed_filter,
+                ..Change::new(item, values)
+            };
             complete(self.context, &known[table].1, vec![&mut change]).await?;
             if sink.push(change)?.is_break() {
                 break;

@@ -90,6 +90,13 @@ pub struct Backlog {
     pub journal: Option<JournalUsage>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WaitingChanges {
+    None,
+    Some,
+    FullBatch,
+}
+
 #[async_trait]
 pub trait Source: Diagnose {
     fn context(&self) -> &SourceContext;
@@ -128,6 +135,15 @@ pub trait Source: Diagnose {
     }
 
     async fn backlog(&self) -> Result<Backlog>;
+
+    /// For a trigger that lets changes gather.
+    async fn waiting(&self) -> Result<WaitingChanges> {
+        Ok(match self.backlog().await?.waiting as usize {
+            0 => WaitingChanges::None,
+            rows if self.context().trigger.max_rows.is_some_and(|most| rows >= most) => WaitingChanges::FullBatch,
+            _ => WaitingChanges::Some,
+        })
+    }
 
     fn installer(&self) -> &dyn Install {
         self.context()

@@ -56,6 +56,9 @@ pub struct RowLayout {
     /// For each relation, the columns that the rules were held against. Empty if no rule is about columns.
     #[serde(skip)]
     pub vetted_related: Vec<Vec<String>>,
+    /// It is that of a `schema` change, whose values are lists of the table's columns.
+    #[serde(skip)]
+    pub describes_columns: bool,
 }
 
 impl RowLayout {

@@ -28,7 +28,7 @@ server.service.on("beforeResponse", (response, request) => {
     appendFileSync("tokens", `${place} ${request.body.audience ?? "-"} ${response.body.access_token}\n`);
   } else {
     response.statusCode = 401;
-    response.body = { error: "invalid_client", error_description: `${secret} is not the secret of ${id}` };
+    response.body = { error: "invalid_client", error_description: `${secret} is not the secret of ${id}, in ${request.headers.authorization}` };
   }
 });
 await server.start(0, "127.0.0.1");

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use nix::sys::signal::Signal;
 
 use crate::crashes::STEPS;
-use crate::rig::{App, Broker, PrivateServer, Rig, Running, as_worker, until};
+use crate::rig::{App, Broker, Lake, PrivateServer, Rig, Running, as_worker, until};
 use crate::runners::own_ledger;
 
 cases!(everywhere_both_claims: a_status_column_loses_no_change);
@@ -20,7 +20,7 @@ cases!(native: a_queue_loses_no_row, a_cursor_loses_no_newest_state, a_query_los
 cases!(servers: the_log_and_its_backfill_lose_no_change_and_keep_each_keys_order, without_faults_the_log_sends_nothing_twice);
 cases!(native_with_tools: lanes_of_workers_that_read_ahead_keep_each_keys_order);
 cases!(native: a_follower_and_its_backfill_lose_no_change_and_keep_each_keys_order);
-cases!(native_with_tools: a_cache_ends_true_also_of_related_rows_that_are_watched);
+cases!(native_with_tools: a_cache_ends_true_also_of_related_rows_that_are_watched, files_lose_no_change_and_number_each_keys_in_order);
 cases!(native_both_claims: without_faults_nothing_arrives_twice);
 cases!(postgres: nothing_is_lost_through_a_pooler, nothing_is_lost_across_a_failover);
 cases!(postgres: a_broken_id_check_is_caught, a_broken_recovery_is_caught);
@@ -58,6 +58,8 @@ struct Chaos {
     old_rows: i64,
     /// It takes the script's place. Its entries are those of `boxes`, each of which holds the order with its ID.
     cache: Option<Broker>,
+    /// So does this. Its rows arrive in the order of their `_sequence`.
+    lake: Option<Lake>,
 }
 
 /// Each committed change: the row's ID and its version.
@@ -279,9 +281,15 @@ impl Chaos {
         let stamped = |row: &crate::rig::Row| (row.id(), row.line().split('|').nth(1).unwrap().parse::<i64>().unwrap());
         let cached = self.cache.iter().flat_map(|cache| cache.cached_rows().into_values());
         let cached = cached.map(|row| (row["id"].as_i64().unwrap(), row["content"]["stamp"].as_i64().unwrap()));
-        for (id, stamp) in rig.delivered().iter().map(stamped).chain(cached) {
+        let filed = self
+            .lake
+            .iter()
+            .flat_map(Lake::rows)
+            .map(|row| (row.get("id").parse().unwrap(), row.get("stamp").parse().unwrap()));
+        for (id, stamp) in rig.delivered().iter().map(stamped).chain(cached).chain(filed) {
             if !arrived.insert((id, stamp)) {
                 findings.duplicates += 1;
+                findings.out_of_order += usize::from(self.lake.is_some() && newest[&id] > stamp);
             } else if newest.get(&id).is_some_and(|newest| *newest > stamp) {
                 findings.out_of_order += 1;
             } else {
@@ -366,6 +374,14 @@ fn a_cache_ends_true_also_of_related_rows_that_are_watched(rig: Rig) {
         cache.url
     );
     Chaos { cache: Some(cache), faults: 2 * faults(), ..Chaos::of(&settings) }.loses_nothing(rig);
+}
+
+fn files_lose_no_change_and_number_each_keys_in_order(rig: Rig) {
+    let lake = Lake::new(&rig, "folder");
+    let settings =
+        format!("source = {}\n{}files.max-wait = 0.1", rig.by_engine("shadow", "log", "log"), lake.settings());
+    let chaos = Chaos { lake: Some(lake), every_change: true, ..Chaos::of(&settings) };
+    assert_eq!(chaos.with_backfill().loses_nothing(rig).out_of_order, 0);
 }
 
 fn without_faults_the_log_sends_nothing_twice(rig: Rig) {

@@ -43,6 +43,7 @@ mod sources;
 mod stopping;
 mod traps;
 mod values;
+mod warehouse;
 mod watching;
 mod web;
 mod workers;

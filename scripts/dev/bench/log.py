@@ -56,7 +56,7 @@ def log(db: Database, rounds: int) -> None:
 
 def log_rules(db: Database, rounds: int) -> None:
     """500,000 inserts with a filter that every row meets and a hashed column, against the same without rules."""
-    ruled = LOG | {"where": "id > 0 AND amount >= 0", "mask.customer": "hash", "mask-secret": "0123456789abcdef"}
+    ruled = LOG | {"where": "id > 0 AND total >= 0", "mask.customer": "hash", "mask-secret": "0123456789abcdef"}
 
     def drain(settings: dict[str, str]) -> Run:
         install(db, settings)

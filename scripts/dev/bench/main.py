@@ -9,6 +9,7 @@ import copies
 import destinations
 import drains
 import failing
+import files
 import followers
 import keys
 import log
@@ -19,7 +20,7 @@ import verify
 from rig import Database, database
 
 ALL, POSTGRES = ("postgres", "mysql", "sqlite"), ("postgres",)
-WITH_LOG = [module.__name__ for module in (log, copies, followers)]
+WITH_LOG = [module.__name__ for module in (log, copies, files, followers)]
 CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     drains.drain: ALL,
     drains.scale: ALL,
@@ -40,6 +41,7 @@ CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     log.log_large: ("postgres", "mysql"),
     log.log_wake: POSTGRES,
     log.log_backfill: POSTGRES,
+    files.log_files: POSTGRES,
     copies.log_copy: POSTGRES,
     copies.first_load: POSTGRES,
     followers.followers: POSTGRES,

@@ -35,7 +35,7 @@ pub struct Args {
     /// The trigger's name; with a trigger for each of several tables, the file's [default: the table's]
     #[arg(long)]
     name: Option<String>,
-    /// Where rows go, in place of a script: the URL of an HTTP endpoint, a broker, or a database for a copy
+    /// Where rows go, in place of a script: the URL of an HTTP endpoint, a broker, or a database for a copy; or a folder, s3:// or az:// for files
     #[arg(long, value_name = "URL")]
     to: Option<String>,
 }

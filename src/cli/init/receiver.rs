@@ -2,7 +2,7 @@
 
 use super::{escaped, without_password};
 use crate::cli::{CommandError, usage};
-use crate::config::{BrokerAddress, Config, Endpoint, HttpSettings, Password};
+use crate::config::{BrokerAddress, BucketSettings, Config, Endpoint, HttpSettings, Password};
 
 /// The default is a script for each trigger.
 #[derive(Default)]
@@ -31,8 +31,9 @@ impl DestinationChoice {
         script.into_iter().chain(is_json.then(|| "format = json".into())).collect()
     }
 
-    pub fn is_copy(&self) -> bool {
-        self.settings.iter().any(|line| line.starts_with("copy.connection"))
+    /// Whether it takes every event by default, a TRUNCATE too.
+    pub fn takes_all_events(&self) -> bool {
+        self.settings.iter().any(|line| line.starts_with("copy.connection") || line.starts_with("files.url"))
     }
 
     pub fn at(url: &str, name: &str, existing: Option<&Config>, source: &Endpoint) -> Result<Self, CommandError> {
@@ -42,9 +43,12 @@ impl DestinationChoice {
             Self::http(url).map_err(wrong)
         } else if BrokerAddress::SCHEMES.contains(&scheme.as_str()) {
             Self::broker(url, name).map_err(wrong)
+        } else if ["s3", "az", "file"].contains(&scheme.as_str()) || !url.contains([':', '=']) {
+            Self::files(url).map_err(wrong)
         } else {
-            let endpoint = Endpoint::parse(url, &std::env::current_dir()?)
-                .map_err(|error| wrong(format!("it is no URL of HTTP or of a broker; as a database's, {error}")))?;
+            let endpoint = Endpoint::parse(url, &std::env::current_dir()?).map_err(|error| {
+                wrong(format!("it is no folder, and no URL of HTTP, a broker, S3 or Azure; as a database's, {error}"))
+            })?;
             Self::copy(url, &endpoint, name, existing, source)
         }
     }
@@ -56,6 +60,28 @@ impl DestinationChoice {
             "format = json".into(),
             "# Whether a request has one row, or a batch.".into(),
             format!("each-row = {}", pattern.varies()),
+        ];
+        Ok(Self { settings, ..Self::default() })
+    }
+
+    fn files(url: &str) -> Result<Self, String> {
+        let place = match BucketSettings::parse(url)? {
+            Some(_) => url.into(),
+            None if [".db", ".sqlite", ".sqlite3"].iter().any(|ending| url.ends_with(ending)) => {
+                return Err(format!("for a copy in SQLite write sqlite:{url}, and for a folder {url}/"));
+            }
+            // The properties file is in another folder than the one that the command was typed in.
+            None => std::path::absolute(url.trim_start_matches("file://"))
+                .map_err(|error| error.to_string())?
+                .display()
+                .to_string(),
+        };
+        let settings = vec![
+            format!("files.url = {}", escaped(&place)),
+            "# Or jsonl or csv.".into(),
+            "files.format = parquet".into(),
+            "# How long changes gather for one file.".into(),
+            "files.max-wait = 60s".into(),
         ];
         Ok(Self { settings, ..Self::default() })
     }

@@ -94,8 +94,7 @@ impl SourceChoice {
                 "# A delete is a row that the application marks 3. A plain DELETE is not seen.".into(),
                 events,
             ],
-            // A copy takes every event by default, a TRUNCATE too.
-            Self::Shadow if receiver.is_copy() => vec!["source = shadow".into()],
+            Self::Shadow if receiver.takes_all_events() => vec!["source = shadow".into()],
             Self::Shadow => vec!["source = shadow".into(), events],
             Self::Log => vec!["source = log".into()],
         });

@@ -2,6 +2,8 @@
 
 mod broker;
 mod cache;
+mod copy;
+mod files;
 mod http;
 mod pattern;
 pub(super) mod rivals;
@@ -11,13 +13,17 @@ use std::time::Duration;
 
 pub use broker::{BrokerAddress, BrokerProtocol, BrokerSettings};
 pub use cache::{CacheMode, CacheSettings};
+pub use copy::{CopyMode, CopySettings};
+pub use files::{
+    BucketSettings, Cloud, CsvFormulas, FileCompression, FileFormat, FileReaders, FilesPlace, FilesSettings,
+};
 pub use http::{CredentialsPlace, HttpSettings, OAuthSettings};
 pub use pattern::{AddressPattern, PatternPiece};
 pub use script::ScriptSettings;
 
 use super::section::ConfigSection;
-use super::{HolderSettings, JournalSettings, OnDrift, SourceSettings, sources};
-use crate::model::{Event, TableName};
+use super::{HolderSettings, JournalSettings, SourceSettings};
+use crate::model::Event;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum DestinationSettings {
@@ -25,6 +31,7 @@ pub enum DestinationSettings {
     Http(Box<HttpSettings>),
     Broker(BrokerSettings),
     Cache(CacheSettings),
+    Files(FilesSettings),
     Copy(CopySettings),
     Journal(JournalSettings),
     Holder(HolderSettings),
@@ -45,6 +52,8 @@ impl DestinationSettings {
             BrokerSettings::read(trigger, section).map(Self::Broker)
         } else if section.has("cache.url") {
             CacheSettings::read(section).map(Self::Cache)
+        } else if section.has("files.url") {
+            FilesSettings::read(section).map(Self::Files)
         } else if section.has("copy.connection") {
             CopySettings::read(section, source, connections).map(Self::Copy)
         } else {
@@ -56,7 +65,7 @@ impl DestinationSettings {
     pub(super) fn default_timeout(&self) -> Option<Duration> {
         match self {
             Self::Script(script) => script.is_worker.then_some(Duration::from_secs(300)),
-            Self::Copy(_) => Some(Duration::from_secs(300)),
+            Self::Copy(_) | Self::Files(_) => Some(Duration::from_secs(300)),
             Self::Journal(_) | Self::Holder(_) => None,
             Self::Http(_) | Self::Broker(_) | Self::Cache(_) => Some(Duration::from_secs(60)),
         }
@@ -64,7 +73,7 @@ impl DestinationSettings {
 
     /// Whether it stands for the table's rows, and so needs every event, and each row's changes in order.
     pub fn mirrors_rows(&self) -> bool {
-        matches!(self, Self::Copy(_) | Self::Cache(_))
+        matches!(self, Self::Copy(_) | Self::Cache(_) | Self::Files(_))
     }
 
     /// What a change's values are filled into, with the key that sets it.
@@ -73,8 +82,12 @@ impl DestinationSettings {
             Self::Http(http) => Some((http.url_for(event), "http.url")),
             Self::Broker(broker) => Some((&broker.topic, "broker.topic")),
             Self::Cache(cache) => Some((&cache.key, "cache.key")),
-            Self::Script(_) | Self::Copy(_) | Self::Journal(_) | Self::Holder(_) => None,
+            Self::Script(_) | Self::Files(_) | Self::Copy(_) | Self::Journal(_) | Self::Holder(_) => None,
         }
+    }
+
+    pub fn files(&self) -> Option<&FilesSettings> {
+        if let Self::Files(files) = self { Some(files) } else { None }
     }
 
     pub fn cache(&self) -> Option<&CacheSettings> {
@@ -83,49 +96,5 @@ impl DestinationSettings {
 
     pub fn copy(&self) -> Option<&CopySettings> {
         if let Self::Copy(copy) = self { Some(copy) } else { None }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct CopySettings {
-    pub connection: String,
-    /// None where the trigger has several, each of which keeps its name.
-    pub table: Option<TableName>,
-    /// Whether `copy.table` is written out.
-    pub is_table_named: bool,
-    pub on_drift: OnDrift,
-    /// How often a whole pass of the audit begins. None leaves only `verify`.
-    pub audit: Option<Duration>,
-    /// None where it is not written out, and depends on whose the table is.
-    pub repair: Option<bool>,
-    /// Whether a table that `install` made is altered as its source is. Only `on-drift = report`, written out, says no.
-    pub follows_source: bool,
-    pub rivals: Vec<rivals::CopySharer>,
-}
-
-impl CopySettings {
-    fn read(section: &mut ConfigSection, source: Option<&SourceSettings>, connections: &[String]) -> Option<Self> {
-        let connection = section.shown("copy.connection", |wanted| sources::connection(wanted, connections));
-        let own = source.and_then(SourceSettings::table).map(|table| TableName { schema: None, ..table.name.clone() });
-        if source.is_some_and(|source| source.table_list().is_empty()) && own.is_none() {
-            section.require("copy.table", "orders");
-        }
-        let audit = match section.text("copy.audit") {
-            Some(text) if text.eq_ignore_ascii_case("off") => None,
-            _ => section.seconds("copy.audit", 0.1).or(Some(Duration::from_secs(3600))),
-        };
-        let repair = section.flag("copy.repair");
-        let named: Option<TableName> = section.value("copy.table");
-        let on_drift = section.word("on-drift");
-        Some(Self {
-            connection: connection?,
-            is_table_named: named.is_some(),
-            table: named.or(own),
-            on_drift: on_drift.unwrap_or_default(),
-            follows_source: on_drift != Some(OnDrift::Report),
-            rivals: Vec::new(),
-            audit,
-            repair,
-        })
     }
 }

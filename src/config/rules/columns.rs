@@ -114,7 +114,7 @@ impl ColumnRule {
     }
 }
 
-fn split_path(mut parts: Vec<Identifier>) -> Result<(Option<TablePattern>, Identifier), String> {
+pub(in crate::config) fn split_path(mut parts: Vec<Identifier>) -> Result<(Option<TablePattern>, Identifier), String> {
     match (parts.pop(), parts.pop(), parts.pop(), parts.pop()) {
         (Some(column), table, schema, None) => Ok((table.map(|name| TablePattern(TableName { schema, name })), column)),
         _ => Err("write `column`, `table.column` or `schema.table.column`, and quote a name that holds a dot".into()),

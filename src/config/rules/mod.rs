@@ -3,6 +3,7 @@
 mod columns;
 mod tables;
 
+pub(super) use columns::split_path;
 pub use columns::{ColumnAction, ColumnRule, Mask};
 pub use tables::{TablePattern, TableRule};
 
@@ -145,6 +146,14 @@ impl Trigger {
         self.table().cloned().unwrap_or_else(|| self.rule_chain().fold(whole, |all, rules| rules.narrowed(all)))
     }
 
+    /// For a capture: what it lets through of a table that a follower reads related rows from. None if it does not read that.
+    pub fn rules_for_related(&self, table: &TableName) -> Result<Option<TableSettings>, String> {
+        if self.rules.excludes_table(table) {
+            return Err(format!("{table} is among the `exclude-tables` of {}", self.name));
+        }
+        Ok(self.tables().iter().any(|own| TablePattern(own.clone()).matches(table)).then(|| self.settings_of(table)))
+    }
+
     /// The columns that it chooses itself, where its capture may have chosen too.
     pub fn own_columns_of(&self, table: Option<&TableName>) -> Option<&[Identifier]> {
         let of_one = match &self.source {
@@ -171,7 +180,10 @@ impl Trigger {
         let holds_rows = match &self.destination {
             DestinationSettings::Script(_) | DestinationSettings::Broker(_) | DestinationSettings::Holder(_) => false,
             DestinationSettings::Http(http) => http.removes_rows(),
-            DestinationSettings::Copy(_) | DestinationSettings::Cache(_) | DestinationSettings::Journal(_) => true,
+            DestinationSettings::Copy(_)
+            | DestinationSettings::Cache(_)
+            | DestinationSettings::Files(_)
+            | DestinationSettings::Journal(_) => true,
         };
         holds_rows && self.events.contains(&Event::Delete)
     }

@@ -9,6 +9,10 @@ pub struct RedefinedColumn {
     pub quoted: String,
     pub from: TypeClass,
     pub to: TypeClass,
+    /// In place of the type of `to`.
+    pub own_type: Option<String>,
+    /// Whether its type changes, also if its class does not.
+    pub is_retyped: bool,
     /// The number of the key's columns, if it is one of them.
     pub key_width: Option<usize>,
 }
@@ -22,7 +26,7 @@ pub struct TableAlteration {
 
 impl RedefinedColumn {
     pub fn definition(&self, mirror: &dyn CopyDialect) -> String {
-        super::definition(mirror, &self.quoted, self.to, self.key_width)
+        super::definition(mirror, &self.quoted, self.to, self.own_type.as_deref(), self.key_width)
     }
 }
 

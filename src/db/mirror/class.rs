@@ -59,6 +59,11 @@ impl TypeClass {
         }
     }
 
+    /// The precision and the scale between the brackets of a type.
+    pub fn size_in(declared: &str) -> Option<(u32, u32)> {
+        digits(declared)
+    }
+
     /// The closest class for a column that has values of this one, and is to take those of `wanted`.
     pub fn widened_for(self, wanted: Self) -> Self {
         match (self, wanted) {
@@ -77,6 +82,11 @@ impl TypeClass {
             (Self::Date | Self::Timestamp, Self::Timestamp | Self::Instant) => wanted,
             _ => Self::Text,
         }
+    }
+
+    /// Whether a key of it needs a type that is made for keys.
+    pub fn is_collated(self) -> bool {
+        matches!(self, Self::Text | Self::Json | Self::Binary | Self::Any)
     }
 
     pub(super) fn is_number(self) -> bool {

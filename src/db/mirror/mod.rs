@@ -2,15 +2,24 @@
 
 mod alter;
 mod class;
+pub mod declared;
 mod fit;
+mod history;
+mod index;
 mod mark;
+mod occasion;
+mod soft_delete;
 mod transaction;
 mod write;
 
 pub use alter::{RedefinedColumn, TableAlteration};
 pub use class::TypeClass;
 pub use fit::TargetColumn;
+pub use history::HistoryWriter;
+pub use index::{create_index, index_on, plain_indexes};
 pub use mark::OwnershipMark;
+pub use occasion::WriteOccasion;
+pub use soft_delete::SoftDeleteWriter;
 pub use transaction::{CopyTransaction, begin};
 pub use write::{CopyWriter, WORTH_A_LOOK};
 
@@ -23,6 +32,24 @@ pub trait CopyDialect: Send + Sync {
     /// A type that holds every value of `class`. A key's compares byte for byte, and `key_width`
     /// counts the key's columns if this is one of them.
     fn type_for(&self, class: TypeClass, key_width: Option<usize>) -> String;
+
+    /// For each of the columns of a table in this kind of database, whether any such database can give a copy its type.
+    fn can_have_types_of(&self, columns: &[&Column]) -> Vec<bool>;
+
+    /// Whether its type is one that `type_for` gives, and not a source's own.
+    fn has_class_type(&self, column: &Column) -> bool;
+
+    /// A query for the name of each plain index, and of each of its columns in order. An expression has NULL.
+    fn indexed_columns(&self, table: &Table) -> Sql;
+
+    /// A column as an index names it.
+    fn index_part(&self, column: &Column) -> String {
+        column.quoted.clone()
+    }
+
+    fn create_index(&self, table: &Table, name: &str, parts: &str) -> String {
+        format!("CREATE INDEX {name} ON {} ({parts})", table.reference)
+    }
 
     /// The class that `type_for` made a column for.
     fn class_in(&self, column: &Column) -> TypeClass {
@@ -102,7 +129,11 @@ pub struct RequiredColumn {
     pub name: Identifier,
     pub class: TypeClass,
     /// The source's own type, if the copy is in the same kind of database.
-    same_type: Option<String>,
+    pub same_type: Option<String>,
+    /// Whether a new column is given that.
+    pub takes_same_type: bool,
+    /// What `copy.types` says. It goes before all else, and is never altered.
+    pub chosen_type: Option<String>,
     /// The source no longer has it, so a copy need not.
     pub is_gone: bool,
     /// Nor is its type known, so `class` says nothing.
@@ -110,7 +141,7 @@ pub struct RequiredColumn {
 }
 
 impl RequiredColumn {
-    pub fn like(column: &Column, from: &Endpoint, to: &Endpoint) -> Self {
+    pub fn like(column: &Column, can_have_type: bool, from: &Endpoint, to: &Endpoint) -> Self {
         let is_alike = std::mem::discriminant(from) == std::mem::discriminant(to);
         let class = match (TypeClass::of(column), from) {
             // They can be finer, or longer, than the times of the others.
@@ -124,17 +155,31 @@ impl RequiredColumn {
         let name = Identifier { text: column.name.clone(), quoted: matches!(from, Endpoint::Postgres(_)) };
         let is_gone = column.is_null();
         let is_untyped = is_gone && column.declared.is_empty();
-        Self { name, class, same_type: is_alike.then(|| column.declared.clone()), is_gone, is_untyped }
+        let same_type = is_alike.then(|| column.declared.clone());
+        let takes_same_type = is_alike && can_have_type && !column.is_masked() && !is_untyped;
+        Self { name, class, same_type, takes_same_type, chosen_type: None, is_gone, is_untyped }
     }
 
     pub fn json(name: &str) -> Self {
+        Self::of_class(name, TypeClass::Json)
+    }
+
+    pub fn of_class(name: &str, class: TypeClass) -> Self {
         Self {
             name: Identifier::bare(name),
-            class: TypeClass::Json,
+            class,
             same_type: None,
+            takes_same_type: false,
+            chosen_type: None,
             is_gone: false,
             is_untyped: false,
         }
+    }
+
+    /// The type of a new column, unless it is that of its class. A key must compare byte for byte.
+    pub fn own_type(&self, is_key: bool) -> Option<&str> {
+        let same = self.same_type.as_ref().filter(|_| self.takes_same_type && !(is_key && self.class.is_collated()));
+        self.chosen_type.as_ref().or(same).map(String::as_str)
     }
 
     pub fn find_in<'a>(&self, table: &'a Table) -> Option<&'a Column> {
@@ -151,14 +196,21 @@ impl RequiredColumn {
         self.find_in(table).map_or_else(planned, |column| column.quoted.clone())
     }
 
-    pub fn add_to(&self, mirror: &dyn CopyDialect, table: &Table) -> String {
-        let definition = definition(mirror, &self.quoted_in(table), self.class, None);
+    /// One for a new key becomes that by a later statement.
+    pub fn add_to(&self, mirror: &dyn CopyDialect, table: &Table, is_key: bool) -> String {
+        let definition = definition(mirror, &self.quoted_in(table), self.class, self.own_type(is_key), None);
         format!("ALTER TABLE {} ADD COLUMN {definition}", table.reference)
     }
 }
 
-fn definition(mirror: &dyn CopyDialect, quoted: &str, class: TypeClass, key_width: Option<usize>) -> String {
-    let definition = format!("{quoted} {}", mirror.type_for(class, key_width));
+fn definition(
+    mirror: &dyn CopyDialect,
+    quoted: &str,
+    class: TypeClass,
+    own_type: Option<&str>,
+    key_width: Option<usize>,
+) -> String {
+    let definition = format!("{quoted} {}", own_type.map_or_else(|| mirror.type_for(class, key_width), String::from));
     format!("{}{}", definition.trim_end(), if key_width.is_some() { " NOT NULL" } else { "" })
 }
 
@@ -171,7 +223,8 @@ pub fn create(
     mark: &OwnershipMark,
 ) -> String {
     let defined = |(place, column): (usize, &RequiredColumn)| {
-        definition(mirror, &column.quoted_in(table), column.class, key.contains(&place).then_some(key.len()))
+        let key_width = key.contains(&place).then_some(key.len());
+        definition(mirror, &column.quoted_in(table), column.class, column.own_type(key_width.is_some()), key_width)
     };
     let definitions = Vec::from_iter(columns.iter().enumerate().map(defined)).join(",\n  ");
     let key = Vec::from_iter(key.iter().map(|place| columns[*place].quoted_in(table))).join(", ");

@@ -24,9 +24,9 @@ enum BufferedWrite {
 /// Each row that it is given has the key's values first, and then those of the other wanted columns.
 pub struct CopyWriter<'a> {
     mirror: &'static dyn CopyDialect,
-    table: &'a Table,
-    targets: Vec<TargetColumn>,
-    key: Vec<Column>,
+    pub(super) table: &'a Table,
+    pub(super) targets: Vec<TargetColumn>,
+    pub(super) key: Vec<Column>,
     largest_row: usize,
     waiting: Vec<BufferedWrite>,
     /// The place in `waiting` of each key's last change.
@@ -226,7 +226,7 @@ impl<'a> CopyWriter<'a> {
         Ok(())
     }
 
-    fn fitted(&mut self, row: Row) -> Result<Row> {
+    pub(super) fn fitted(&mut self, row: Row) -> Result<Row> {
         if row.iter().map(|value| value.as_bytes().map_or(0, <[u8]>::len) + 64).sum::<usize>() + 1024 > self.largest_row
         {
             return Err(Error::rejected(format!(
@@ -251,13 +251,13 @@ impl<'a> CopyWriter<'a> {
     }
 
     /// Of a row, or of a key alone.
-    fn identity(&self, row: &[Value]) -> u128 {
+    pub(super) fn identity(&self, row: &[Value]) -> u128 {
         digest(&Vec::from_iter(
             self.targets[..self.key.len()].iter().zip(row).map(|(target, value)| target.canonical(value)),
         ))
     }
 
-    fn keys_in(&self, keys: &[Key]) -> Sql {
+    pub(super) fn keys_in(&self, keys: &[Key]) -> Sql {
         self.table.dialect.keys_in(&self.key, keys)
     }
 
@@ -278,7 +278,7 @@ impl<'a> CopyWriter<'a> {
     }
 
     /// Those of `keys` that the table has, exactly.
-    async fn present(&mut self, transaction: &mut CopyTransaction, keys: &[&[Value]]) -> Result<Vec<Key>> {
+    pub(super) async fn present(&mut self, transaction: &mut CopyTransaction, keys: &[&[Value]]) -> Result<Vec<Key>> {
         let found = self.read(transaction, &self.key.clone(), keys).await?;
         let found: HashSet<u128> = found.iter().map(|key| self.identity(key)).collect();
         Ok(keys.iter().filter(|key| found.contains(&self.identity(key))).map(|key| Key(key.to_vec())).collect())

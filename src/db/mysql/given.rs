@@ -1,7 +1,5 @@
 //! Given rows, from one JSON text.
 
-use serde_json::{Map, Value as Json};
-
 use super::catalog;
 use super::dialect::epoch_seconds;
 use crate::db::given::{GivenRows, NUMBER};
@@ -10,14 +8,42 @@ use crate::model::{Result, Row, Value};
 
 const COLLATIONS: &str = "SELECT CAST(COLUMN_NAME AS CHAR), CAST(CHARACTER_SET_NAME AS CHAR), CAST(COLLATION_NAME AS CHAR) FROM information_schema.COLUMNS";
 
+/// The type that JSON_TABLE reads a column's values as. It takes half the time for a number that is never text.
+fn read_as(column: &Column) -> &str {
+    match column.kind {
+        ColumnKind::Integer if column.declared.contains("unsigned") => "BIGINT UNSIGNED",
+        ColumnKind::Integer => "BIGINT",
+        ColumnKind::Decimal => column.declared.split(' ').next().unwrap_or_default(),
+        _ => "LONGTEXT CHARACTER SET utf8mb4",
+    }
+}
+
+/// An object for each row. A member that is left out reads as NULL on every version.
+fn as_json(given: GivenRows<'_>) -> Value {
+    let names = Vec::from_iter((0..given.columns.len()).map(|place| format!("\"v{place}\":")));
+    let mut json = b"[".to_vec();
+    for (number, row) in given.rows.iter().enumerate() {
+        json.extend_from_slice(if number == 0 { b"{" } else { b",{" });
+        let known = given.columns.iter().zip(&names).zip(row).filter(|(_, value)| **value != Value::Null);
+        for (place, ((column, name), value)) in known.enumerate() {
+            json.extend((place > 0).then_some(b','));
+            json.extend_from_slice(name.as_bytes());
+            let text = epoch_seconds(column, value).map_or_else(|| value.to_text(), Into::into);
+            serde_json::to_writer(&mut json, &text).expect("writing to memory");
+        }
+        json.push(b'}');
+    }
+    json.push(b']');
+    Value::from_utf8(&json)
+}
+
 /// The expression that gives `text` the column's type. `collations` has each column's name, character set and collation.
 fn typed(column: &Column, text: &str, collations: &[Row]) -> String {
     let base = column.declared.split(['(', ' ']).next().unwrap_or_default();
     let cast = |to: &str| format!("CAST({text} AS {to})");
     let collated = collations.iter().find(|row| row[0].to_text() == column.name && row[2] != Value::Null);
     match (column.kind, collated) {
-        (ColumnKind::Integer, _) if column.declared.contains("unsigned") => cast("UNSIGNED"),
-        (ColumnKind::Integer, _) => cast("SIGNED"),
+        (ColumnKind::Integer | ColumnKind::Decimal, _) => text.into(),
         (ColumnKind::Float, _) => cast(base),
         (ColumnKind::Temporal, _) => cast(column.declared.split(' ').next().unwrap_or_default()),
         (ColumnKind::Epoch, _) => {
@@ -40,21 +66,14 @@ pub(super) async fn query(session: &mut Session, given: GivenRows<'_>) -> Result
         }
         None => Vec::new(),
     };
-    // A member that is left out reads as NULL on every version.
-    let object = |row: &Row| {
-        let known = given.columns.iter().zip(row).enumerate().filter(|(_, (_, value))| **value != Value::Null);
-        let text = |column, value: &Value| epoch_seconds(column, value).unwrap_or_else(|| value.to_text().into());
-        Map::from_iter(known.map(|(place, (column, value))| (format!("v{place}"), text(column, value).into())))
-    };
-    let json = Value::text(Json::from_iter(given.rows.iter().map(object)).to_string());
+    let json = as_json(given);
     let places = || given.columns.iter().enumerate();
     let columns =
         String::from_iter(places().map(|(place, column)| {
             format!(", {} AS {}", typed(column, &format!("v{place}"), &collations), column.quoted)
         }));
-    let members = String::from_iter(
-        places().map(|(place, _)| format!(", v{place} LONGTEXT CHARACTER SET utf8mb4 PATH '$.v{place}'")),
-    );
+    let members =
+        String::from_iter(places().map(|(place, column)| format!(", v{place} {} PATH '$.v{place}'", read_as(column))));
     let rows = sql!(
         "JSON_TABLE(CONVERT(",
         json,

@@ -1,12 +1,19 @@
 use super::catalog;
 use super::dialect::Mysql;
+use crate::db::mirror::declared::{size, without_size};
 use crate::db::mirror::{CopyDialect, TableAlteration, TypeClass};
-use crate::db::{Column, Sql, Table, sql};
+use crate::db::{Column, ColumnKind, Sql, Table, sql};
 
 /// Of four bytes each, which is about all that an index takes.
 const KEY_CHARACTERS: usize = 750;
 /// MariaDB reads only the first, and MySQL only the second.
 const EXACT: &str = "/*M! COLLATE utf8mb4_nopad_bin */ /*!80017 COLLATE utf8mb4_0900_bin */";
+
+/// What the sized strings of a row may take in all, and what those may that are too short to be kept outside its page.
+const ROW_BYTES: i64 = 56_000;
+const PAGE_BYTES: i64 = 5000;
+/// An index has so much of a longer text.
+const INDEXED_CHARACTERS: i64 = 100;
 
 /// Any date that a source may hold is taken, and no value is cut.
 const SETTINGS: &str =
@@ -31,6 +38,55 @@ impl CopyDialect for Mysql {
             (_, Some(width)) => format!("VARCHAR({}) {EXACT}", KEY_CHARACTERS / width),
             (_, None) => "LONGTEXT".into(),
         }
+    }
+
+    /// The copy's text takes four bytes a character, so a row may not have room for all the source's sizes.
+    fn can_have_types_of(&self, columns: &[&Column]) -> Vec<bool> {
+        let mut in_row = 0;
+        let mut in_page = 0;
+        let can_have = |column: &&Column| match without_size(&column.declared).trim_end_matches(" unsigned") {
+            "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "decimal" | "date" | "datetime" | "time" => true,
+            "float" | "double" => size(&column.declared).is_none(),
+            "varchar" | "varbinary" if column.kind != ColumnKind::Recoded => {
+                let bytes = size(&column.declared).map_or(ROW_BYTES, |(length, _)| 4 * length + 2);
+                let own_in_page = if bytes <= 1024 { bytes.min(258) } else { 40 };
+                let fits = in_row + bytes <= ROW_BYTES && in_page + own_in_page <= PAGE_BYTES;
+                in_row += if fits { bytes } else { 0 };
+                in_page += if fits { own_in_page } else { 0 };
+                fits
+            }
+            _ => false,
+        };
+        columns.iter().map(can_have).collect()
+    }
+
+    fn has_class_type(&self, column: &Column) -> bool {
+        let plain = [
+            "bigint",
+            "bigint(20)",
+            "double",
+            "date",
+            "time(6)",
+            "datetime(6)",
+            "longtext",
+            "longblob",
+            "decimal(65,30)",
+        ];
+        plain.contains(&column.declared.as_str())
+    }
+
+    fn indexed_columns(&self, table: &Table) -> Sql {
+        sql!(
+            "SELECT CAST(INDEX_NAME AS CHAR), CAST(COLUMN_NAME AS CHAR) FROM information_schema.STATISTICS",
+            catalog::of(table, "TABLE_SCHEMA", "TABLE_NAME"),
+            " AND INDEX_TYPE = 'BTREE' ORDER BY INDEX_NAME, SEQ_IN_INDEX"
+        )
+    }
+
+    fn index_part(&self, column: &Column) -> String {
+        let is_long = TypeClass::of(column).is_collated()
+            && size(&column.declared).is_none_or(|(length, _)| length > INDEXED_CHARACTERS);
+        if is_long { format!("{}({INDEXED_CHARACTERS})", column.quoted) } else { column.quoted.clone() }
     }
 
     fn class_in(&self, column: &Column) -> TypeClass {

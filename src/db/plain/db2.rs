@@ -94,7 +94,7 @@ impl Ddl for Db2Ddl {
             let rows = match trigger.event {
                 Event::Insert => "NEW AS NEW_ROW",
                 Event::Update => "OLD AS OLD_ROW NEW AS NEW_ROW",
-                Event::Delete | Event::Truncate => "OLD AS OLD_ROW",
+                Event::Delete | Event::Truncate | Event::Schema => "OLD AS OLD_ROW",
             };
             let work = trigger.resolved(&trigger.conditional(work), |row| format!("{}_ROW", row.to_uppercase()));
             let name = trigger.table.beside(&trigger.name);

@@ -1,12 +1,26 @@
 use super::dialect::{Postgres, text_array};
+use crate::db::mirror::declared::without_size;
 use crate::db::mirror::{CopyDialect, RedefinedColumn, TableAlteration, TypeClass, names};
 use crate::db::{Column, Dialect, Sql, Table, sql};
 use crate::model::Row;
+
+#[rustfmt::skip]
+const CLASS_TYPES: [&str; 12] = [
+    "boolean", "bigint", "numeric", "double precision", "date", "time without time zone", "timestamp without time zone",
+    "timestamp with time zone", "uuid", "bytea", "json", "text",
+];
+/// The further ones that every server has, unlike a domain, an enum or an extension's.
+#[rustfmt::skip]
+const OTHER_TYPES: [&str; 11] = [
+    "smallint", "integer", "real", "character varying", "character", "time with time zone", "interval", "jsonb", "inet", "cidr", "macaddr",
+];
 
 /// The expression that gives a column's values in its new type.
 fn converted(column: &RedefinedColumn) -> String {
     let name = &column.quoted;
     match (column.from, column.to) {
+        // A plain cast would give a `real` digits that it never had.
+        (TypeClass::Float, TypeClass::Float) => format!("{name}::text::double precision"),
         (from, to) if from == to => name.clone(),
         (TypeClass::Binary, _) => format!("convert_from({name}, 'UTF8')"),
         (_, TypeClass::Binary) => format!("convert_to({name}::text, 'UTF8')"),
@@ -39,6 +53,26 @@ impl CopyDialect for Postgres {
         .into()
     }
 
+    fn can_have_types_of(&self, columns: &[&Column]) -> Vec<bool> {
+        let is_built_in = |kind: &str| CLASS_TYPES.contains(&kind) || OTHER_TYPES.contains(&kind);
+        columns.iter().map(|column| is_built_in(without_size(&column.declared).trim_end_matches("[]"))).collect()
+    }
+
+    fn has_class_type(&self, column: &Column) -> bool {
+        CLASS_TYPES.contains(&column.declared.as_str())
+    }
+
+    fn indexed_columns(&self, table: &Table) -> Sql {
+        sql!(
+            "SELECT c.relname::text, a.attname::text FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid",
+            " JOIN pg_am am ON am.oid = c.relam CROSS JOIN LATERAL unnest(i.indkey::int2[]) WITH ORDINALITY k (number, place)",
+            " LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.number WHERE i.indrelid = ",
+            table.number.unwrap_or_default(),
+            " AND am.amname = 'btree' AND i.indpred IS NULL AND i.indisvalid AND k.place <= i.indnkeyatts",
+            " ORDER BY i.indnkeyatts DESC, c.relname, k.place"
+        )
+    }
+
     fn create(&self, table: &Table, body: &str, comment: &str) -> String {
         format!("CREATE TABLE {0} ({body});\nCOMMENT ON TABLE {0} IS '{comment}'", table.reference)
     }
@@ -58,10 +92,11 @@ impl CopyDialect for Postgres {
             actions.push(format!("DROP CONSTRAINT {}", self.quote(name)));
         }
         for column in &alteration.columns {
-            let declared = self.type_for(column.to, column.key_width);
+            let declared = column.own_type.clone().unwrap_or_else(|| self.type_for(column.to, column.key_width));
             // A view on a column forbids even a change to the type that it has.
             let was_key = table.primary_key.iter().any(|own| own.quoted == column.quoted);
-            if declared != self.type_for(column.from, column.key_width.filter(|_| was_key)) {
+            let before = self.type_for(column.from, column.key_width.filter(|_| was_key));
+            if column.is_retyped || column.own_type.is_none() && declared != before {
                 actions.push(format!("ALTER {} TYPE {declared} USING {}", column.quoted, converted(column)));
             }
             if alteration.key.is_some() && column.key_width.is_none() {

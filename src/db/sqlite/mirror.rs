@@ -24,6 +24,31 @@ impl CopyDialect for Sqlite {
         .into()
     }
 
+    /// Outside a STRICT table, ANY would turn text into numbers.
+    fn can_have_types_of(&self, columns: &[&Column]) -> Vec<bool> {
+        let is_plain = |declared: &str| declared.chars().all(|c| c.is_ascii_alphanumeric() || " _(),".contains(c));
+        columns
+            .iter()
+            .map(|column| is_plain(&column.declared) && !column.declared.eq_ignore_ascii_case("any"))
+            .collect()
+    }
+
+    fn has_class_type(&self, column: &Column) -> bool {
+        ["BOOLEAN", "INTEGER", "NUMERIC", "REAL", "BLOB", "TEXT", ""].contains(&column.declared.as_str())
+    }
+
+    fn indexed_columns(&self, table: &Table) -> Sql {
+        sql!(
+            "SELECT i.name, c.name FROM pragma_index_list(",
+            Value::text(&table.name),
+            ") i, pragma_index_info(i.name) c WHERE NOT i.partial ORDER BY i.name, c.seqno"
+        )
+    }
+
+    fn create_index(&self, table: &Table, name: &str, parts: &str) -> String {
+        format!("CREATE INDEX {} ON {} ({parts})", table.beside(name), self.quote(&table.name))
+    }
+
     fn class_in(&self, column: &Column) -> TypeClass {
         if column.declared == "NUMERIC" { TypeClass::Decimal(Some((15, 0))) } else { TypeClass::of(column) }
     }

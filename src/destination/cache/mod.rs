@@ -130,8 +130,13 @@ impl Destination for CacheDestination {
 
     async fn send(&self, firing: &FiringRequest<'_>) -> Result<Vec<FiringResult>> {
         let contents = firing.contents;
-        let keys: Vec<_> =
-            contents.forms.iter().map(|form| CacheKeys::new(&self.settings, form)).collect::<Result<_>>()?;
+        let mut keys = Vec::new();
+        for (table, form) in contents.forms.iter().enumerate() {
+            keys.push(CacheKeys::new(&self.settings, form)?);
+            if self.settings.mode == CacheMode::Set {
+                keys[table].spare_taken(firing, table).await?;
+            }
+        }
         let mut client = match firing.abort.run_until_cancelled(self.client()).await {
             Some(Ok(client)) => client,
             failed => return Ok(FiringResult::unreached(firing, failed.and_then(Result::err))),

@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 
 use super::present::CurrentSourceTable;
-use super::{ExistingCopy, TableCopy, columns, vacated};
-use crate::config::SourceSettings;
-use crate::db::mirror::{self, CopyTransaction, CopyWriter};
-use crate::destination::FiringRequest;
+use super::writer::{CopyWrite, ModeWriter};
+use super::{ExistingCopy, TableCopy, columns};
+use crate::config::{CopyMode, SourceSettings};
+use crate::db::mirror::{self, CopyTransaction, WriteOccasion};
+use crate::destination::flat::ValueOrigin;
 use crate::destination::payload::PayloadLayout;
+use crate::destination::{FiringRequest, vacated};
 use crate::ledger::Gap;
-use crate::model::{ErrorContext, Event, FaultKind, Key, Result, Row, Value};
+use crate::model::{ErrorContext, Event, FaultKind, Key, Result, Value};
 use crate::spool::Spool;
 
 /// So many changes are taken from the spool at a time, or so many bytes.
@@ -17,13 +19,6 @@ const PART: (usize, u64) = (1000, 1 << 20);
 
 const OTHER_KEY: &str = "has another key, which some rows or changes from before do not have";
 const SHARED_TRUNCATE: &str = "was truncated, and its copy has another trigger's rows too";
-
-pub enum CopyWrite {
-    /// With the key that the row had before.
-    Put(Row, Option<Key>),
-    Delete(Key),
-    Truncate,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum WriteAttempt {
@@ -35,8 +30,8 @@ enum WriteAttempt {
 }
 
 struct TargetTable<'a> {
-    writer: CopyWriter<'a>,
-    origins: Vec<columns::ValueOrigin>,
+    writer: ModeWriter<'a>,
+    origins: Vec<ValueOrigin>,
     taken_again: HashSet<Key>,
     present: Option<CurrentSourceTable>,
     /// Whether a change is passed over that was captured before the table had its key.
@@ -48,13 +43,13 @@ struct TargetTable<'a> {
 }
 
 impl TargetTable<'_> {
-    async fn write(&mut self, transaction: &mut CopyTransaction, write: CopyWrite) -> Result<()> {
-        let written = match write {
-            CopyWrite::Put(row, former) => self.writer.put(transaction, row, former).await,
-            CopyWrite::Delete(key) => self.writer.delete(transaction, key).await,
-            CopyWrite::Truncate => self.writer.truncate(transaction).await,
-        };
-        written.doing(|| self.doing.clone())
+    async fn write(
+        &mut self,
+        transaction: &mut CopyTransaction,
+        write: CopyWrite,
+        occasion: Option<WriteOccasion>,
+    ) -> Result<()> {
+        self.writer.write(transaction, write, occasion).await.doing(|| self.doing.clone())
     }
 
     async fn flush(&mut self, transaction: &mut CopyTransaction) -> Result<()> {
@@ -81,7 +76,7 @@ impl TableCopy {
         attempt: WriteAttempt,
         took_shortcut: &mut bool,
     ) -> Result<(CopyTransaction, u64)> {
-        let has_shortcuts = attempt == WriteAttempt::WithShortcuts;
+        let has_shortcuts = attempt == WriteAttempt::WithShortcuts && self.settings.mode == CopyMode::Mirror;
         let looks_up = has_shortcuts && matches!(self.trigger.source.origin(), SourceSettings::Shadow(_));
         let may_skip_upsert = has_shortcuts && parcel.places.len() >= mirror::WORTH_A_LOOK;
         *took_shortcut = looks_up;
@@ -109,14 +104,15 @@ impl TableCopy {
         for (place, (taken_again, present)) in looked_up.into_iter().enumerate() {
             let found = &copies[place];
             let origins = found.writable().iter().map(|(place, _)| found.columns.origins[*place]).collect();
-            let mut writer =
-                CopyWriter::new(found.mirror, &found.table, &found.pairs(), found.columns.key.len(), largest_row);
-            if parents[place].iter().any(|(_, name)| name.eq_ignore_ascii_case(&found.table.name)) {
-                writer.keep_order();
-            }
-            if may_skip_upsert && found.mirror.is_upsert_slow() && found.is_own && !found.is_shared {
-                writer.write_alone();
-                *took_shortcut = true;
+            let mut writer = ModeWriter::new(found, largest_row);
+            if let ModeWriter::Mirror(writer) = &mut writer {
+                if parents[place].iter().any(|(_, name)| name.eq_ignore_ascii_case(&found.table.name)) {
+                    writer.keep_order();
+                }
+                if may_skip_upsert && found.mirror.is_upsert_slow() && found.is_own && !found.is_shared {
+                    writer.write_alone();
+                    *took_shortcut = true;
+                }
             }
             // SQLite's primary key may be NULL, and such a row is a bad one.
             let layout = &forms[place].layout;
@@ -173,12 +169,12 @@ async fn write_all(
         let mut part = Vec::new();
         let before = bytes;
         let mut count = 0;
-        contents.spool.replay(&left, |_, change| {
+        contents.spool.replay(&left, |place, change| {
             let target = &mut targets[change.table];
             let layout = &contents.form_of(change).layout;
             let vacated = vacated::by(change)
                 .map(|key| layout.own_key(key))
-                .filter(|key| change.has_left_filter || !target.taken_again.contains(key));
+                .filter(|key| change.has_left_filter() || !target.taken_again.contains(key));
             let vacated = vacated.map(|key| key.concealed().into_owned());
             let is_unkeyed = change.item.key.0.iter().any(|value| matches!(value, Value::Null | Value::Absent));
             let write = match change.item.event {
@@ -187,6 +183,7 @@ async fn write_all(
                     None
                 }
                 Event::Truncate => Some(CopyWrite::Truncate),
+                Event::Schema => None,
                 _ if is_unkeyed && target.passes_unkeyed => {
                     target.passed_over = Some(OTHER_KEY);
                     None
@@ -196,16 +193,16 @@ async fn write_all(
                     Some(CopyWrite::Put(columns::row(&target.origins, contents, change)?, vacated))
                 }
             };
-            part.extend(write.map(|write| (change.table, write)));
+            part.extend(write.map(|write| (change.table, write, target.writer.occasion_of(contents, place, change))));
             (bytes, count) = (bytes + Spool::size_of(change), count + 1);
             Ok(count < PART.0 && bytes - before < PART.1)
         })?;
         left.take(count);
-        if let [TargetTable { present: Some(present), writer, .. }] = &*targets {
-            let writes = present.corrected(writer, part.into_iter().map(|(_, write)| write).collect()).await?;
-            part = writes.into_iter().map(|write| (0, write)).collect();
+        if let [TargetTable { present: Some(present), writer: ModeWriter::Mirror(writer), .. }] = &*targets {
+            let writes = present.corrected(writer, part.into_iter().map(|(_, write, _)| write).collect()).await?;
+            part = writes.into_iter().map(|write| (0, write, None)).collect();
         }
-        for (table, write) in part {
+        for (table, write, occasion) in part {
             if table != last {
                 let before = &mut targets[std::mem::replace(&mut last, table)];
                 if keeps_order {
@@ -214,7 +211,7 @@ async fn write_all(
                 // An error is to name the table whose statement it is about.
                 transaction.session().await.doing(|| before.doing.clone())?;
             }
-            targets[table].write(transaction, write).await?;
+            targets[table].write(transaction, write, occasion).await?;
         }
     }
     targets[last].flush(transaction).await?;

@@ -2,12 +2,13 @@
 
 mod batch;
 mod columns;
+mod indexes;
 mod new_table;
 mod ownership;
 mod present;
 mod shape;
 mod twin;
-mod vacated;
+mod writer;
 
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
@@ -134,10 +135,13 @@ impl TableCopy {
         let table = self.table(&self.name_of(form)).await?;
         let from = &self.watched.settings.endpoint;
         let mirror = table.dialect.mirror().expect("the configuration allows no other database");
-        let columns = CopyColumns::of(form, from, &self.database.settings.endpoint)?;
+        let columns = CopyColumns::of(form, &self.settings, mirror, from, &self.database.settings.endpoint)?;
         let mut mark = None;
         if !table.columns.is_empty() {
             mark = OwnershipMark::of(&mut self.database.session().await?, mirror, &table).await?;
+        }
+        if mark.is_some() {
+            columns.require_mode_of(&table)?;
         }
         let is_shared = self.is_shared(form, &table, mark.as_ref()).await?;
         let found = ExistingCopy { mirror, columns, table, is_own: mark.is_some(), is_shared, has_lost_rows: false };
@@ -213,6 +217,16 @@ impl TableCopy {
     async fn findings(&self, form: &PayloadLayout) -> Result<Vec<Finding>> {
         let found = self.find(form).await?;
         let mut findings = Vec::new();
+        self.require_types_matched(std::slice::from_ref(form), false)?;
+        if self.settings.has_indexes
+            && let Some(lacking @ 1..) = self.lacking_indexes(form).await?.map(|statements| statements.len())
+        {
+            let note = format!(
+                "{}: it lacks {lacking} of its source's indexes, which a runner makes once it has caught up",
+                self.doing(form)
+            );
+            findings.push(Finding::note(note));
+        }
         let unwatched = [Event::Update, Event::Delete].into_iter().filter(|event| !self.trigger.events.contains(event));
         let unwatched = Vec::from_iter(unwatched.map(Event::name)).join(" and ");
         if !unwatched.is_empty() && self.trigger.source.tells_events() {

@@ -3,7 +3,7 @@
 use super::TableCopy;
 use crate::db::mirror::OwnershipMark;
 use crate::destination::payload::PayloadLayout;
-use crate::model::{Error, ErrorContext, Result};
+use crate::model::{Error, ErrorContext, Result, did_you_mean};
 
 impl TableCopy {
     /// Creates it. A table of its name that is there already may be anything, and is an error.
@@ -21,6 +21,23 @@ impl TableCopy {
             self.doing(form),
             self.trigger.name
         )))
+    }
+
+    /// Fails for a line of `copy.types` that names no column. Unless `are_all`, other tables may have that.
+    pub fn require_types_matched(&self, forms: &[PayloadLayout], are_all: bool) -> Result<()> {
+        let are_all = are_all || !self.trigger.has_several_tables();
+        for chosen in &self.settings.types {
+            let tables = || forms.iter().map(|form| (form, form.layout.table(&self.trigger)));
+            let has_it = |(form, table): (&PayloadLayout, _)| {
+                form.layout.names().chain(form.related_names()).any(|name| chosen.matches(table, name))
+            };
+            let is_judged = are_all || chosen.table.is_some() && tables().any(|(_, table)| chosen.is_about(table));
+            if is_judged && !tables().any(has_it) {
+                let hint = did_you_mean(&chosen.column.text, forms.iter().flat_map(|form| form.layout.names()));
+                return Err(Error::setup(format!("{}: no such column is sent{hint}", chosen.origin)));
+            }
+        }
+        Ok(())
     }
 
     /// Fails if two of the trigger's tables have one name.

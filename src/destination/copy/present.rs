@@ -6,11 +6,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::ExistingCopy;
-use super::batch::CopyWrite;
-use super::columns::ValueOrigin;
+use super::writer::CopyWrite;
 use crate::config::{Endpoint, SourceSettings};
 use crate::db::mirror::CopyWriter;
 use crate::db::{Column, Database, Select, Table};
+use crate::destination::flat::ValueOrigin;
 use crate::destination::payload::PayloadLayout;
 use crate::model::{ErrorContext, FaultKind, Key, Result, Row, Value};
 

@@ -1,8 +1,10 @@
 //! What it takes to give a copy the columns, the types and the key of its source.
 
 use super::ExistingCopy;
+use super::columns::VALID_TO;
 use crate::db::ddl::stem;
-use crate::db::mirror::{self, OwnershipMark, RedefinedColumn, TableAlteration, TypeClass};
+use crate::db::mirror::declared::covers;
+use crate::db::mirror::{self, OwnershipMark, RedefinedColumn, RequiredColumn, TableAlteration, TypeClass};
 use crate::db::{Column, Session, sql};
 use crate::model::Result;
 
@@ -65,10 +67,21 @@ impl ExistingCopy {
                 ColumnWidening::ToText if differs(closest) && closest != TypeClass::Binary => TypeClass::Text,
                 _ => closest,
             };
-            let is_retyped = differs(to);
+            let (own_type, is_retyped) = match column {
+                Some(column) => self.retyping(column, wanted, key_width.is_some()).unwrap_or((None, differs(to))),
+                None => (wanted.own_type(key_width.is_some()).map(String::from), false),
+            };
+            let to = if own_type.is_some() { from } else { to };
             let is_of_either_key = was_key || key_width.is_some();
             if is_retyped && !column.is_some_and(Column::is_generated) || is_rekeyed && is_of_either_key {
-                columns.push(RedefinedColumn { quoted: wanted.quoted_in(&self.table), from, to, key_width });
+                columns.push(RedefinedColumn {
+                    quoted: wanted.quoted_in(&self.table),
+                    from,
+                    to,
+                    own_type,
+                    is_retyped,
+                    key_width,
+                });
             }
         }
         // Those of the former key that the source has dropped must take NULL from now on.
@@ -79,11 +92,36 @@ impl ExistingCopy {
                     quoted: former.quoted.clone(),
                     from: class,
                     to: class,
+                    own_type: Some(former.declared.clone()).filter(|_| !class.is_collated()),
+                    is_retyped: false,
                     key_width: None,
                 });
             }
         }
         TableAlteration { columns, key: is_rekeyed.then(|| self.key_names().join(", ")) }
+    }
+
+    /// For a column that has a type which was chosen, or its source's: the type that it is to have, unless that is a
+    /// class's, and whether that is another. None for one that goes by its class.
+    fn retyping(&self, column: &Column, wanted: &RequiredColumn, is_key: bool) -> Option<(Option<String>, bool)> {
+        if let Some(chosen) = &wanted.chosen_type {
+            return Some((Some(chosen.clone()), false));
+        }
+        let own = &column.declared;
+        let sources = wanted.same_type.as_ref()?;
+        let is_collated = TypeClass::of(column).is_collated();
+        let was_key = self.table.primary_key.contains(column);
+        if is_collated && was_key || self.mirror.has_class_type(column) && (own != sources || is_collated) {
+            return None;
+        }
+        let may_stay = !(is_key && is_collated);
+        Some(match wanted.own_type(is_key) {
+            _ if may_stay && (wanted.is_untyped || covers(own, sources)) => (Some(own.clone()), false),
+            Some(wider) if covers(wider, own) => (Some(wider.into()), true),
+            // What a class's type is spelt like here, it has already.
+            _ if self.mirror.type_for(self.mirror.class_in(column), None).eq_ignore_ascii_case(own) => return None,
+            _ => (None, true),
+        })
     }
 
     fn key_names(&self) -> Vec<String> {
@@ -92,7 +130,15 @@ impl ExistingCopy {
 
     pub(super) fn creation(&self, mark: &OwnershipMark) -> CopyMigration {
         let create = mirror::create(self.mirror, &self.table, &self.columns.wanted, &self.columns.key, mark);
-        CopyMigration { statements: vec![create], unkeyed: None }
+        CopyMigration { statements: [create].into_iter().chain(self.index_of_open_states()).collect(), unkeyed: None }
+    }
+
+    /// For a history, whose primary key does not lead to the state that a key has now.
+    fn index_of_open_states(&self) -> Option<String> {
+        let valid_to = self.columns.closed_at().filter(|column| column.name.text == VALID_TO)?;
+        let mut parts = self.key_names();
+        parts[self.columns.row_key_width] = valid_to.quoted_in(&self.table);
+        Some(mirror::create_index(self.mirror, &self.table, &parts))
     }
 
     /// For one that exists. After a crash between two of the statements, the next reshaping has the rest.
@@ -101,7 +147,7 @@ impl ExistingCopy {
             let all = self.columns.wanted.iter().enumerate();
             let lacking =
                 all.filter(|(place, wanted)| self.lacks(wanted) && self.columns.key.contains(place) == of_key);
-            Vec::from_iter(lacking.map(|(_, wanted)| wanted.add_to(self.mirror, &self.table)))
+            Vec::from_iter(lacking.map(|(_, wanted)| wanted.add_to(self.mirror, &self.table, of_key)))
         };
         let mut reshaping = CopyMigration { statements: additions(true), unkeyed: None };
         let alteration = self.alteration(widening);
@@ -115,6 +161,12 @@ impl ExistingCopy {
         }
         reshaping.statements.extend(alteration.statement(session, self.mirror, &self.table).await?);
         reshaping.statements.extend(additions(false));
+        if let Some(statement) = self.index_of_open_states().filter(|_| alteration.key.is_some()) {
+            let names = self.key_columns().take(self.columns.row_key_width).flatten().map(|column| column.name.clone());
+            let names = Vec::from_iter(names.chain([VALID_TO.into()]));
+            let is_there = mirror::plain_indexes(session, self.mirror, &self.table).await?.contains(&names);
+            reshaping.statements.extend((!is_there).then_some(statement));
+        }
         Ok(reshaping)
     }
 

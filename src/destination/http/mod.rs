@@ -1,9 +1,9 @@
 //! Sends the payload to an endpoint.
 
-mod aws;
 mod oauth;
 mod request;
 mod response;
+mod sigv4;
 mod target;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -16,11 +16,9 @@ use http::{StatusCode, Version};
 use reqwest::{Client, Response};
 use tokio::time::Instant;
 
-pub use aws::secrets as aws_secrets;
-
 use super::payload::{Payload, PayloadLayout};
 use super::redact::without_secret;
-use super::{Destination, FiringRequest, FiringResult};
+use super::{Destination, FiringRequest, FiringResult, aws};
 use crate::config::{DeliveryGuarantee, HttpSettings, Secret, TlsMode, TlsSettings, Trigger};
 use crate::db::{tls, with_causes};
 use crate::model::{DestinationAnswer, Error, Finding, Outcome, Result};
@@ -217,7 +215,7 @@ impl Destination for HttpDestination {
 
     async fn send(&self, parcel: &FiringRequest<'_>) -> Result<Vec<FiringResult>> {
         let mut results = Vec::new();
-        for target in RequestTarget::all(&self.settings, parcel)? {
+        for target in RequestTarget::all(&self.settings, parcel).await? {
             results = self.send_to(&target, parcel).await?;
             if results.iter().any(|result| result.answer.outcome.is_error() || !result.answer.refused.is_empty()) {
                 break;

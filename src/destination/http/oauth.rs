@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use http::header::{ACCEPT, CONTENT_TYPE};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use reqwest::Client;
 use serde_json::Value as Json;
 use tokio::sync::Mutex;
@@ -33,6 +34,10 @@ struct HeldToken {
     good_until: Option<Instant>,
 }
 
+fn as_in_a_form(text: &str) -> String {
+    byte_serialize(text.as_bytes()).collect()
+}
+
 impl AccessTokens {
     pub fn new(settings: &OAuthSettings) -> Self {
         Self { settings: settings.clone(), held: Mutex::default() }
@@ -44,7 +49,7 @@ impl AccessTokens {
             return Ok(held.token.clone());
         }
         let fetched = self.fetch(client).await.map_err(|why| {
-            let why = without_secret(&why, &self.settings.client_secret);
+            let why = self.without_secrets(&why);
             Error::outage(format!("no token from {}: {why}", self.settings.origin))
         })?;
         Ok(held.insert(fetched).token.clone())
@@ -79,10 +84,7 @@ impl AccessTokens {
         form.extend_pairs(settings.audience.iter().map(|audience| ("audience", audience)));
         match settings.credentials_in {
             CredentialsPlace::Header => {
-                // RFC 6749 has both encoded as in a form, section 2.3.1.
-                let encoded = |text: &str| String::from_iter(byte_serialize(text.as_bytes()));
-                request =
-                    request.basic_auth(encoded(&settings.client_id), Some(encoded(settings.client_secret.expose())));
+                request = request.header(AUTHORIZATION, format!("Basic {}", self.basic_credentials()));
             }
             CredentialsPlace::Body => {
                 form.append_pair("client_id", &settings.client_id);
@@ -95,10 +97,23 @@ impl AccessTokens {
             .body(form.finish())
     }
 
+    /// RFC 6749 has the ID and the secret encoded as in a form first, in its section 2.3.1.
+    fn basic_credentials(&self) -> String {
+        let [id, secret] = [&self.settings.client_id, self.settings.client_secret.expose()].map(as_in_a_form);
+        BASE64_STANDARD.encode(format!("{id}:{secret}"))
+    }
+
+    /// In each form that a request has the secret in.
+    fn without_secrets(&self, text: &str) -> String {
+        let secret = self.settings.client_secret.expose();
+        let forms = [self.basic_credentials(), as_in_a_form(secret), secret.into()];
+        forms.into_iter().fold(text.into(), |text, form| without_secret(&text, &Secret::new(form)))
+    }
+
     /// What follows the status in a message.
     fn refusal(&self, answer: &Json, is_success: bool) -> String {
         let words = ["error", "error_description"].into_iter().filter_map(|member| answer[member].as_str());
-        let words = without_secret(&Vec::from_iter(words).join(": "), &self.settings.client_secret);
+        let words = self.without_secrets(&Vec::from_iter(words).join(": "));
         let words = printable(words.lines().next().unwrap_or_default().as_bytes());
         let words = words[..words.floor_char_boundary(MAX_ERROR_BYTES)].trim_end();
         match (words, self.settings.credentials_in) {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Seek};
 
-use super::aws;
+use super::sigv4;
 use super::target::RequestTarget;
 use crate::config::{HttpSettings, Secret};
 use crate::destination::payload::Payload;
@@ -52,7 +52,7 @@ pub fn build(
     let mut key = format!("{} {} {digest}", trigger.name, occasion(parcel, size.rows)?);
     if target.is_bare_delete() {
         // An insert of the same payload may follow.
-        key += " delete";
+        key += url.as_str();
         file = crate::spool::nameless_file(true)?;
         digest = digest_of(&mut file)?;
         size.bytes = 0;
@@ -77,11 +77,11 @@ pub fn build(
         headers.insert(name.parse::<HeaderName>().map_err(|_| unfit())?, value.parse().map_err(|_| unfit())?);
     }
     let head: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
-    if head + url.as_str().len() + settings.aws.as_ref().map_or(0, |_| aws::header_bytes()) > MAX_HEAD_BYTES {
+    if head + url.as_str().len() + settings.aws.as_ref().map_or(0, |_| sigv4::header_bytes()) > MAX_HEAD_BYTES {
         headers.remove("rowcall-columns");
     }
     if let Some((region, service)) = &settings.aws {
-        aws::sign(method, url.as_str(), &mut headers, digest, region, service)?;
+        sigv4::sign(method, url.as_str(), &mut headers, digest, region, service)?;
     }
     headers.insert(CONTENT_LENGTH, size.bytes.into());
 

@@ -59,6 +59,10 @@ impl PayloadLayout {
     pub async fn new(trigger: &Arc<Trigger>, database: &Database, layout: &RowLayout) -> Result<Self> {
         let shaping = &trigger.shaping;
         let (fields, relations) = match shaping.nests_json || !shaping.related.is_empty() {
+            _ if layout.describes_columns => {
+                let nested = |column| PayloadColumn { is_nested: true, ..PayloadColumn::plain(column) };
+                (layout.columns.iter().map(nested).collect(), Vec::new())
+            }
             true => Box::pin(look_up(trigger, database, layout)).await?,
             false => (layout.columns.iter().map(PayloadColumn::plain).collect(), Vec::new()),
         };
@@ -77,6 +81,15 @@ impl PayloadLayout {
     /// As a receiver is told it.
     pub fn table_name(&self) -> String {
         self.layout.member.as_ref().map_or_else(|| self.trigger.table_name(), |member| member.shown.clone())
+    }
+
+    pub fn related_names(&self) -> impl Iterator<Item = &str> {
+        self.relations.iter().map(|relation| relation.name.as_str())
+    }
+
+    /// Whether the text of the column at `place` is written as the JSON that it holds.
+    pub fn is_nested(&self, place: usize) -> bool {
+        self.fields[place].is_nested
     }
 
     /// Tries the relations and the template, without reading a row.

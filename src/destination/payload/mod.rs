@@ -19,6 +19,7 @@ use annex::LargeValueFolder;
 use buffer::PayloadBuffer;
 pub use form::PayloadLayout;
 use form::PayloadWriter;
+pub(super) use json::{write_name as write_json_name, write_value as write_json_value};
 pub use link::{RelatedLink, fitted};
 use related::{ByteBudget, RelatedRows};
 pub use schema::schema;
@@ -150,7 +151,11 @@ impl<'a> BatchContents<'a> {
     }
 
     pub fn id_of(&self, place: usize, change: &Change) -> String {
-        self.ids.of(place, change.stamp()).uuid().to_string()
+        self.uuid_of(place, change).to_string()
+    }
+
+    pub fn uuid_of(&self, place: usize, change: &Change) -> uuid::Uuid {
+        self.ids.of(place, change.stamp()).uuid()
     }
 
     /// The rows of each relation.

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use super::form::PayloadColumn;
 use super::link::{RelatedLink, fitted};
 use crate::config::{RelatedSettings, Trigger};
-use crate::db::{Column, Database, Select, Session, Table, sql};
+use crate::db::{Column, Database, Select, Session, Sql, Table, sql};
 use crate::model::{Change, ChangeIndexes, Error, Finding, Key, Result, Row, Value};
 use crate::rules::ColumnPlan;
 use crate::spool::{RowLayout, Spool};
@@ -24,6 +24,8 @@ pub(super) struct RelatedTable {
     read: Vec<Column>,
     plan: ColumnPlan,
     order: Option<String>,
+    /// The `where` of a capture that reads this table too.
+    filter: Option<String>,
 }
 
 /// A relation's rows for one batch, by the text of their link.
@@ -115,15 +117,27 @@ impl RelatedTable {
         if let Some(name) = own.iter().map(|place| &layout.columns[*place].name).find(is_hidden) {
             return Err(Error::setup(format!("its rows are found by {name}, which is masked; take that mask away")));
         }
-        let columns =
-            settings.columns.as_ref().map_or(Ok(table.columns.clone()), |names| table.columns_named(names))?;
+        let captured = trigger
+            .followed()
+            .map(|capture| capture.rules_for_related(&settings.table))
+            .transpose()
+            .map_err(Error::setup)?;
+        let (allowed, filter) = captured.flatten().map_or((None, None), |own| (own.columns, own.filter));
+        let allowed = allowed.map_or(Ok(table.columns.clone()), |names| table.columns_named(&names))?;
+        let columns = settings.columns.as_ref().map_or(Ok(allowed.clone()), |names| table.columns_named(names))?;
+        if let Some(withheld) = columns.iter().find(|column| !allowed.contains(column)) {
+            return Err(Error::setup(format!(
+                "{} is not among the capture's `columns` of {}",
+                withheld.name, table.name
+            )));
+        }
         // A column that was renamed a moment ago waits for the next batch.
         let is_vetted = |column: &Column| vetted.is_none_or(|names| names.contains(&column.name));
         let plan =
             ColumnPlan::new(&chain, Some(&settings.table), &RowLayout::of(&columns), |_, column| is_vetted(column));
         let fields = PayloadColumn::all(trigger, session, Some(&table), &plan.layout.columns).await?;
         let order = table.order_within(&link, settings.order_by.as_deref());
-        Ok(Self { name, is_parent, fields, table, link, own, read: columns, plan, order })
+        Ok(Self { name, is_parent, fields, table, link, own, read: columns, plan, order, filter })
     }
 
     /// None if the change can have no such rows.
@@ -158,7 +172,9 @@ impl RelatedTable {
             if reading.is_full() {
                 break;
             }
-            let select = Select::new(&self.table, &columns, dialect.keys_in(&self.link, keys));
+            let parts =
+                [dialect.keys_in(&self.link, keys)].into_iter().chain(self.filter.as_deref().map(Sql::enclosed));
+            let select = Select::new(&self.table, &columns, Sql::join(parts, " AND "));
             let select = select.order(self.order.clone()).sparing(reading.room.for_one_link);
             let only = (keys.len() == 1).then(|| text_of(&keys[0].0));
             let add = |mut row: Row| {

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::config::{BrokerSettings, CacheSettings, DestinationSettings, HttpSettings, PatternPiece};
-use crate::destination::http::aws_secrets;
+use crate::destination::{aws, files};
 
 /// A shorter text, such as a header's `1`, is no secret and stands in any sentence.
 const SHORTEST: usize = 4;
@@ -16,6 +16,7 @@ impl Secrets {
     pub fn of(destination: &DestinationSettings) -> Self {
         Self::new(match destination {
             DestinationSettings::Http(settings) => of_endpoint(settings),
+            DestinationSettings::Files(settings) => files::secrets(&settings.place),
             DestinationSettings::Broker(BrokerSettings { address, .. })
             | DestinationSettings::Cache(CacheSettings { address, .. }) => {
                 let password = address.password.as_ref().and_then(|password| password.read().ok());
@@ -66,7 +67,7 @@ fn of_endpoint(settings: &HttpSettings) -> Vec<String> {
             secrets.extend(query.filter_map(|pair| Some(pair.split_once('=')?.1.to_owned())));
         }
     }
-    secrets.extend(settings.aws.iter().flat_map(|_| aws_secrets()));
+    secrets.extend(settings.aws.iter().flat_map(|_| aws::secrets()));
     secrets
 }
 

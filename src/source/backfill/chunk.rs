@@ -21,7 +21,7 @@ use crate::source::selection::{Projection, TableSelection, order_of};
 use crate::source::{AckPlan, BatchBuilder, BatchReader, ReadQuery, Source, SourceContext, stored};
 use crate::spool::RowLayout;
 
-const MAX_BYTES: usize = 6 << 20;
+const CHUNK_BYTES: u64 = 6 << 20;
 
 /// Waits, once a chunk is read, until the source can tell every change from before that. False puts the chunk off.
 pub type CatchUp<'a> = Box<dyn Fn() -> BoxFuture<'a, Result<bool>> + Send + Sync + 'a>;
@@ -56,13 +56,14 @@ async fn next_rows(
         .order(order_of(selection.walked_by()));
     let mut rows = Vec::new();
     let mut bytes = 0;
+    let most_bytes = context.trigger.bytes_to_read(CHUNK_BYTES) as usize;
     let take = |mut row: Row| {
         let key = Key::pick(&row, &key);
         let place = Key::pick(&row, &walk);
         row.truncate(selection.sent.len());
         bytes += row.iter().map(Value::size).sum::<usize>();
         rows.push((row, key, place));
-        Ok(if bytes > MAX_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        Ok(if bytes > most_bytes { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     };
     let select = select.limit(limit).sparing(context.trigger.max_row_bytes);
     context
@@ -76,7 +77,7 @@ async fn next_rows(
         let column = &selection.walked_by()[first.0.len() - 1];
         return Err(Error::setup(column.cannot_be_found_again()));
     }
-    let is_last = rows.len() < limit && bytes <= MAX_BYTES;
+    let is_last = rows.len() < limit && bytes <= most_bytes;
     Ok((rows, is_last))
 }
 

@@ -153,7 +153,7 @@ impl BatchReader for JournalReader<'_> {
                     let cause = format!("{table} was truncated, and none of its rows was sent as deleted");
                     losses.push((changes.len(), Gap::TRUNCATED, cause));
                 }
-                JournalStep::Change { .. } if changes.len() >= limit || bytes > BATCH_BYTES => {
+                JournalStep::Change { .. } if changes.len() >= limit || bytes > trigger.bytes_to_read(BATCH_BYTES) => {
                     return Ok(ControlFlow::Break(()));
                 }
                 JournalStep::Change { number, narrowing, change } => {

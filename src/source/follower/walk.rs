@@ -59,8 +59,13 @@ impl FollowerSource {
                             page::read_change(&contents, bytes, stamp | u128::from(number.unsigned_abs()))?;
                         let is_other_event =
                             change.item.event != Event::Truncate && !events.contains(&change.item.event);
-                        if is_other_event || change.has_left_filter && !self.context.trigger.deletes_rows_that_leave() {
+                        if is_other_event || change.has_left_filter() && !self.context.trigger.deletes_rows_that_leave()
+                        {
                             continue;
+                        }
+                        let has_entered = change.has_crossed_filter && change.item.event == Event::Update;
+                        if has_entered && self.context.trigger.inserts_rows_that_enter() {
+                            change = change.into_insert();
                         }
                         narrowing.apply(&mut change);
                         JournalStep::Change { number, narrowing, change }

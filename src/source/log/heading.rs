@@ -21,7 +21,7 @@ pub struct ColumnMapping {
 }
 
 pub fn layout(columns: Vec<Column>, key: Vec<Column>, member: Option<MemberTable>) -> RowLayout {
-    RowLayout { columns, key, member, status: None, has_old: true, may_lack_values: true, vetted_related: Vec::new() }
+    RowLayout { columns, key, member, has_old: true, may_lack_values: true, ..RowLayout::default() }
 }
 
 /// What a change's key may be, the likeliest first: the log's, the table's now, and the one that `install` found.

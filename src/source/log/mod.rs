@@ -30,6 +30,7 @@ use crate::db::log::{self, LogPoint, LogStreamOptions};
 use crate::db::{Column, Session};
 use crate::ledger::{Checkpoint, StoredDiagnosis};
 use crate::model::{ChangeIdentity, Error, ErrorContext, FaultKind, Finding, Key, Result, SourceCapabilities};
+use crate::source::WaitingChanges;
 use crate::spool::{MemberTable, RowLayout};
 use position::{InstalledLog, LogPosition};
 use pump::LogPump;
@@ -155,7 +156,7 @@ impl LogSource {
             .store(stream.as_ref().is_err_and(|error| error.fault == FaultKind::Altered), Relaxed);
         let stream = stream?;
         let pump = LogPump::new(trigger, database, dialect, installed, &position);
-        let mut tail = LogTail::start(stream, pump, position, acknowledged, self.wake.clone());
+        let mut tail = LogTail::start(trigger, stream, pump, position, acknowledged, self.wake.clone());
         tail.goal = goal;
         Ok(tail)
     }
@@ -271,6 +272,15 @@ impl Source for LogSource {
 
     async fn layouts(&self) -> Result<Vec<RowLayout>> {
         super::layouts_in_catalog(self).await
+    }
+
+    async fn waiting(&self) -> Result<WaitingChanges> {
+        let mut held = self.tail.lock().await;
+        Ok(match self.follow(&mut held).await?.map(|tail| tail.buffer()) {
+            Some(buffer) if buffer.has_full_batch() => WaitingChanges::FullBatch,
+            Some(buffer) if !buffer.entries.is_empty() => WaitingChanges::Some,
+            _ => WaitingChanges::None,
+        })
     }
 
     async fn backlog(&self) -> Result<Backlog> {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::LogSource;
 use super::heading::ColumnMapping;
-use super::tail::{BATCH_BYTES, ChangeOrGap, LogBuffer, LogTail, TailMark};
+use super::tail::{ChangeOrGap, LogBuffer, LogTail, TailMark};
 use crate::db::Column;
 use crate::ledger::{Checkpoint, Gap};
 use crate::model::{Change, Error, Event, FaultKind, Result, SourceCapabilities};
@@ -18,6 +18,7 @@ use crate::spool::RowLayout;
 
 /// While changes pour in, a batch waits up to so long to be full, as a firing has a fixed cost.
 const LINGER: Duration = Duration::from_millis(100);
+const LINGER_FOR_A_FILE: Duration = Duration::from_secs(2);
 /// So many that wait are taken for pouring in.
 const FLOOD: usize = 200;
 
@@ -39,13 +40,13 @@ impl<'a> LogBatchReader<'a> {
     }
 
     /// Returns whether all up to the goal has arrived, if there is one.
-    async fn gather(tail: &LogTail, start: usize, limit: usize) -> bool {
+    async fn gather(tail: &LogTail, start: usize, limit: usize, linger: Duration) -> bool {
         let began = Instant::now();
         let bytes_before: u64 = tail.buffer().entries.range(..start).map(|entry| entry.bytes).sum();
         let is_enough = |buffer: &LogBuffer| {
             buffer.entries.len() - start > limit
-                || buffer.bytes - bytes_before > BATCH_BYTES
-                || !buffer.entries.is_empty() && began.elapsed() > LINGER
+                || buffer.bytes - bytes_before > buffer.batch_bytes
+                || !buffer.entries.is_empty() && began.elapsed() > linger
         };
         if let Some(goal) = &tail.goal {
             return tail.reach(goal, is_enough).await;
@@ -68,11 +69,12 @@ impl<'a> LogBatchReader<'a> {
         let mut truncates = None;
         let mut buffer = tail.buffer();
         buffer.has_woken = false;
+        let most_bytes = buffer.batch_bytes;
         let fits = |entry: &&super::tail::LogEntry| {
             let ChangeOrGap::Change(heading, change) = &entry.what else { return true };
             let known = headings.iter().find(|own| own.table == heading.table);
             let is_truncation = change.item.event == Event::Truncate;
-            if bytes > BATCH_BYTES
+            if bytes > most_bytes
                 || *truncates.get_or_insert(is_truncation) != is_truncation
                 || known.is_some_and(|own| !Arc::ptr_eq(own, heading))
             {
@@ -182,7 +184,8 @@ impl BatchReader for LogBatchReader<'_> {
         let Some(tail) = source.follow(&mut held).await? else { return Ok(()) };
         let start = pick.after.map_or(Some(0), |before| tail.place_after(before));
         let start = start.ok_or_else(|| Error::new(FaultKind::Altered, "the log is read anew"))?;
-        let has_arrived = Self::gather(tail, start, limit).await;
+        let linger = if source.context.trigger.destination.files().is_some() { LINGER_FOR_A_FILE } else { LINGER };
+        let has_arrived = Self::gather(tail, start, limit, linger).await;
         let (count, headings) = Self::extent(tail, start, limit);
         if count == 0
             && !has_arrived

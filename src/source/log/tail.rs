@@ -11,12 +11,13 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::heading::ColumnMapping;
 use super::position::{LogPosition, OffsetInTransaction};
 use super::pump::LogPump;
+use crate::config::Trigger;
 use crate::db::log::{LogPoint, LogStream};
 use crate::ledger::Checkpoint;
 use crate::model::{Change, Error};
 
-/// A batch takes at most so much, and as much again is read while it is sent.
-pub const BATCH_BYTES: u64 = 6 << 20;
+/// Most batches take at most so much, and as much again is read while one is sent.
+const BATCH_BYTES: u64 = 6 << 20;
 /// The ledger's position is one of so many that were offered last.
 const MOST_OFFERS: usize = 8;
 
@@ -50,6 +51,19 @@ pub struct LogBuffer {
     pub failure: Option<Error>,
     /// Whether the trigger has been woken for what it has not taken yet.
     pub has_woken: bool,
+    /// What one batch takes at most.
+    pub batch_bytes: u64,
+    batch_rows: usize,
+}
+
+impl LogBuffer {
+    pub fn has_full_batch(&self) -> bool {
+        self.bytes > self.batch_bytes || self.entries.len() >= self.batch_rows
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes >= 2 * self.batch_bytes
+    }
 }
 
 pub struct SharedLogBuffer {
@@ -64,17 +78,20 @@ impl SharedLogBuffer {
     }
 
     pub fn is_full(&self) -> bool {
-        self.buffer().bytes >= 2 * BATCH_BYTES
+        self.buffer().is_full()
     }
 
     pub fn extend(&self, entries: &mut Vec<LogEntry>, end: LogOffset) {
         let mut buffer = self.buffer();
-        if !entries.is_empty() && !std::mem::replace(&mut buffer.has_woken, true) {
-            self.wake.notify_one();
-        }
+        let is_news = !entries.is_empty() && !std::mem::replace(&mut buffer.has_woken, true);
+        let had_full_batch = buffer.has_full_batch();
         buffer.bytes += entries.iter().map(|entry| entry.bytes).sum::<u64>();
         buffer.entries.extend(entries.drain(..));
         buffer.end = end;
+        // A trigger that lets changes gather waits for that.
+        if is_news || buffer.has_full_batch() && !had_full_batch {
+            self.wake.notify_one();
+        }
     }
 }
 
@@ -104,6 +121,7 @@ pub struct LogTail {
 
 impl LogTail {
     pub fn start(
+        trigger: &Trigger,
         mut stream: Box<dyn LogStream>,
         pump: LogPump,
         position: LogPosition,
@@ -111,7 +129,15 @@ impl LogTail {
         wake: Arc<Notify>,
     ) -> Self {
         let end = LogOffset { point: position.point.clone().into(), within: position.within };
-        let buffer = LogBuffer { entries: VecDeque::new(), bytes: 0, end, failure: None, has_woken: false };
+        let buffer = LogBuffer {
+            entries: VecDeque::new(),
+            bytes: 0,
+            end,
+            failure: None,
+            has_woken: false,
+            batch_bytes: trigger.bytes_to_read(BATCH_BYTES),
+            batch_rows: trigger.max_rows.unwrap_or(usize::MAX),
+        };
         let shared = Arc::new(SharedLogBuffer { buffer: buffer.into(), wake, room: Notify::new() });
         let stop = CancellationToken::new();
         let own = shared.clone();
@@ -204,7 +230,7 @@ impl LogTail {
         loop {
             match self.buffer() {
                 buffer if buffer.end.point.covers(goal) => return true,
-                buffer if is_enough(&buffer) || buffer.failure.is_some() || buffer.bytes >= 2 * BATCH_BYTES => {
+                buffer if is_enough(&buffer) || buffer.failure.is_some() || buffer.is_full() => {
                     return false;
                 }
                 _ => {}

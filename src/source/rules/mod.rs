@@ -3,6 +3,7 @@
 //! The batch keeps its length, as a source acknowledges by place. A change that is not to be sent stays in it, marked
 //! and without its values.
 
+mod conditions;
 mod guard;
 mod review;
 
@@ -11,6 +12,7 @@ pub use review::{findings, review};
 
 use super::{BatchReader, Source};
 use crate::config::{RuleSettings, SourceSettings, Trigger};
+use crate::db::Column;
 use crate::model::{Change, ChangeRef, ErrorContext, Event, Key, Result, Value};
 use crate::rules::ColumnPlan;
 use crate::rules::filter::{self, FilterVerdict};
@@ -76,9 +78,12 @@ async fn apply_own(
         let plan = &plans[change.table];
         let takes = |event: Event| events[change.table][event as usize];
         let mut sent = match verdicts[place] {
-            FilterVerdict::Enters if inserts_newcomers && takes(Event::Insert) => as_insert(plan.change(change)),
-            FilterVerdict::Meets | FilterVerdict::Enters if takes(change.item.event) => plan.change(change),
-            FilterVerdict::Leaves if deletes_leavers && takes(Event::Delete) => as_delete(plan.change(change)),
+            FilterVerdict::Enters if inserts_newcomers && takes(Event::Insert) => plan.change(change).into_insert(),
+            FilterVerdict::Enters if takes(Event::Update) => Change { has_crossed_filter: true, ..plan.change(change) },
+            FilterVerdict::Meets if takes(change.item.event) => plan.change(change),
+            FilterVerdict::Leaves if deletes_leavers && takes(Event::Delete) => {
+                as_delete(plan.change(change), &plan.layout)
+            }
             _ => left_out(plan, change),
         };
         if is_for_follower {
@@ -101,20 +106,19 @@ fn left_out(plan: &ColumnPlan, change: &Change) -> Change {
     Change { is_left_out: true, table: change.table, ..Change::new(item, Vec::new()) }
 }
 
-/// Its old values are not for this receiver.
-fn as_insert(update: Change) -> Change {
-    Change { item: ChangeRef { event: Event::Insert, ..update.item }, old: None, former_key: None, ..update }
-}
-
 /// Of the row as it was. Its new values are not for this receiver.
-fn as_delete(update: Change) -> Change {
-    let values = update.old.unwrap_or_else(|| vec![Value::Absent; update.values.len()]);
+fn as_delete(update: Change, layout: &RowLayout) -> Change {
+    let only_key = |(column, value): (&Column, &Value)| match layout.key.iter().any(|own| own.name == column.name) {
+        true => value.clone(),
+        false => Value::Absent,
+    };
+    let values = update.old.unwrap_or_else(|| layout.columns.iter().zip(&update.values).map(only_key).collect());
     Change {
         item: ChangeRef { event: Event::Delete, key: update.former_key.unwrap_or(update.item.key), ..update.item },
         partial: values.contains(&Value::Absent),
         old: Some(values.clone()),
         former_key: None,
-        has_left_filter: true,
+        has_crossed_filter: true,
         values,
         ..update
     }

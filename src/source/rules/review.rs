@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::conditions;
 use super::guard::{ColumnMemory, id_of};
 use crate::config::{ColumnAction, ColumnRule, Mask, SourceSettings, Trigger};
 use crate::db::{Column, Dialect, GivenRows, Table};
@@ -190,10 +191,19 @@ pub async fn findings(source: &dyn Source) -> Result<Vec<Finding>> {
     let context = source.context();
     let trigger = &context.trigger;
     let mut findings = Vec::new();
-    if trigger.rules.is_empty() {
+    let is_filtered_shadow = matches!(&trigger.source, SourceSettings::Shadow(shadow) if shadow.table.filter.is_some());
+    if trigger.rules.is_empty() && !is_filtered_shadow {
         return Ok(findings);
     }
     let trying = async {
+        // A table that cannot be found is told of below, or by the source's own diagnosis.
+        let tables = tables_of(source).await.unwrap_or_default();
+        for (name, table) in tables.iter().filter_map(|table| table.name.as_ref().zip(table.own.as_ref())) {
+            conditions::confirm_triable(context, name, table)?;
+        }
+        if trigger.rules.is_empty() {
+            return Ok(());
+        }
         review(source, false).await?;
         for table in tables_of(source).await? {
             let Some(filter) =

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{ALL, Watched, on_each};
-use crate::rig::{App, Broker, Partner, Rig};
+use crate::rig::{App, Broker, Lake, LakeRow, Partner, Rig};
 
-broker_cases!([http, copy, cache]: every_source_reaches_it_through_an_outage_and_past_a_row_that_is_too_large);
+broker_cases!([http, copy, cache, files]: every_source_reaches_it_through_an_outage_and_past_a_row_that_is_too_large);
 
 enum Sink<'a> {
     Broker(&'a Broker),
     Cache(&'a Broker),
+    Files(Lake),
     Http(Partner<'a>),
     /// With the URL of its database.
     Copy(String),
@@ -26,6 +27,8 @@ impl Sink<'_> {
                 redis.peer("flush", "-");
                 format!("cache.url = {}\ncache.key = order:{{{{ row.id }}}}", redis.url)
             }
+            // No row is too large for a file.
+            Self::Files(lake) => lake.settings() + "max-row-bytes = 1 MiB",
             Self::Http(partner) => {
                 watched.write("requests", "");
                 format!("http.url = {}\neach-row = true\nformat = json", partner.url)
@@ -46,6 +49,11 @@ impl Sink<'_> {
                 broker.crash();
                 act();
                 broker.start();
+            }
+            Self::Files(lake) => {
+                lake.stop();
+                act();
+                lake.start();
             }
             Self::Http(_) => {
                 watched.write("down", "");
@@ -68,6 +76,10 @@ impl Sink<'_> {
             Self::Cache(redis) => {
                 redis.cached_rows().into_values().map(|row| serde_json::json!({ "row": row })).collect()
             }
+            Self::Files(lake) => {
+                let change = |row: &LakeRow| serde_json::json!({ "row": { "id": row.get("id").parse::<i64>().unwrap(), "item": row.get("item") } });
+                lake.rows().iter().map(change).collect()
+            }
             Self::Http(partner) => partner.documents(),
             Self::Copy(url) => {
                 return App::connect(url)
@@ -85,11 +97,13 @@ impl Sink<'_> {
 }
 
 fn every_source_reaches_it_through_an_outage_and_past_a_row_that_is_too_large(rig: Rig, kind: &'static str) {
-    let broker = (!["http", "copy"].contains(&kind)).then(|| Broker::new(if kind == "cache" { "redis" } else { kind }));
+    let broker =
+        (!["http", "copy", "files"].contains(&kind)).then(|| Broker::new(if kind == "cache" { "redis" } else { kind }));
     on_each(rig, &ALL, |watched| {
         let sink = match (&broker, kind) {
             (Some(redis), "cache") => Sink::Cache(redis),
             (Some(broker), _) => Sink::Broker(broker),
+            (None, "files") => Sink::Files(Lake::new(watched, "folder")),
             (None, "http") => Sink::Http(Partner::start(watched)),
             (None, _) => Sink::Copy(watched.new_database()),
         };

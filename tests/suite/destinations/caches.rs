@@ -8,6 +8,7 @@ cases!(tools:
     several_values_in_a_key_cannot_run_into_each_other,
     a_wrong_setting_of_a_cache_is_refused_with_its_line,
 );
+cases!(postgres: rows_that_swap_or_shift_their_values_keep_their_entries);
 cases!(servers: each_of_several_tables_has_keys_of_its_own_and_a_truncate_is_a_gap);
 
 fn caching(redis: &Broker, key: &str) -> String {
@@ -45,6 +46,37 @@ fn an_entry_follows_its_row_through_other_keys_a_filter_and_a_delete(mut rig: Ri
         rig.sql("UPDATE products SET stock = 8 WHERE id = 4");
         rig.once().exits(1).says("NULL");
         assert_eq!((keys(&redis), &redis.cached_rows()["sku:nut"]["stock"]), (vec!["sku:nut".into()], &8.into()));
+    }
+}
+
+fn rows_that_swap_or_shift_their_values_keep_their_entries(rig: Rig) {
+    let redis = Broker::new("redis");
+    rig.sql("CREATE TABLE orders (id int PRIMARY KEY DEFERRABLE, place int UNIQUE DEFERRABLE, item text)");
+    rig.sql("INSERT INTO orders VALUES (1, 1, 'a'), (2, 2, 'b'), (3, 3, 'c')");
+    for column in ["id", "place"] {
+        redis.peer("flush", "-");
+        let own = format!(
+            "source = shadow\ntable = orders\nmax-rows = 2\n{}",
+            caching(&redis, &format!("x:{{{{ row.{column} }}}}"))
+        );
+        rig.configure(&own);
+        rig.rowcall(&["install", "t"]).exits(0);
+        rig.rowcall(&["backfill", "t"]).exits(0);
+        rig.sql(&format!(
+            "UPDATE orders SET {column} = {column} + 1; UPDATE orders SET {column} = 5 - {column} WHERE {column} < 4"
+        ));
+        rig.once().exits(0);
+        let items = Vec::from_iter(redis.cached_rows().into_iter().map(|(key, row)| format!("{key} {}", row["item"])));
+        assert_eq!(items, [r#"x:2 "b""#, r#"x:3 "a""#, r#"x:4 "c""#]);
+    }
+    for (settings, words) in
+        [("watch-columns = item", "add it to `watch-columns`"), ("mask.place = last:1", "makes rows alike")]
+    {
+        rig.configure(&format!(
+            "source = shadow\ntable = orders\n{settings}\n{}",
+            caching(&redis, "x:{{ row.place }}")
+        ));
+        rig.rowcall(&["check"]).exits(1).says(words);
     }
 }
 

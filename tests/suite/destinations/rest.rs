@@ -10,6 +10,8 @@ cases!(tools:
 );
 cases!(native_with_tools: a_partner_holds_exactly_the_rows_that_meet_the_filter);
 
+cases!(postgres: a_partner_that_follows_a_capture_keeps_up_with_its_filter_and_with_rows_that_swap_their_urls);
+
 const SECRET: &str = "hunter2 +/%";
 
 fn posting(rig: &Rig, partner: &Partner, settings: &str) {
@@ -52,11 +54,11 @@ fn a_token_server_that_refuses_blames_no_row_and_no_secret_shows(rig: Rig) {
     let (server, token_url) = partner.want_tokens();
     posting(&rig, &partner, &(oauth(&token_url) + "http.oauth.client-secret = hunter3"));
     rig.rowcall(&["check"]).exits(1).says("invalid_client").never_says("hunter3");
-    rig.once().exits(1).says("invalid_client").never_says("hunter3");
+    rig.once().exits(1).says("invalid_client").says("Basic ***").never_says("hunter3");
     assert!(partner.requests().is_empty());
 
     // The partner takes no token with this scope, and repeats each in its answer.
-    posting(&rig, &partner, &(oauth(&token_url) + "http.oauth.scope = other"));
+    posting(&rig, &partner, &(oauth(&token_url) + "http.oauth.scope = other\nhttp.accept = 4xx"));
     rig.once().exits(1).says("401").never_says("eyJ");
     assert_eq!(partner.calls(), ["POST /orders 401"; 2]);
     let firing = rig.rowcall(&["history", "--json"]).json()[0]["id"].as_str().unwrap().to_owned();
@@ -104,6 +106,25 @@ fn a_wrong_setting_of_an_endpoint_is_refused_with_its_line(rig: Rig) {
         posting(&rig, &partner, settings);
         rig.rowcall(&["check"]).exits(2).says("t.properties:").says(words).never_says("hunter2");
     }
+}
+
+fn a_partner_that_follows_a_capture_keeps_up_with_its_filter_and_with_rows_that_swap_their_urls(rig: Rig) {
+    rig.sql("CREATE TABLE orders (number int PRIMARY KEY, id int UNIQUE DEFERRABLE, state text)");
+    let partner = Partner::start(&rig);
+    partner.keep_orders("{}");
+    rig.configure(&format!(
+        "{}script\nformat = json\neach-row = true\nhttp.url = {1}/orders/{{{{ row.id }}}}\nhttp.method = PUT\nhttp.accept = 409
+         http.url.insert = {1}/orders\nhttp.method.insert = POST\nhttp.method.delete = DELETE",
+        crate::followers::following("source = log\ntable = orders\nkeep = 0\nwhere = state = 'open'"),
+        partner.url
+    ));
+    rig.rowcall(&["install", "--all"]).exits(0);
+    rig.sql("INSERT INTO orders VALUES (1, 1, 'open'), (2, 2, 'open'), (3, 3, 'new'); UPDATE orders SET state = 'open' WHERE id = 3");
+    rig.sql("UPDATE orders SET id = id + 1; UPDATE orders SET id = 5 - id WHERE id < 4");
+    rig.once().exits(0);
+    let mut held = Vec::from_iter(partner.orders().iter().map(|(id, row)| format!("{id} {}", row["number"])));
+    held.sort();
+    assert_eq!(held, ["2 2", "3 1", "4 3"]);
 }
 
 fn a_partner_holds_exactly_the_rows_that_meet_the_filter(mut rig: Rig) {

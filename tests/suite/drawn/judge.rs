@@ -108,9 +108,10 @@ impl World {
         let arrived = match &mut self.copy {
             Some(copy) => state::of_copy(&mut copy.reader, copy.rig.engine, self.setup.engine, &self.tables)
                 .map_err(Wrong::Stuck)?,
-            None => match &self.cache {
-                Some(cache) => receiver::cached_state(cache, &self.tables),
-                None => receiver::state(self.rig(), &self.tables),
+            None => match (&self.cache, &self.lake) {
+                (Some(cache), _) => receiver::cached_state(cache, &self.tables),
+                (_, Some(lake)) => super::lake::state(lake, &self.tables),
+                _ => receiver::state(self.rig(), &self.tables),
             },
         };
         let mut differing = state::differing(source, &arrived);

@@ -1,11 +1,12 @@
 //! Tables, writes, migrations and kills that are drawn from a seed. Whatever is drawn, a copy must come to equal its
-//! source with no command, and a script or a cache must get each key's newest state or be told of a gap.
+//! source with no command, and any other destination must get each key's newest state or be told of a gap.
 //!
 //! `ROWCALL_SEEDS` chooses the seeds, as `7`, `1-200` or `3,8-11`. A seed that fails prints its steps, once it has
 //! waited for a minute, or for the seconds in `ROWCALL_PATIENCE`.
 
 mod harmless;
 mod judge;
+mod lake;
 mod receiver;
 mod runner;
 mod setup;
@@ -26,7 +27,7 @@ use judge::Wrong;
 use setup::{Sabotage, Setup, Temper};
 use world::World;
 
-cases!(native_with_tools: whatever_is_drawn_ends_right, whatever_is_drawn_a_cache_ends_right);
+cases!(native_with_tools: whatever_is_drawn_ends_right, whatever_is_drawn_a_cache_ends_right, whatever_is_drawn_files_end_right);
 cases!(servers: it_fails_without_the_audit, it_fails_without_the_suspect_rule);
 
 const QUICK_SEEDS: &str = "1-6";
@@ -82,6 +83,12 @@ fn whatever_is_drawn_a_cache_ends_right(rig: Rig) {
     let setups = seeds("1-3").into_iter().map(|seed| Setup::draw(rig.engine, seed, Sabotage::None));
     let setups = setups.filter(|setup| setup.temper != Temper::Signless);
     play_all(setups.map(|setup| Setup { copy: None, has_cache: true, ..setup }).collect());
+}
+
+fn whatever_is_drawn_files_end_right(rig: Rig) {
+    let setups = seeds("5-7").into_iter().map(|seed| Setup::draw(rig.engine, seed, Sabotage::None));
+    let setups = setups.filter(|setup| setup.temper != Temper::Signless);
+    play_all(setups.map(|setup| Setup { copy: None, has_files: true, ..setup }).collect());
 }
 
 fn play_all(setups: Vec<Setup>) {

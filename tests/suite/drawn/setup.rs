@@ -38,9 +38,10 @@ pub struct Setup {
     pub engine: Engine,
     pub temper: Temper,
     pub source: Source,
-    /// None for a script or a cache.
+    /// None for a script, a cache or files.
     pub copy: Option<Engine>,
     pub has_cache: bool,
+    pub has_files: bool,
     /// `on-drift = repair`. Without it no step removes what `install` made, as only `install` puts that back.
     pub reinstalls: bool,
     pub sends_truncates: bool,
@@ -69,6 +70,7 @@ impl Setup {
             source: if engine == Engine::Sqlite { Source::Shadow } else { source },
             copy: (!is_script).then_some(copy),
             has_cache: false,
+            has_files: false,
             reinstalls: random.u8(..3) == 0,
             sends_truncates: random.bool(),
             max_rows: pick(random, &[3, 10, 1000, 1000]),
@@ -120,6 +122,8 @@ impl Setup {
         let mut settings = Vec::new();
         if self.has_cache {
             settings.push("cache.key = {{ table }}:{{ row.n }}");
+        } else if self.has_files {
+            settings.push("files.max-wait = 0.2");
         } else if self.copy.is_none() {
             settings.extend(["script = script.sh", "format = json"]);
             settings.push(match self.is_log() && self.sends_truncates {

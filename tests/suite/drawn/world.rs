@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use super::runner::{self, Runner};
 use super::setup::{Setup, pick};
 use super::state::{self, Cell, State};
-use super::tables::Table;
+use super::tables::{Column, Table};
 use super::types::{self, Type};
-use crate::rig::{App, Broker, Engine, Rig, Way};
+use crate::rig::{App, Broker, Engine, Lake, Rig, Way};
 
 /// Acts on the table at that place. Returns None, having done nothing, where it does not apply.
 pub type Step = fn(&mut World, usize) -> Option<()>;
@@ -35,7 +35,8 @@ pub struct World {
     pub source: Database,
     pub copy: Option<Database>,
     pub cache: Option<Broker>,
-    /// For a script or a cache: when the step that last changed each cell began and ended.
+    pub lake: Option<Lake>,
+    /// For all but a copy: when the step that last changed each cell began and ended.
     pub changed: HashMap<Cell, RangeInclusive<Timestamp>>,
     last_state: State,
     last_number: i64,
@@ -57,12 +58,32 @@ impl Database {
 
 impl World {
     pub fn new(setup: Setup) -> Self {
+        let mut world = Self::empty(setup);
+        world.create_tables();
+        world.configure();
+        world
+    }
+
+    /// With one table, which has a column of each of the server's types.
+    pub fn with_every_type(setup: Setup) -> Self {
+        let mut world = Self::empty(setup);
+        let mut table = world.draw_table("item");
+        let columns = world.types.iter().enumerate().map(|(place, kind)| Column::new(&format!("c{place}"), *kind));
+        table.columns.splice(3.., columns);
+        table.partitions.clear();
+        world.add_table(table);
+        world.configure();
+        world
+    }
+
+    fn empty(setup: Setup) -> Self {
         let engine = setup.engine;
         let source = Database::new(engine);
         let mut app = source.rig.app();
         app.sql(source.rig.by_engine("PRAGMA foreign_keys = ON", types::POSTGRES_OWN, "SET sql_mode = ''"));
         let is_mariadb = engine == Engine::Mysql && app.numbers("SELECT VERSION() LIKE '%MariaDB%'") == [1];
-        let mut world = Self {
+        Self {
+            lake: setup.has_files.then(|| Lake::new(&source.rig, "folder")),
             setup,
             random: Rng::with_seed(setup.seed),
             is_mariadb,
@@ -77,10 +98,7 @@ impl World {
             last_state: State::new(),
             last_number: 0,
             journal: Vec::new(),
-        };
-        world.create_tables();
-        world.configure();
-        world
+        }
     }
 
     fn create_tables(&mut self) {
@@ -113,6 +131,8 @@ impl World {
         let mut properties = format!("ledger.lease-seconds = 1\n{}", connection("db", self.rig()));
         properties.extend(self.copy.as_ref().map(|copy| connection("far", &copy.rig)));
         properties.extend(self.cache.as_ref().map(|cache| format!("defaults.cache.url = {}\n", cache.url)));
+        properties
+            .extend(self.lake.as_ref().map(|lake| format!("defaults.files.url = {}\n", lake.fetched().display())));
         for (name, table) in self.setup.triggers(&Vec::from_iter(self.tables.iter().map(|table| table.name.as_str()))) {
             properties.push_str(&self.setup.properties_of(&name, &table));
         }

@@ -10,7 +10,7 @@ pub const STEPS: [Step; 10] =
 
 impl World {
     fn literal(&mut self, column: &Column) -> String {
-        let literals = column.kind.literals(self.setup.copy == Some(self.setup.engine));
+        let literals = column.kind.literals(self.setup.copy == Some(self.setup.engine) || self.setup.has_files);
         let is_null = !column.is_required && self.random.u8(..6) == 0;
         if is_null { "NULL".into() } else { pick(&mut self.random, &literals).into() }
     }
@@ -32,6 +32,26 @@ impl World {
             rows.push(format!("({})", values.join(", ")));
         }
         format!("INSERT INTO {} ({}) VALUES {}", drawn.name, drawn.column_list(self.setup.engine), rows.join(", "))
+    }
+
+    /// Into the first table: as many rows as it takes for each column to have had each of its type's values.
+    pub fn insert_every_value(&mut self) {
+        let table = self.tables[0].clone();
+        let longest = table.columns.iter().map(|column| column.kind.literals(true).len()).max().unwrap();
+        for place in 0..longest {
+            let n = self.next_number();
+            let mut values = table.key.literals(self.setup.engine, n);
+            values.extend([n.to_string(), "0".into()]);
+            values.extend(
+                table.columns.iter().map(|column| column.kind.literals(true).get(place).unwrap_or(&"NULL").to_string()),
+            );
+            self.sql(&format!(
+                "INSERT INTO {} ({}) VALUES ({})",
+                table.name,
+                table.column_list(self.setup.engine),
+                values.join(", ")
+            ));
+        }
     }
 
     /// Returns the new rows' numbers.

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::rig::{App, Broker, Ended, Engine, Partner, Rig, Running, Way, repository, until};
 
 cases!(postgres: webhook, reporting_copy, nightly_export, orm_migrations, on_call);
-cases!(servers: analysts, partner_api, cache, broker);
+cases!(servers: warehouse, analysts, partner_api, cache, broker);
 
 cases!(servers: chinook_reporting_copy_stays_right_through_a_cascade_a_truncate_and_a_new_column);
 
@@ -54,7 +54,9 @@ impl<'a> Guide<'a> {
         shell
             .args(["-ec", &commands.replace("    # exits 1", " && exit 9 || [ $? = 1 ]")])
             .current_dir(self.rig.path(""));
-        shell.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+        let peers = repository("target/peers/bin");
+        shell.env("PATH", format!("{}:{}:{}", folder.display(), peers.display(), std::env::var("PATH").unwrap()));
+
         shell.env("NO_PROXY", "*").env_remove("ROWCALL_CONFIG").envs(self.variables.iter().cloned());
         shell
     }
@@ -179,6 +181,33 @@ fn broker(rig: Rig) {
     rig.sql("INSERT INTO orders (id) VALUES (9)");
     until("the insert arrives", || broker.messages("orders").len() == 4);
     runner.stop();
+}
+
+fn warehouse(rig: Rig) {
+    let lake = rig.path("lake").display().to_string();
+    let mut guide =
+        Guide::open(&rig, "warehouse", &[("LAKE", &lake), ("SAMPLES", repository("scripts").to_str().unwrap())]);
+    guide.follow("Set it up").says("All is well.");
+    guide.follow("The first load");
+    guide.follow("Try it");
+    let loaded = |query: &str| {
+        let script = format!("import duckdb; print(duckdb.connect('warehouse.duckdb').sql({query:?}).fetchall())");
+        guide_output(&rig, &script)
+    };
+    guide.follow("Load each new file");
+    assert_eq!(loaded("SELECT id, total::text FROM orders ORDER BY id"), "[(1, '15.00'), (2, '80.00')]");
+    rig.sql("ALTER TABLE orders ADD paid INTEGER; UPDATE orders SET paid = 1 WHERE id = 2");
+    // Every file comes again, and the newest first.
+    guide.run("rowcall run --once; ls -r \"$LAKE\"/*.orders/*/*.parquet | xargs python3 \"$SAMPLES/load-file.py\" warehouse.duckdb").exits(0);
+    assert_eq!(loaded("SELECT id, paid FROM orders ORDER BY id"), "[(1, None), (2, 1)]");
+    assert_eq!(loaded("SELECT COUNT(*) FROM orders_changes"), "[(6,)]");
+    guide.keep_running().stop();
+}
+
+fn guide_output(rig: &Rig, script: &str) -> String {
+    let output =
+        Command::new(repository("target/peers/bin/python")).args(["-c", script]).current_dir(rig.path("")).output();
+    Ended::from(output.unwrap()).exits(0).out.trim().into()
 }
 
 fn analysts(rig: Rig) {

@@ -6,6 +6,7 @@ mod app;
 mod broker;
 mod given;
 mod java;
+mod lake;
 #[cfg(feature = "odbc")]
 mod odbc;
 mod partner;
@@ -25,6 +26,7 @@ use tempfile::TempDir;
 
 pub use app::{App, Rows};
 pub use broker::Broker;
+pub use lake::{Lake, LakeRow};
 pub use partner::Partner;
 pub use process::{Ended, Running, is_alive, until};
 pub use proxy::{Line, Proxy};
@@ -55,6 +57,8 @@ pub struct Rig {
     made: RefCell<Vec<String>>,
     server: String,
     runs: Counter<u32>,
+    /// What its commands have in their environment.
+    variables: RefCell<Vec<(&'static str, String)>>,
     folder: TempDir,
 }
 
@@ -72,6 +76,7 @@ impl Rig {
             made: RefCell::default(),
             server,
             runs: Counter::new(0),
+            variables: RefCell::default(),
             folder,
         };
         rig.url = rig.new_database();
@@ -277,10 +282,15 @@ impl Rig {
         self.write("t.properties", lines.iter().map(|(key, value)| format!("{key} ={value}\n")).collect::<String>());
     }
 
+    pub fn set_variable(&self, name: &'static str, value: &str) {
+        self.variables.borrow_mut().push((name, value.into()));
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rowcall"));
         command
             .args(args)
+            .envs(self.variables.borrow().iter().cloned())
             .env("NO_PROXY", "*")
             // As under cron.
             .env("LC_ALL", "C")

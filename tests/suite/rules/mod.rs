@@ -3,6 +3,7 @@
 mod filters;
 mod markers;
 mod masks;
+mod refusals;
 mod settings;
 mod tables;
 

@@ -9,6 +9,9 @@ use crate::model::Outcome;
 const LISTS: [(&str, Outcome); 3] =
     [("http.accept", Outcome::Success), ("http.reject", Outcome::BadData), ("http.retry", Outcome::TryLater)];
 
+/// They say nothing of the rows, so only a list that names one by itself changes its meaning.
+const NEVER_IN_A_RANGE: [u16; 5] = [401, 403, 407, 408, 429];
+
 /// A status that is in no list keeps its usual meaning.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct StatusMeanings(BTreeMap<u16, Outcome>);
@@ -32,7 +35,13 @@ impl StatusMeanings {
                 section.reject(key, format!("{status} is in `{other_key}` too; keep it in one list"));
             }
         }
-        Self(entries.into_iter().flat_map(|(range, _, outcome)| range.map(move |status| (status, outcome))).collect())
+        let each = |(range, _, outcome): (RangeInclusive<u16>, _, Outcome)| {
+            let is_single = range.len() == 1;
+            range
+                .filter(move |status| is_single || !NEVER_IN_A_RANGE.contains(status))
+                .map(move |status| (status, outcome))
+        };
+        Self(entries.into_iter().flat_map(each).collect())
     }
 
     pub fn of(&self, status: u16) -> Option<Outcome> {

@@ -280,7 +280,7 @@ impl TransactSqlTriggerWriter<'_> {
         match (self.event, self.counts()) {
             (_, None) if !whole => String::new(),
             (Event::Insert, _) => each_row(Event::Insert, "inserted NEW".into()),
-            (Event::Delete | Event::Truncate, _) => each_row(Event::Delete, "deleted OLD".into()),
+            (Event::Delete | Event::Truncate | Event::Schema, _) => each_row(Event::Delete, "deleted OLD".into()),
             (Event::Update, counts) => {
                 let pairing = joined(&key, "OLD", "NEW");
                 let gone = format!("deleted OLD WHERE NOT EXISTS (SELECT 1 FROM inserted NEW WHERE {pairing})");

@@ -1,9 +1,10 @@
 //! Writes the source's present rows into the copy, as a firing would.
 
 use super::TablePair;
-use crate::db::mirror::{CopyTransaction, CopyWriter};
+use crate::db::mirror::CopyTransaction;
 use crate::db::{Column, Select};
 use crate::destination::copy::columns;
+use crate::destination::copy::writer::{CopyWrite, ModeWriter};
 use crate::destination::payload::BatchContents;
 use crate::destination::redact::redact_error;
 use crate::ledger::Lease;
@@ -25,11 +26,10 @@ impl TablePair {
         let found = &self.found;
         let mut transaction = CopyTransaction::begin(self.copy.database.session().await?, found.mirror).await?;
         let largest_row = transaction.largest_row;
-        let mut writer =
-            CopyWriter::new(found.mirror, &found.table, &found.pairs(), found.columns.key.len(), largest_row);
+        let mut writer = ModeWriter::new(found, largest_row);
         let writing = async {
             for key in surplus {
-                writer.delete(&mut transaction, key).await?;
+                writer.write(&mut transaction, CopyWrite::Delete(key), None).await?;
             }
             let mut left = all.clone();
             while !left.is_empty() {
@@ -38,7 +38,7 @@ impl TablePair {
                 }
                 let ready = contents.ready(&left)?;
                 for row in self.rows_to_write(&contents, &left.take(ready))? {
-                    writer.put(&mut transaction, row, None).await?;
+                    writer.write(&mut transaction, CopyWrite::Put(row, None), None).await?;
                 }
             }
             writer.flush(&mut transaction).await

@@ -9,10 +9,10 @@ use std::sync::Arc;
 pub use image::ComparableRow;
 pub use side::ComparedTable;
 
-use super::columns::ValueOrigin;
 use super::{ExistingCopy, TableCopy};
 use crate::db::mirror::{RequiredColumn, TargetColumn};
 use crate::db::{Column, ColumnKind, Database, Sql, Table, checksum, sql};
+use crate::destination::flat::ValueOrigin;
 use crate::destination::payload::PayloadLayout;
 use crate::model::{Error, ErrorContext, Identifier, Key, Result, Value};
 use crate::rules::ColumnMasks;
@@ -47,7 +47,7 @@ impl TableCopy {
         };
         let found = found.and_then(|found| self.drift(&found).map_or(Ok(found), |drift| Err(Error::setup(drift))));
         let found = found.doing(|| self.doing(&form))?;
-        let key_width = found.columns.key.len();
+        let key_width = found.columns.row_key_width;
         let pairs = compared(&found, &original)?;
         let name = form.layout.table(&self.trigger);
         let mut masks =
@@ -83,6 +83,8 @@ impl TableCopy {
         let comparisons = Arc::new(RowComparer { columns: comparisons, key_width });
         let nullable = pairs[..key_width].iter().filter(|pair| pair.copy.nullable);
         let has_key = Sql::join(nullable.map(|pair| sql!(" AND ", pair.copy.reference, " IS NOT NULL")), "");
+        let closed_at = found.columns.closed_at().and_then(|column| column.find_in(&found.table));
+        let is_open = closed_at.map(|column| sql!(" AND ", column.reference, " IS NULL"));
         let key_target = |pair: &ColumnPair| {
             let is_alike = checksums.is_some() && pair.has_one_type();
             (!is_alike).then(|| TargetColumn::new(pair.copy, pair.wanted))
@@ -104,7 +106,7 @@ impl TableCopy {
             columns: copy_columns,
             comparisons: comparisons.clone(),
             masks: Vec::new(),
-            filter: sql!("1 = 1", has_key),
+            filter: sql!("1 = 1", has_key, is_open),
             opening: found.mirror.preamble().map(|_| (found.mirror, settings)),
             hash: copy_hash,
         };
@@ -142,7 +144,7 @@ fn compared<'a>(found: &'a ExistingCopy, original: &SourceScope<'a>) -> Result<V
             ValueOrigin::Value(_) => {
                 watched.as_ref().is_none_or(|all| all.iter().any(|own| own.name == wanted.name.text))
             }
-            ValueOrigin::Relation(_) => false,
+            ValueOrigin::Relation(_) | ValueOrigin::Destination => false,
         };
         if is_compared {
             pairs.push(ColumnPair {

@@ -5,16 +5,19 @@ use minijinja::{Error, ErrorKind, State, Value as Object};
 use serde_json::json;
 
 use super::values::{ExactValue, NullText, TemplateRow, digits_of};
-use crate::config::TemplateSyntax;
+use crate::config::{CsvFormulas, TemplateSyntax};
+use crate::destination::csv;
 use crate::destination::payload::json::{write_name, write_value};
 use crate::destination::payload::xml::is_forbidden;
 
-pub fn escaped(state: &State, syntax: TemplateSyntax, value: &Object) -> Result<String, Error> {
+pub fn escaped(state: &State, syntax: TemplateSyntax, formulas: CsvFormulas, value: &Object) -> Result<String, Error> {
     let text = match value.kind() {
         _ if value.is_safe() => return Ok(value.to_string()),
         // As an `if` with no `else` gives.
         ValueKind::Undefined => return Ok(String::new()),
-        _ if value.downcast_object_ref::<NullText>().is_some() => return escaped(state, syntax, &Object::from(())),
+        _ if value.downcast_object_ref::<NullText>().is_some() => {
+            return escaped(state, syntax, formulas, &Object::from(()));
+        }
         _ if syntax == TemplateSyntax::Json => return to_json(state, value),
         ValueKind::None => return Ok(String::new()),
         ValueKind::Bool | ValueKind::Number | ValueKind::Plain => return to_json(state, value),
@@ -22,20 +25,12 @@ pub fn escaped(state: &State, syntax: TemplateSyntax, value: &Object) -> Result<
         _ => to_json(state, value)?,
     };
     if syntax == TemplateSyntax::Csv {
-        let guard = if is_formula(&text) { "'" } else { "" };
-        return Ok(format!("\"{guard}{}\"", text.replace('"', "\"\"")));
+        return Ok(csv::quoted(&text, formulas));
     } else if text.contains(is_forbidden) {
         return Err(Error::new(ErrorKind::InvalidOperation, "a value has a control character, which XML cannot hold"));
     }
     // In an attribute, a parser would turn these into spaces.
     Ok(quick_xml::escape::escape(text).replace('\n', "&#10;").replace('\t', "&#9;").replace('\r', "&#13;"))
-}
-
-/// Whether a spreadsheet would run it. A negative number it only reads.
-fn is_formula(cell: &str) -> bool {
-    let is_negative = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()) && rest.parse::<f64>().is_ok();
-    let begins_one = cell.trim_start().starts_with(['=', '+', '-', '@']) || cell.starts_with(['\t', '\r']);
-    begins_one && !cell.strip_prefix('-').is_some_and(is_negative)
 }
 
 pub fn to_json(state: &State, value: &Object) -> Result<String, Error> {

@@ -74,11 +74,14 @@ impl Template {
     ) -> Result<Self> {
         let mut environment = Environment::new();
         let syntax = settings.syntax;
+        let formulas = settings.formulas;
         environment
             .set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().expect("the default is valid"));
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_auto_escape_callback(move |_| AutoEscape::Custom(syntax.name().into()));
-        environment.set_formatter(move |out, state, value| Ok(out.write_str(&escape::escaped(state, syntax, value)?)?));
+        environment.set_formatter(move |out, state, value| {
+            Ok(out.write_str(&escape::escaped(state, syntax, formulas, value)?)?)
+        });
         environment
             .add_filter("tojson", |state: &State, value: &Object| escape::to_json(state, value).map(Object::from));
         exact::add_to(&mut environment);

@@ -1,49 +1,15 @@
-//! Signature Version 4, with credentials from the environment or from a file that it names.
+//! Signature Version 4.
 
-use std::collections::HashMap;
 use std::time::SystemTime;
 
-use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{
     PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings, UriPathNormalizationMode,
 };
 use aws_sigv4::sign::v4::SigningParams;
 use http::{HeaderMap, Method};
 
+use crate::destination::aws::credentials;
 use crate::model::{Error, Result};
-
-const FILE: &str = "AWS_SHARED_CREDENTIALS_FILE";
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// A file is read anew for each request, so that whoever writes it can renew a session's token.
-pub fn credentials() -> Result<Credentials> {
-    let Some(path) = variable(FILE).filter(|_| variable("AWS_ACCESS_KEY_ID").is_none()) else {
-        return credentials_from(variable, &format!("rowcall's environment, or {FILE}"));
-    };
-    let text = std::fs::read_to_string(&path).map_err(|error| Error::setup(format!("cannot read {path}: {error}")))?;
-    let heading = format!("[{}]", variable("AWS_PROFILE").unwrap_or("default".into()));
-    let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim).skip_while(|line| *line != heading).skip(1);
-    let pairs = lines.take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));
-    let profile: HashMap<String, &str> =
-        pairs.map(|(name, value)| (name.trim().to_uppercase(), value.trim())).collect();
-    credentials_from(|name| profile.get(name).map(ToString::to_string), &format!("{heading} of {path}"))
-}
-
-fn credentials_from(lookup: impl Fn(&str) -> Option<String>, place: &str) -> Result<Credentials> {
-    let required =
-        |name: &str| lookup(name).ok_or_else(|| Error::setup(format!("`http.aws-region` needs {name} in {place}")));
-    let key = required("AWS_ACCESS_KEY_ID")?;
-    Ok(Credentials::new(key, required("AWS_SECRET_ACCESS_KEY")?, lookup("AWS_SESSION_TOKEN"), None, "rowcall"))
-}
-
-/// AWS repeats a token in its answer to a wrong signature.
-pub fn secrets() -> Vec<String> {
-    let Ok(own) = credentials() else { return Vec::new() };
-    [own.secret_access_key()].into_iter().chain(own.session_token()).map(String::from).collect()
-}
 
 fn settings_for(service: &str) -> SigningSettings {
     let mut settings = SigningSettings::default();
