@@ -31,7 +31,9 @@ def on_s3(url, folder=None):
 def on_azure(url, folder=None):
     from azure.storage.blob import ContainerClient
 
-    client = ContainerClient(url, "lake", {"account_name": "shop", "account_key": base64.b64encode(SECRET.encode()).decode()})
+    client = ContainerClient(
+        url, "lake", {"account_name": "shop", "account_key": base64.b64encode(SECRET.encode()).decode()}
+    )
     if folder is None:
         return client.create_container()
     for name in client.list_blob_names():

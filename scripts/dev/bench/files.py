@@ -45,6 +45,11 @@ def log_files(db: Database, rounds: int) -> None:
 
     to_files = {"source": "log", "script": "", "files.url": str(lake)}
     for tables in (1, TABLES):
-        plain, own, ratio, peak = summary(INSERTS, [(drain(tables, LOG), drain(tables, to_files)) for _ in range(rounds)])
+        plain, own, ratio, peak = summary(
+            INSERTS, [(drain(tables, LOG), drain(tables, to_files)) for _ in range(rounds)]
+        )
         made = f"{len(list(lake.rglob('*.parquet')))} files"
-        print(f"{tables:3} tables {own:9,.0f} rows/s {peak:4.0f} MiB, {made}; to a script {plain:9,.0f}; {ratio:.2f} x", flush=True)
+        print(
+            f"{tables:3} tables {own:9,.0f} rows/s {peak:4.0f} MiB, {made}; to a script {plain:9,.0f}; {ratio:.2f} x",
+            flush=True,
+        )
