@@ -168,6 +168,12 @@ impl Config {
         }
     }
 
+    /// Whether some receiver keeps its rows under their columns' names.
+    pub fn feeds_columns(&self, trigger: &Arc<Trigger>) -> bool {
+        self.feeds_a_copy(trigger)
+            || self.senders_for(trigger).iter().any(|sender| sender.destination.files().is_some())
+    }
+
     pub fn feeds_a_copy(&self, trigger: &Arc<Trigger>) -> bool {
         self.senders_for(trigger).iter().any(|sender| sender.destination.copy().is_some())
     }

@@ -1,10 +1,10 @@
-//! The rules for triggers that share a status column, or a copy.
+//! The rules for triggers that share a status column, a copy, or a place for files.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{ConnectionSettings, SettingErrors, SourceSettings, Trigger};
-use crate::model::Event;
+use super::{ConnectionSettings, Endpoint, FilesPlace, SettingErrors, SourceSettings, Trigger};
+use crate::model::{Event, TableName};
 
 pub fn check(
     triggers: &mut [Trigger],
@@ -13,6 +13,7 @@ pub fn check(
 ) {
     name_sharers(triggers);
     super::destination::rivals::find(triggers, connections);
+    check_files(triggers, connections, problems);
     let places: HashMap<&str, String> =
         connections.iter().map(|(name, connection)| (name.as_str(), connection.endpoint.to_string())).collect();
     let mut columns: HashMap<_, Vec<&mut Trigger>> = HashMap::new();
@@ -40,6 +41,39 @@ pub fn check(
             if let SourceSettings::Status(status) = &mut trigger.source {
                 status.unwatched.clone_from(&unwatched);
             }
+        }
+    }
+}
+
+/// Files are named after their schema and table, and say nothing of their database.
+fn check_files(
+    triggers: &[Trigger],
+    connections: &BTreeMap<String, Arc<ConnectionSettings>>,
+    problems: &SettingErrors,
+) {
+    let writers = triggers.iter().filter(|trigger| trigger.enabled).filter_map(|trigger| {
+        Some((trigger, &trigger.destination.files()?.place, &connections.get(&trigger.connection)?.endpoint))
+    });
+    let writers = Vec::from_iter(writers);
+    let schema = |table: &TableName, endpoint: &Endpoint| {
+        table.schema.as_ref().map_or(endpoint.default_schema().into(), |schema| schema.folded())
+    };
+    for (count, (trigger, place, endpoint)) in writers.iter().enumerate() {
+        let clashes = |(other, other_place, other_endpoint): &&(&Trigger, &FilesPlace, &Endpoint)| {
+            let may_be_one = |own: &TableName, theirs: &TableName| {
+                schema(own, endpoint) == schema(theirs, other_endpoint)
+                    && (own.is_wildcard() || theirs.is_wildcard() || own.name.folded() == theirs.name.folded())
+            };
+            place.shown() == other_place.shown()
+                && endpoint.to_string() != other_endpoint.to_string()
+                && trigger.tables().iter().any(|own| other.tables().iter().any(|theirs| may_be_one(own, theirs)))
+        };
+        if let Some((other, ..)) = writers[..count].iter().find(clashes) {
+            let message = format!(
+                "trigger `{}` may write a table of the same name there, from another database, and their rows could not be told apart; give each its own folder or prefix",
+                other.name
+            );
+            problems.add(&trigger.place, Some(&format!("trigger.{}.files.url", trigger.name)), message);
         }
     }
 }

@@ -201,6 +201,12 @@ fn warehouse(rig: Rig) {
     guide.run("rowcall run --once; ls -r \"$LAKE\"/*.orders/*/*.parquet | xargs python3 \"$SAMPLES/load-file.py\" warehouse.duckdb").exits(0);
     assert_eq!(loaded("SELECT id, paid FROM orders ORDER BY id"), "[(1, None), (2, 1)]");
     assert_eq!(loaded("SELECT COUNT(*) FROM orders_changes"), "[(6,)]");
+    let retype = rig.by_engine("", "ALTER total TYPE", "MODIFY total");
+    rig.sql(&format!("ALTER TABLE orders {retype} DECIMAL(14, 4); UPDATE orders SET total = 1.2345 WHERE id = 2"));
+    guide
+        .run("rowcall run --once; python3 \"$SAMPLES/load-file.py\" warehouse.duckdb \"$LAKE\"/*.orders/*/*.parquet")
+        .exits(0);
+    assert_eq!(loaded("SELECT total::text FROM orders ORDER BY id"), "[('15.0000',), ('1.2345',)]");
     guide.keep_running().stop();
 }
 

@@ -19,6 +19,34 @@ cases!(tools:
     a_wrong_setting_of_files_is_refused_with_its_line,
 );
 
+cases!(native_with_tools: a_renamed_column_is_a_gap_and_two_databases_do_not_share_a_folder);
+
+fn a_renamed_column_is_a_gap_and_two_databases_do_not_share_a_folder(rig: Rig) {
+    let lake = Lake::new(&rig, "folder");
+    install(&rig, &format!("source = shadow\n{}", lake.settings()));
+    rig.sql("INSERT INTO orders VALUES (1, 'tea')");
+    rig.once().exits(0);
+    rig.sql("ALTER TABLE orders RENAME COLUMN item TO article");
+    rig.rowcall(&["install", "t"]).exits(0);
+    rig.once();
+    rig.rowcall(&["status"]).says("had another name").says("backfill");
+
+    let own = rig.read("t.properties");
+    let of_trigger =
+        String::from_iter(own.lines().filter(|line| line.starts_with("trigger.")).map(|line| format!("{line}\n")));
+    let elsewhere = rig.by_engine(
+        "sqlite:other.db".into(),
+        rig.url.replace("127.0.0.1", "localhost"),
+        rig.url.replace("127.0.0.1", "localhost"),
+    );
+    rig.write(
+        "u.properties",
+        format!("connection.far.url = {elsewhere}\n")
+            + &of_trigger.replace("trigger.t.", "trigger.u.").replace("= db", "= far"),
+    );
+    rig.rowcall(&["list-triggers"]).exits(2).says("give each its own folder");
+}
+
 fn each_change_is_a_row_and_another_key_is_a_delete_and_an_insert(mut rig: Rig) {
     for source in sources(&rig) {
         rig.start_afresh();

@@ -328,8 +328,8 @@ impl InspectedTable<'_> {
                 let rows = self.context.database.session().await?.rows(sql!(query)).await;
                 return Ok(unless_refused(rows)?.is_none_or(|rows| !rows.is_empty()));
             }
-            // Its values are as they were sent, but a copy has them in the wrong column.
-            SuspectSign::Renamed(_) if !self.context.config.feeds_a_copy(trigger) => return Ok(false),
+            // Its values are as they were sent, but a copy or a file has them in the wrong column.
+            SuspectSign::Renamed(_) if !self.context.config.feeds_columns(trigger) => return Ok(false),
             SuspectSign::Renamed(field)
             | SuspectSign::Retyped(field)
             | SuspectSign::Converted(field)
