@@ -1,6 +1,7 @@
 //! Who gets the changes, and in what form.
 
 mod aws;
+mod azure;
 mod broker;
 mod cache;
 mod copy;

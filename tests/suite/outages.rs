@@ -64,7 +64,10 @@ fn a_ledger_that_is_away_stops_firings_and_loses_no_outcome(rig: Rig) {
     rig.until_firings(1);
     proxy.set(Line::Cut);
     rig.release();
-    runner.until_it_says("trigger t: ");
+    let is_told = |line: &str| line.contains("the ledger") && line.contains("trigger=\"t\"");
+    crate::rig::until("the record fails", || {
+        runner.log().lines().skip_while(|line| !line.contains("fired")).any(is_told)
+    });
     proxy.set(Line::Open);
     rig.until_statuses(&[0]);
     assert_eq!(rig.firings().len(), 1);

@@ -14,8 +14,6 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-pub use store::secrets;
-
 use super::payload::{PayloadLayout, PayloadSize};
 use super::{Destination, FiringRequest, FiringResult, vacated};
 use crate::config::FilesSettings;

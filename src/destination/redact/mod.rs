@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::payload::BatchContents;
 use crate::config::Secret;
 use crate::model::{ChangeIndexes, DestinationAnswer, Error, FaultKind, Outcome};
-use secrets::Secrets;
+pub use secrets::Secrets;
 use words::{MatchStrictness, RedactableText};
 
 /// No more of a receiver's words are recorded.

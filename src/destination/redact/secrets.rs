@@ -3,8 +3,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::config::{BrokerSettings, CacheSettings, DestinationSettings, HttpSettings, PatternPiece};
-use crate::destination::{aws, files};
+use crate::config::{
+    BrokerSettings, CacheSettings, Cloud, DestinationSettings, FilesPlace, HttpSettings, PatternPiece,
+};
+use crate::destination::{aws, azure};
 
 /// A shorter text, such as a header's `1`, is no secret and stands in any sentence.
 const SHORTEST: usize = 4;
@@ -16,7 +18,10 @@ impl Secrets {
     pub fn of(destination: &DestinationSettings) -> Self {
         Self::new(match destination {
             DestinationSettings::Http(settings) => of_endpoint(settings),
-            DestinationSettings::Files(settings) => files::secrets(&settings.place),
+            DestinationSettings::Files(settings) => match &settings.place {
+                FilesPlace::Folder { .. } => Vec::new(),
+                FilesPlace::Bucket(bucket) => Self::of_store(bucket.cloud),
+            },
             DestinationSettings::Broker(BrokerSettings { address, .. })
             | DestinationSettings::Cache(CacheSettings { address, .. }) => {
                 let password = address.password.as_ref().and_then(|password| password.read().ok());
@@ -27,6 +32,10 @@ impl Secrets {
             | DestinationSettings::Holder(_)
             | DestinationSettings::Journal(_) => Vec::new(),
         })
+    }
+
+    pub fn of_store(cloud: Cloud) -> Vec<String> {
+        if cloud == Cloud::S3 { aws::secrets() } else { azure::secrets() }
     }
 
     pub fn new(secrets: Vec<String>) -> Self {

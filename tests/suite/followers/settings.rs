@@ -13,7 +13,7 @@ fn each_mistake_is_named_with_its_mend(rig: Rig) {
         ("end-option = always", "", "only captures"),
         ("", "keep-bytes = 1 GiB", "it is for a trigger with `keep`"),
         ("", "keep = 1h", "no journal of its own"),
-        ("", "where = id > 1", "gets its changes from u"),
+        ("", "key-columns = id", "gets its changes from u"),
         ("", "table = others", "does not read others, but orders"),
         ("columns = id", "columns = id, item", "`item` is not among the `columns` of u"),
         ("events = insert", "events = delete", "u does not capture `delete`"),

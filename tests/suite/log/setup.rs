@@ -97,7 +97,6 @@ fn the_log_is_read_over_verified_tls(rig: Rig) {
 fn a_key_that_cannot_work_is_refused(rig: Rig) {
     let foreign = rig.by_engine("", "log.server-id = 7", "log.slot = a");
     for (settings, cause) in [
-        ("where = id > 1", "no SQL to try a row with"),
         ("order-by = id", "order of their commits"),
         ("wake = notify", "wakes its trigger"),
         ("install.replicated = true", "does nothing"),

@@ -113,6 +113,6 @@ fn a_ledger_of_format_1_opens_whole(rig: Rig) {
     rig.rowcall(&["resume", "t"]).exits(0);
     rig.rowcall(&["requeue", "t"]).exits(0);
     rig.once().exits(0);
-    assert_eq!((rig.sorted_ids(), ledger.numbers("SELECT MAX(version) FROM rowcall_version")), (vec![2, 4], vec![5]));
+    assert_eq!((rig.sorted_ids(), ledger.numbers("SELECT MAX(version) FROM rowcall_version")), (vec![2, 4], vec![6]));
     assert_eq!(rig.rowcall(&["history", "t", "--key", "3", "--json"]).exits(0).json().as_array().unwrap().len(), 3);
 }

@@ -107,8 +107,7 @@ fn when_filters_and_a_wrong_one_is_refused(rig: Rig) {
     rig.orders(&[]);
     rig.configure(&format!("{SHADOW}shadow.when = NEW.nonesuch > 1"));
     rig.rowcall(&["install", "t"]).exits(1).says("nonesuch");
-    installed(&rig, "where = status > 5");
-    rig.rowcall(&["check"]).exits(0).says("`shadow.when` keeps them out");
+
     installed(&rig, "shadow.when = NEW.status > 5 OR old.status > 5\ncolumns = id");
     rig.sql("INSERT INTO orders VALUES (1, 'tea', 0), (2, 'tea', 9); DELETE FROM orders");
     rig.once().exits(0);

@@ -13,7 +13,7 @@ use super::{FileStore, azure, s3};
 use crate::config::{BucketSettings, Cloud, Secret, TlsSettings};
 use crate::db::with_causes;
 use crate::destination::http;
-use crate::destination::redact::without_secret;
+use crate::destination::redact::{Secrets, without_secret};
 use crate::model::{Error, Finding, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -72,7 +72,7 @@ impl BucketStore {
         if text.contains("169.254.169.254") {
             text = "no credentials are set, and the machine has no role of its own; see docs/files.md".into();
         }
-        let secrets = super::secrets(&crate::config::FilesPlace::Bucket(self.settings.clone()));
+        let secrets = Secrets::of_store(self.settings.cloud);
         secrets.into_iter().fold(text, |text, secret| without_secret(&text, &Secret::new(secret)))
     }
 

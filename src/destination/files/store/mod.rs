@@ -7,7 +7,7 @@ mod s3;
 
 use async_trait::async_trait;
 
-use crate::config::{Cloud, FilesPlace};
+use crate::config::FilesPlace;
 use crate::model::{Finding, Result};
 
 #[async_trait]
@@ -23,14 +23,5 @@ pub fn at(place: &FilesPlace) -> Box<dyn FileStore> {
     match place {
         FilesPlace::Folder { path, readers } => Box::new(folder::FolderStore::new(path, *readers)),
         FilesPlace::Bucket(settings) => Box::new(bucket::BucketStore::new(settings)),
-    }
-}
-
-/// Those that a store may repeat in an error.
-pub fn secrets(place: &FilesPlace) -> Vec<String> {
-    match place {
-        FilesPlace::Folder { .. } => Vec::new(),
-        FilesPlace::Bucket(settings) if settings.cloud == Cloud::S3 => s3::secrets(),
-        FilesPlace::Bucket(_) => azure::secrets(),
     }
 }

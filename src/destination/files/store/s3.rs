@@ -10,8 +10,6 @@ use super::bucket::SharedConnector;
 use crate::config::BucketSettings;
 use crate::destination::aws;
 
-pub use aws::secrets;
-
 /// Keys in the environment or in a file, which is read anew for each request.
 #[derive(Debug)]
 struct WrittenKeys;
