@@ -137,6 +137,9 @@ async fn check_trigger(
         let source = source::of(trigger, config, databases, ledger);
         findings.extend(diagnose(&*source).await.unwrap_or_else(|error| vec![error.into()]));
         findings.extend(source.check().await.unwrap_or_else(|error| vec![error.into()]));
+        if findings.iter().any(|finding| finding.severity == Severity::Error) {
+            findings.extend(source::read_only::advice(&*source).await.map(Finding::note));
+        }
         findings.extend(source.context().check_notifier().await.unwrap_or_else(|error| Some(error.into())));
         if let Some(journal) = source.context().journal().filter(|_| trigger.journal().is_some()) {
             findings.extend(journal.confirm_room().await.err().map(Finding::from));

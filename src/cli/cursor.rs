@@ -4,7 +4,7 @@ use super::{CommandResult, output, usage};
 use crate::config::{Config, StartPosition};
 use crate::engine::{self, ProcessState, RunMode, Runner};
 
-/// Show or move the position of a cursor, a ring, a log or a follower
+/// Show or move the position of a cursor, a comparison, a ring, a log or a follower
 #[derive(clap::Args)]
 pub struct Args {
     /// The trigger's name, as `list-triggers` shows it

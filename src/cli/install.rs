@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
-use super::{CommandResult, TriggerChoice, output};
-use crate::config::{Config, Trigger};
+use super::{CommandError, CommandResult, TriggerChoice, output};
+use crate::config::{Config, SourceSettings, StartPosition, Trigger};
 use crate::db::Database;
 use crate::destination::payload::PayloadLayout;
 use crate::destination::{self, TableCopy};
 use crate::engine::{self, ProcessState, RunMode, Runner};
 use crate::model::{Error, Result, Severity};
 use crate::operate::ShownGap;
-use crate::source::{self, InstallPlan, Source, SourceContext, diagnosis};
+use crate::source::{self, InstallPlan, Source, SourceContext, diagnosis, read_only};
 
 /// Create what a trigger needs in the database; safe to run again
 #[derive(clap::Args)]
@@ -22,7 +22,14 @@ pub struct Args {
 
 pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     let with_watchers = async |trigger: &Arc<Trigger>| {
-        install(config, trigger, args).await?;
+        match install(config, trigger, args).await {
+            Err(CommandError::Runtime(error))
+                if let Some(advice) = read_only::advice(&*super::open_to_read(config, trigger).0).await =>
+            {
+                return Err(Error::new(error.fault, format!("{error}. {advice}")).into());
+            }
+            installed => installed?,
+        }
         let watchers = Vec::from_iter(config.watchers_of(trigger).filter(|_| !args.which.all).cloned());
         super::each_of(&watchers, async |watcher| install(config, watcher, args).await).await
     };
@@ -61,7 +68,10 @@ async fn install(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> C
     let copy = plan_copy(config, &*source).await?;
     if let Some((copy, statements)) = &copy {
         copy.install(statements).await?;
-        plan.notes.push(format!("the copy has none of the values from before now; {}.", trigger.how_to_resend()));
+        let is_loaded_anyway = matches!(&trigger.source, SourceSettings::Compare(compare) if compare.start == StartPosition::Beginning)
+            && source::position(&*source).await?.is_none();
+        let note = format!("the copy has none of the values from before now; {}.", trigger.how_to_resend());
+        plan.notes.extend((!is_loaded_anyway).then_some(note));
     }
     let is_log = trigger.log().is_some();
     let mut diagnosed =
@@ -84,7 +94,7 @@ async fn install(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> C
     // If this fails, the first audit finds the same out.
     engine::audit::note_install(&*source).await.ok();
     let done = format!("Installed what {} needs.", trigger.name);
-    let nothing = if copy.is_some() || is_log {
+    let nothing = if copy.is_some() || is_log || source.row_hashes().is_some() {
         done.clone()
     } else {
         format!("{} needs nothing in the database.", trigger.name)

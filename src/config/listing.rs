@@ -160,6 +160,7 @@ impl Trigger {
                 "columns": cursor.columns.as_deref().map(names), "start": cursor.start.shown(),
                 "late_window": seconds(cursor.late_window), "table": cursor.control.as_ref().map(ToString::to_string),
             }}),
+            SourceSettings::Compare(compare) => json!({ "compare": { "start": compare.start.shown() } }),
             SourceSettings::Query(query) => json!({ "key_columns": query.key_columns.as_deref().map(names), "query": {
                 "sql": query.sql, "after": query.after, "on_failure": query.on_failure,
                 "isolation": query.isolation, "independent": query.independent,

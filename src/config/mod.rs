@@ -53,7 +53,7 @@ pub use schedule::Schedule;
 pub use secret::{Password, Secret};
 pub use shaping::{Format, RelatedSettings, TemplateSettings, TemplateSyntax};
 pub use sources::{
-    CursorSettings, OverrunPolicy, QuerySettings, QueueSettings, RingSettings, ShadowSettings, SourceSettings,
+    CompareSettings, CursorSettings, OverrunPolicy, QuerySettings, QueueSettings, RingSettings, ShadowSettings, SourceSettings,
     StartPosition,
 };
 pub use status::{ClaimMode, StatusSettings, StatusValues};

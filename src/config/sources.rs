@@ -15,6 +15,7 @@ pub enum SourceKind {
     Status,
     Queue,
     Cursor,
+    Compare,
     Query,
     Shadow,
     Ring,
@@ -26,6 +27,7 @@ pub enum SourceSettings {
     Status(StatusSettings),
     Queue(QueueSettings),
     Cursor(CursorSettings),
+    Compare(CompareSettings),
     Query(QuerySettings),
     Shadow(ShadowSettings),
     Ring(RingSettings),
@@ -45,6 +47,7 @@ impl SourceSettings {
             SourceKind::Status => StatusSettings::read(section, pool).map(Self::Status),
             SourceKind::Queue => QueueSettings::read(section).map(Self::Queue),
             SourceKind::Cursor => CursorSettings::read(section).map(Self::Cursor),
+            SourceKind::Compare => CompareSettings::read(section).map(Self::Compare),
             SourceKind::Query => QuerySettings::read(section).map(Self::Query),
             SourceKind::Shadow => ShadowSettings::read(trigger, section).map(Self::Shadow),
             SourceKind::Ring => RingSettings::read(section, connections).map(Self::Ring),
@@ -57,6 +60,7 @@ impl SourceSettings {
             Self::Status(_) => "status",
             Self::Queue(_) => "queue",
             Self::Cursor(_) => "cursor",
+            Self::Compare(_) => "compare",
             Self::Query(_) => "query",
             Self::Shadow(_) => "shadow",
             Self::Ring(_) => "ring",
@@ -70,6 +74,7 @@ impl SourceSettings {
             Self::Status(StatusSettings { table, .. })
             | Self::Queue(QueueSettings { table, .. })
             | Self::Cursor(CursorSettings { table, .. })
+            | Self::Compare(CompareSettings { table, .. })
             | Self::Shadow(ShadowSettings { table, .. }) => Some(table),
             Self::Ring(ring) => ring.table.as_ref(),
             Self::Log(log) => log.table.as_ref(),
@@ -104,14 +109,16 @@ impl SourceSettings {
             Self::Status(_) => true,
             Self::Shadow(shadow) => shadow.managed,
             Self::Ring(ring) => ring.table.is_some() && ring.connection.is_none(),
-            Self::Queue(_) | Self::Cursor(_) | Self::Query(_) | Self::Log(_) | Self::Follower(_) => false,
+            Self::Queue(_) | Self::Cursor(_) | Self::Compare(_) | Self::Query(_) | Self::Log(_) | Self::Follower(_) => {
+                false
+            }
         }
     }
 
     /// Whether each row says what happened to it. If not, `events` names the one event of all.
     pub fn tells_events(&self) -> bool {
         match self {
-            Self::Status(_) | Self::Ring(_) | Self::Log(_) => true,
+            Self::Status(_) | Self::Compare(_) | Self::Ring(_) | Self::Log(_) => true,
             Self::Queue(queue) => queue.event_column.is_some(),
             Self::Shadow(shadow) => shadow.event_column.is_some(),
             Self::Cursor(_) | Self::Query(_) => false,
@@ -160,6 +167,11 @@ impl StartPosition {
         }
     }
 
+    /// For a source that has no values to go on after.
+    fn parse_word(text: &str) -> Result<Self, &'static str> {
+        Some(Self::parse(text)).filter(|start| !matches!(start, Self::After(_))).ok_or("choose from now, beginning")
+    }
+
     pub fn shown(&self) -> &str {
         match self {
             Self::Now => "now",
@@ -189,6 +201,19 @@ impl CursorSettings {
         let late_window = section.seconds("cursor.late-window", 0.0).unwrap_or(Duration::from_secs(600));
         let control = section.value("cursor.table");
         Some(Self { table: TableSettings::read_unordered(section)?, columns, start, has_start, late_window, control })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct CompareSettings {
+    pub table: TableSettings,
+    pub start: StartPosition,
+}
+
+impl CompareSettings {
+    fn read(section: &mut ConfigSection) -> Option<Self> {
+        let start = section.shown("compare.start", StartPosition::parse_word).unwrap_or(StartPosition::Beginning);
+        Some(Self { table: TableSettings::read_unordered(section)?, start })
     }
 }
 
@@ -293,11 +318,7 @@ impl RingSettings {
         let head = named("ring.head-table", "HEAD");
         let buffer = named("ring.buffer-table", "TRB");
         let connection = section.shown("ring.connection", |wanted| connection(wanted, connections));
-        let start = section.shown("ring.start", |text| {
-            Some(StartPosition::parse(text))
-                .filter(|start| !matches!(start, StartPosition::After(_)))
-                .ok_or("choose from now, beginning")
-        });
+        let start = section.shown("ring.start", StartPosition::parse_word);
         let on_overrun = section.word("ring.on-overrun").unwrap_or(OverrunPolicy::Stop);
         if task && on_overrun == OverrunPolicy::Resync {
             section.reject("ring.on-overrun", "a task has no table to send again; choose stop or skip");

@@ -77,6 +77,7 @@ pub const KEYS: &KeysByPurpose = &[
     ]),
     ("`source = queue`", &["queue.event-column"]),
     ("`source = cursor`", &["cursor.columns", "cursor.start", "cursor.late-window", "cursor.table"]),
+    ("`source = compare`", &["compare.start"]),
     ("`source = query`", &["query.sql", "query.after", "query.on-failure", "query.isolation", "query.independent"]),
     ("`source = shadow`", &["shadow.table", "shadow.managed", "shadow.sequence-column", "shadow.event-column", "shadow.table-column", "shadow.old-prefix"]),
     ("`source = shadow` with `shadow.managed = true`", &["shadow.when"]),

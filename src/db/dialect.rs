@@ -154,6 +154,16 @@ pub trait Dialect: Debug + Send + Sync {
         sql!("(", above, " OR ", tied, ")")
     }
 
+    /// The opposite of `after`, in a form that an index answers.
+    fn through(&self, columns: &[Column], values: &[Value]) -> Sql {
+        let up_to = self.up_to(&columns[0], &values[0]);
+        if columns.len() == 1 {
+            return up_to;
+        }
+        let tied = self.equals(&columns[0], &values[0]);
+        sql!("(", up_to, " AND (NOT (", tied, ") OR ", self.through(&columns[1..], &values[1..]), "))")
+    }
+
     /// The most keys that `keys_in` takes.
     fn keys_per_statement(&self, key: &[Column]) -> usize;
 

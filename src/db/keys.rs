@@ -80,11 +80,11 @@ pub(super) fn alternatives(dialect: &(impl Dialect + ?Sized), key: &[Column], ke
     sql!("(", alternatives(dialect, key, left), " OR ", alternatives(dialect, key, right), ")")
 }
 
-/// `after`, as one comparison of rows, which PostgreSQL and SQLite answer from an index.
-pub(super) fn row_after(columns: &[Column], values: &[Value]) -> Sql {
+/// `after` or `through`, as one comparison of rows, which PostgreSQL and SQLite answer from an index.
+pub(super) fn compare_rows(columns: &[Column], operator: &str, values: &[Value]) -> Sql {
     let references = Sql::join(columns.iter().map(|column| &column.reference), ", ");
     let values = Sql::join(columns.iter().zip(values).map(|(column, value)| column.bind(value)), ", ");
-    sql!("(", references, ") > (", values, ")")
+    sql!("(", references, ") ", operator, " (", values, ")")
 }
 
 #[cfg(test)]

@@ -229,6 +229,14 @@ impl<'a> Batch<'a> {
         let spool = source::rules::apply(source, &*self.reader, spool, true).await?;
         (self.spool, self.more, self.record.checkpoint) =
             (spool, more || !starvation_guard.passed_over.is_empty(), watermark);
+        if let Some(checkpoint) = self.reader.before_sending() {
+            let record = BatchRecord {
+                checkpoint: Some(checkpoint),
+                subject: self.record.subject.clone(),
+                ..BatchRecord::default()
+            };
+            self.lease.record(&Acknowledgement::default(), &record).await?;
+        }
         watch.memory().locked.latest.extend(self.reader.locked());
         let may_come_back = rules.identity.is_by_key() && rules.remaining != StillInSource::None;
         if more && may_come_back && rules.can_set_aside && self.due.is_none() {
@@ -282,6 +290,11 @@ impl<'a> Batch<'a> {
             trigger_state,
             past,
         }
+    }
+
+    /// Whether a fresh change that is read again may be a newer one of its key.
+    pub fn reads_newest_states(&self) -> bool {
+        self.reader.rules().identity.is_by_key() || self.due.is_none() && self.watch.source.row_hashes().is_some()
     }
 
     fn is_plain(&self) -> bool {
@@ -352,7 +365,7 @@ impl<'a> Batch<'a> {
         };
         record.cleared.extend(decision.cleared);
         let has_failed = decision.backoff.is_some_and(|backoff| backoff.failures > 0);
-        if has_failed && self.due.is_none() && self.reader.rules().identity.is_by_key() {
+        if has_failed && self.due.is_none() && self.reads_newest_states() {
             record.tried =
                 self.spool.labels()?.iter().take(ChangeRefs::PART).map(|label| label.stamp.content).collect();
         }

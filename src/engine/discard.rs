@@ -119,7 +119,7 @@ fn unknown(trigger: &str, key: &str) -> Error {
 /// Whether the row is no longer as it was when it failed, where its newer state would be acknowledged with it.
 async fn is_untried(batch: &Batch<'_>, label: &ChangeHeader, record: Option<&SetAsideChange>) -> Result<bool> {
     Ok(match record {
-        _ if !batch.policy().rules.identity.is_by_key() => false,
+        _ if !batch.reads_newest_states() => false,
         Some(record) => record.sent_as.is_some_and(|sent| sent.content != label.stamp.content),
         None => !batch.watch.ledger().has_tried(batch.watch.name(), label.stamp.content).await?,
     })

@@ -47,7 +47,7 @@ pub use adopt::adopt;
 pub use daemon::run;
 pub use discard::discard;
 pub use once::{poll_once, run_once};
-pub use position::{alone, place_installed, reposition};
+pub use position::{alone, confirm_deletes, place_installed, reposition};
 pub use requeue::requeue;
 pub use tally::FiringMetrics;
 

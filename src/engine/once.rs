@@ -81,8 +81,12 @@ async fn run_one(runner: Arc<Runner>, trigger: Arc<Trigger>) -> Result<bool, Err
     let watch = TriggerLoop::new(&runner, &trigger);
     // What was captured flows even if the trigger is broken. An outage is the drain's to tell of.
     let mut examiner = DiagnosisTracker::default();
-    let is_broken = Box::pin(examiner.examine(&watch)).await.unwrap_or(false);
+    let mut is_broken = Box::pin(examiner.examine(&watch)).await.unwrap_or(false);
     let result = Box::pin(drain_all(&watch)).await;
+    // The drain may have begun to hold deletes back, or ceased to.
+    if watch.source.row_hashes().is_some() {
+        is_broken = Box::pin(examiner.examine(&watch)).await.unwrap_or(is_broken);
+    }
     watch.ledger().set_trouble(watch.name(), result.as_ref().err()).await.ok();
     let is_through = match result {
         Ok(is_through) => is_through,

@@ -13,7 +13,26 @@ use crate::source::{self, Source};
 /// Moves to `start`, or with none takes the first position if there is none yet.
 pub async fn reposition(runner: &Runner, trigger: &Arc<Trigger>, start: Option<&StartPosition>) -> Result<()> {
     let source = &*source::of(trigger, &runner.config, &runner.databases, runner.ledger());
-    when_free(runner, source, || try_placing(runner, source, start)).await
+    when_free(runner, source, || try_placing(runner, source, start)).await?;
+    take_hashes(runner, source).await
+}
+
+/// A change to a row whose hash is yet to be taken would pass unseen, so no command ends before all are.
+async fn take_hashes(runner: &Runner, source: &dyn Source) -> Result<()> {
+    let Some(hashes) = source.row_hashes() else { return Ok(()) };
+    while hashes.are_being_taken().await? {
+        alone(runner, source, || hashes.take_more()).await?;
+    }
+    Ok(())
+}
+
+/// Returns how many deletes were held back.
+pub async fn confirm_deletes(runner: &Runner, trigger: &Arc<Trigger>) -> Result<u64> {
+    let source = &*source::of(trigger, &runner.config, &runner.databases, runner.ledger());
+    let Some(hashes) = source.row_hashes() else { return Ok(0) };
+    let Some(held) = hashes.held_deletes().await? else { return Ok(0) };
+    alone(runner, source, || hashes.confirm_deletes()).await?;
+    source::diagnosis::keep(source, None).await.map(|_| held)
 }
 
 /// Gives a source the position that goes with what `install` has just made. False if it needs none.
@@ -23,6 +42,7 @@ pub async fn place_installed(runner: &Runner, source: &dyn Source) -> Result<boo
     if is_needed {
         alone(runner, source, || seeker.installed_position()).await?;
     }
+    take_hashes(runner, source).await?;
     seeker.after_install().await?;
     Ok(is_needed)
 }

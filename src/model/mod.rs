@@ -3,6 +3,7 @@
 mod backoff;
 mod change;
 mod change_id;
+mod deletions;
 mod duration;
 mod error;
 mod event;
@@ -25,6 +26,7 @@ pub use change::{
     Change, ChangeHeader, ChangeIdentity, Commit, OrderingKey, Progress, SourceCapabilities, StillInSource, Unsendable,
 };
 pub use change_id::{ChangeDigest, ChangeIds, SentChangeId};
+pub use deletions::{FEW_DELETIONS, are_many_deletions, may_be_many_deletions};
 pub use duration::parse_duration;
 pub use error::{Error, ErrorContext, FaultKind, Result, Retry};
 pub use event::{Event, EventCounts};

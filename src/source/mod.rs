@@ -5,6 +5,7 @@
 //! that recovery runs the very code that a firing does.
 
 pub mod backfill;
+mod compare;
 mod complete;
 mod cursor;
 pub mod diagnosis;
@@ -18,6 +19,7 @@ mod pick;
 mod poll;
 mod query;
 mod queue;
+pub mod read_only;
 mod restatus;
 mod ring;
 pub mod roles;
@@ -61,7 +63,7 @@ use crate::model::{
     ChangeIdentity, ChangeRef, Error, FaultKind, Key, Progress, Result, SourceCapabilities, StillInSource, did_you_mean,
 };
 use crate::spool::{MemberTable, RowLayout};
-use roles::{CommitOrder, Diagnose, Install, RowMarks, Seek, Snapshot};
+use roles::{CommitOrder, Diagnose, Install, RowHashes, RowMarks, Seek, Snapshot};
 
 /// What every source works with.
 pub struct SourceContext {
@@ -166,6 +168,10 @@ pub trait Source: Diagnose {
         None
     }
 
+    fn row_hashes(&self) -> Option<&dyn RowHashes> {
+        None
+    }
+
     fn commit_order(&self) -> Option<&dyn CommitOrder> {
         None
     }
@@ -227,6 +233,11 @@ pub trait BatchReader: Send + Sync {
         Ok(0)
     }
 
+    /// What the ledger must have before any of the rows that were read is sent.
+    fn before_sending(&mut self) -> Option<Checkpoint> {
+        None
+    }
+
     /// Where the source stands once the rows that were read are done with. One that reads ahead is asked twice.
     fn checkpoint(&mut self) -> Option<Checkpoint> {
         None
@@ -255,6 +266,7 @@ pub fn renamed(
         SourceSettings::Status(settings) => Box::new(status::StatusSource::new(context, settings)),
         SourceSettings::Queue(settings) => Box::new(queue::QueueSource::new(context, settings)),
         SourceSettings::Cursor(settings) => Box::new(cursor::CursorSource::new(context, settings)),
+        SourceSettings::Compare(settings) => Box::new(compare::CompareSource::new(context, settings)),
         SourceSettings::Query(settings) => Box::new(query::QuerySource::new(context, settings)),
         SourceSettings::Shadow(settings) => Box::new(shadow::ShadowSource::new(context, settings)),
         SourceSettings::Log(settings) => Box::new(log::LogSource::new(context, settings)),

@@ -132,6 +132,21 @@ pub struct StrayMarks {
     pub warnings: Vec<String>,
 }
 
+/// For a source that tells a change by the row's hash in the ledger.
+#[async_trait]
+pub trait RowHashes: Send + Sync {
+    /// Whether it is to start from now, and has yet to see some rows.
+    async fn are_being_taken(&self) -> Result<bool>;
+
+    async fn take_more(&self) -> Result<Option<Checkpoint>>;
+
+    /// How many deletes wait for a person's word.
+    async fn held_deletes(&self) -> Result<Option<u64>>;
+
+    /// What lets the next pass send them.
+    async fn confirm_deletes(&self) -> Result<Option<Checkpoint>>;
+}
+
 /// For a source whose changes come in the order of their commits, so that one can tell when a moment is through.
 #[async_trait]
 pub trait CommitOrder: Send + Sync {

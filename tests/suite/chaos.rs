@@ -21,6 +21,7 @@ cases!(servers: the_log_and_its_backfill_lose_no_change_and_keep_each_keys_order
 cases!(native_with_tools: lanes_of_workers_that_read_ahead_keep_each_keys_order);
 cases!(native: a_follower_and_its_backfill_lose_no_change_and_keep_each_keys_order);
 cases!(native_with_tools: a_cache_ends_true_also_of_related_rows_that_are_watched, files_lose_no_change_and_number_each_keys_in_order);
+cases!(native: a_comparison_and_its_backfill_lose_no_newest_state);
 cases!(native_both_claims: without_faults_nothing_arrives_twice);
 cases!(postgres: nothing_is_lost_through_a_pooler, nothing_is_lost_across_a_failover);
 cases!(postgres: a_broken_id_check_is_caught, a_broken_recovery_is_caught);
@@ -133,7 +134,8 @@ impl Chaos {
 
     fn runner(&self, rig: &Rig, rng: &mut fastrand::Rng) -> Running {
         // These change no row.
-        let writes = !["cursor", "ring", "= log", "from = "].iter().any(|source| self.settings.contains(source));
+        let writes =
+            !["cursor", "compare", "ring", "= log", "from = "].iter().any(|source| self.settings.contains(source));
         let steps: Vec<_> = STEPS
             .into_iter()
             .filter(|step| !step.contains(':') && (writes || !["changed", "fenced"].contains(step)))
@@ -339,6 +341,10 @@ fn a_queue_loses_no_row(rig: Rig) {
 
 fn a_cursor_loses_no_newest_state(rig: Rig) {
     Chaos::of(&format!("{CURSOR}park = true\nmax-attempts = 1000")).loses_nothing(rig);
+}
+
+fn a_comparison_and_its_backfill_lose_no_newest_state(rig: Rig) {
+    Chaos::of("source = compare\ncompare.start = now").with_backfill().loses_nothing(rig);
 }
 
 fn a_query_loses_no_row(rig: Rig) {

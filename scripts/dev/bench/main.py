@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import compare
 import copies
 import destinations
 import drains
@@ -36,6 +37,7 @@ CASES: dict[Callable[[Database, int], None], tuple[str, ...]] = {
     sources.sources10: POSTGRES,
     sources.cursor: POSTGRES,
     sources.writes: POSTGRES,
+    compare.compare: POSTGRES,
     log.log: ("postgres", "mysql"),
     log.log_rules: ("postgres", "mysql"),
     log.log_large: ("postgres", "mysql"),

@@ -23,7 +23,7 @@ pub struct Args {
     /// The table, as in the database's own SQL; several go between commas, and the log also takes `schema.*`
     #[arg(long, required = true)]
     table: Vec<String>,
-    /// How changes are found: by a status column, in a shadow table, or in the server's own log [default: status]
+    /// How changes are found: by a status column, in a shadow table, in the server's own log, or by comparing rows, which needs only SELECT [default: status]
     #[arg(long, ignore_case = true)]
     source: Option<SourceChoice>,
     /// Rows that a plain DELETE removes must be sent too; this chooses a shadow table
@@ -32,6 +32,9 @@ pub struct Args {
     /// An integer column that is rowcall's to write; `install` adds it if it is missing [default: rowcall_status]
     #[arg(long, value_name = "COLUMN")]
     status_column: Option<Identifier>,
+    /// With --source compare: the columns that tell the rows apart, between commas [default: the primary key]
+    #[arg(long, value_name = "COLUMNS")]
+    key_columns: Option<String>,
     /// The trigger's name; with a trigger for each of several tables, the file's [default: the table's]
     #[arg(long)]
     name: Option<String>,
@@ -133,6 +136,7 @@ fn tell_next_steps(path: &Path, technique: SourceChoice, drafts: &[TriggerDraft]
         (format!("backfill {which}"), "only if the rows that are there now should be sent too".into()),
         ("run".into(), String::new()),
     ];
+    let steps = steps.into_iter().filter(|(command, _)| technique != SourceChoice::Compare || !command.starts_with("backfill"));
     let steps =
         output::table(&["Next:", ""], steps.map(|(command, why)| vec![format!("  rowcall{config} {command}"), why]));
     let warnings = drafts.iter().filter_map(|draft| draft.warning.as_deref()).chain(technique.caveat());

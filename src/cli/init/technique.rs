@@ -5,7 +5,7 @@ use serde_json::json;
 use super::receiver::DestinationChoice;
 use super::{Args, escaped};
 use crate::cli::{CommandError, CommandResult, usage};
-use crate::db::{Session, Table, sql};
+use crate::db::{Column, Session, Table, sql};
 use crate::model::{Identifier, TableName};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -13,6 +13,7 @@ pub enum SourceChoice {
     Status,
     Shadow,
     Log,
+    Compare,
 }
 
 /// One trigger that is to be written.
@@ -21,6 +22,7 @@ pub struct TriggerDraft {
     tables: Vec<TableName>,
     status_column: Identifier,
     has_key: bool,
+    key_columns: Option<String>,
     pub script: String,
     /// That the status column exists already.
     pub warning: Option<String>,
@@ -30,8 +32,11 @@ impl SourceChoice {
     pub fn chosen(args: &Args) -> Result<Self, CommandError> {
         match args.source.unwrap_or(if args.deletes { Self::Shadow } else { Self::Status }) {
             Self::Status if args.deletes => Err(usage("a status column cannot see a DELETE; leave out --source")),
-            Self::Shadow | Self::Log if args.status_column.is_some() => {
-                Err(usage("a shadow table or the log needs no --status-column"))
+            Self::Shadow | Self::Log | Self::Compare if args.status_column.is_some() => {
+                Err(usage("a shadow table, the log or a comparison needs no --status-column"))
+            }
+            technique if technique != Self::Compare && args.key_columns.is_some() => {
+                Err(usage("--key-columns is for --source compare"))
             }
             technique => Ok(technique),
         }
@@ -55,7 +60,8 @@ impl SourceChoice {
                 tables: tables.to_vec(),
                 status_column: args.status_column.clone().unwrap_or(Identifier::bare("rowcall_status")),
                 has_key: true,
-                script: include_str!("starter-log.py.in").into(),
+                key_columns: args.key_columns.clone(),
+                script: STARTER_FOR_LOG.into(),
                 warning: None,
             }
         };
@@ -72,9 +78,10 @@ impl SourceChoice {
             match self {
                 Self::Status => {
                     draft.warning = takeover(session, &table, &draft.status_column).await?;
-                    draft.script = starter(&table, Some(&draft.status_column));
+                    draft.script = starter(&table, &table.primary_key, Some(&draft.status_column));
                 }
-                Self::Shadow => draft.script = starter(&table, None),
+                Self::Shadow => draft.script = starter(&table, &table.primary_key, None),
+                Self::Compare => draft.script = starter(&table, &key_of(&table, draft.key_columns.as_deref())?, None),
                 Self::Log => {}
             }
         }
@@ -97,10 +104,17 @@ impl SourceChoice {
             Self::Shadow if receiver.takes_all_events() => vec!["source = shadow".into()],
             Self::Shadow => vec!["source = shadow".into(), events],
             Self::Log => vec!["source = log".into()],
+            Self::Compare => vec!["source = compare".into()],
         });
+        lines.extend(draft.key_columns.iter().map(|names| format!("key-columns = {}", escaped(names))));
         lines.push(String::new());
         lines.extend(receiver.settings(name, self == Self::Log));
-        let pace = ["", "# The time between polls.", "interval = 2s"];
+        let pace = match self {
+            Self::Compare => {
+                ["", "# The time between passes. Each has the database read the whole table.", "interval = 60s"]
+            }
+            _ => ["", "# The time between polls.", "interval = 2s"],
+        };
         let parking = match self {
             Self::Status => {
                 ["", "# A row that keeps failing is parked in this status, and the others go on.", "status.failed = 9"]
@@ -113,7 +127,7 @@ impl SourceChoice {
         lines.extend(
             parking
                 .into_iter()
-                .filter(|_| self == Self::Status || self == Self::Shadow && draft.has_key)
+                .filter(|_| matches!(self, Self::Status | Self::Compare) || self == Self::Shadow && draft.has_key)
                 .map(String::from),
         );
         let text: String = lines
@@ -141,6 +155,7 @@ impl SourceChoice {
         match self {
             Self::Status => format!("adds {column}an index and marking triggers; --print shows the SQL"),
             Self::Shadow => "adds a shadow table and the triggers that fill it; --print shows the SQL".into(),
+            Self::Compare => "makes room for the hashes in the ledger; the first pass then sends every row".into(),
             Self::Log => "names any setting that the server lacks, and fixes where the log is read from".into(),
         }
     }
@@ -162,10 +177,45 @@ async fn takeover(session: &mut Session, table: &Table, name: &Identifier) -> Re
     )))
 }
 
-fn starter(table: &Table, status: Option<&Identifier>) -> String {
+fn key_of(table: &Table, given: Option<&str>) -> Result<Vec<Column>, CommandError> {
+    match given {
+        Some(names) => {
+            let names = Identifier::parse_list(names, ',').map_err(|error| usage(format!("--key-columns: {error}")))?;
+            Ok(table.columns_named(&names)?)
+        }
+        None if table.primary_key.is_empty() => Err(usage(format!(
+            "{} has no primary key; name the columns that tell its rows apart with --key-columns",
+            table.name
+        ))),
+        None => Ok(table.primary_key.clone()),
+    }
+}
+
+/// PowerShell comes with Windows, and Python with most other systems.
+pub const SCRIPT_EXTENSION: &str = if cfg!(windows) { "ps1" } else { "py" };
+const STARTER: &str = if cfg!(windows) { include_str!("starter.ps1.in") } else { include_str!("starter.py.in") };
+const STARTER_FOR_LOG: &str =
+    if cfg!(windows) { include_str!("starter-log.ps1.in") } else { include_str!("starter-log.py.in") };
+
+/// As the starter's language writes it.
+fn literal(value: &serde_json::Value) -> String {
+    // PowerShell takes curly quotes for straight ones, and JSON can spell both by number.
+    let escape = |unit: u16| match char::from_u32(unit.into()) {
+        Some(plain) if plain.is_ascii() && plain != '\'' => plain.into(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    let json = value.to_string();
+    if cfg!(windows) {
+        format!("ConvertFrom-Json '{}'", json.encode_utf16().map(escape).collect::<String>())
+    } else {
+        json
+    }
+}
+
+fn starter(table: &Table, key: &[Column], status: Option<&Identifier>) -> String {
     let status = status
         .map(|status| table.column(status).map_or_else(|_| table.dialect.fold(status), |column| column.name.clone()));
-    let key: Vec<_> = table.primary_key.iter().map(|column| &column.name).collect();
-    let script = include_str!("starter.py.in").replacen("@KEY@", &json!(key).to_string(), 1);
-    script.replacen("@STATUS@", &json!(status.unwrap_or_default()).to_string(), 1)
+    let key: Vec<_> = key.iter().map(|column| &column.name).collect();
+    let script = STARTER.replacen("@KEY@", &literal(&json!(key)), 1);
+    script.replacen("@STATUS@", &literal(&json!(status.unwrap_or_default())), 1)
 }

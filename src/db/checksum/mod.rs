@@ -24,13 +24,17 @@ pub trait ChecksumDialect: Send + Sync {
     }
 }
 
+pub fn of(endpoint: &Endpoint) -> Option<&'static dyn ChecksumDialect> {
+    match endpoint {
+        Endpoint::Postgres(_) => Some(&postgres::PostgresChecksums),
+        Endpoint::Mysql(_) => Some(&mysql::MysqlChecksums),
+        Endpoint::Sqlite(_) | Endpoint::Bridged(_) => None,
+    }
+}
+
 /// None unless both are the same kind of server.
 pub fn between(one: &Endpoint, other: &Endpoint) -> Option<&'static dyn ChecksumDialect> {
-    match (one, other) {
-        (Endpoint::Postgres(_), Endpoint::Postgres(_)) => Some(&postgres::PostgresChecksums),
-        (Endpoint::Mysql(_), Endpoint::Mysql(_)) => Some(&mysql::MysqlChecksums),
-        _ => None,
-    }
+    of(one).filter(|_| std::mem::discriminant(one) == std::mem::discriminant(other))
 }
 
 /// Some rows that follow each other by key.
@@ -57,9 +61,21 @@ impl KeyRange<'_> {
             .to_sql()
     }
 
+    fn hash_column(&self, hash: &str) -> Column {
+        Column { read: hash.into(), ..self.key[0].clone() }
+    }
+
+    /// The number of its rows, and the sum of their hashes.
+    pub async fn total(&self, session: &mut Session, hash: &str) -> Result<(usize, i128)> {
+        let rows = self.select(&[self.hash_column(hash)], self.limit);
+        let query = sql!("SELECT COUNT(*), CONCAT(SUM(rowcall_0)) FROM (", rows, ") rowcall_range");
+        let found = session.rows(query).await?.concat();
+        Ok((found[0].to_text().parse().unwrap_or(0), found[1].to_text().parse().unwrap_or(0)))
+    }
+
     /// In one statement, so that the last key and the sum are of the same moment.
     pub async fn sum(&self, session: &mut Session, hash: &str) -> Result<RangeChecksum> {
-        let mut read = vec![Column { read: hash.into(), ..self.key[0].clone() }];
+        let mut read = vec![self.hash_column(hash)];
         let last = match self.key {
             [number @ Column { kind: ColumnKind::Integer, .. }] => {
                 read.push(number.clone());

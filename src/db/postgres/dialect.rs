@@ -2,7 +2,7 @@ use async_trait::async_trait;
 
 use super::catalog;
 use crate::db::ddl::Ddl;
-use crate::db::keys::{HANDFUL, alternatives, groups_of, ranges_of, row_after};
+use crate::db::keys::{HANDFUL, alternatives, compare_rows, groups_of, ranges_of};
 use crate::db::lexer::QuotingRules;
 use crate::db::log::LogDialect;
 use crate::db::mirror::CopyDialect;
@@ -98,7 +98,11 @@ impl Dialect for Postgres {
     }
 
     fn after(&self, columns: &[Column], values: &[Value]) -> Sql {
-        row_after(columns, values)
+        compare_rows(columns, ">", values)
+    }
+
+    fn through(&self, columns: &[Column], values: &[Value]) -> Sql {
+        compare_rows(columns, "<=", values)
     }
 
     fn length_of(&self, column: &Column) -> Option<String> {

@@ -3,7 +3,7 @@ use async_trait::async_trait;
 use super::triggers::row_identity;
 use crate::db::ddl::Ddl;
 use crate::db::dialect::RESULT;
-use crate::db::keys::{groups_of, one_of, ranges_of, row_after};
+use crate::db::keys::{compare_rows, groups_of, one_of, ranges_of};
 use crate::db::lexer::QuotingRules;
 use crate::db::mirror::CopyDialect;
 use crate::db::sample::SampleType;
@@ -145,7 +145,11 @@ impl Dialect for Sqlite {
     }
 
     fn after(&self, columns: &[Column], values: &[Value]) -> Sql {
-        row_after(columns, values)
+        compare_rows(columns, ">", values)
+    }
+
+    fn through(&self, columns: &[Column], values: &[Value]) -> Sql {
+        compare_rows(columns, "<=", values)
     }
 
     fn length_of(&self, column: &Column) -> Option<String> {

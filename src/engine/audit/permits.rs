@@ -3,11 +3,8 @@
 use super::Audit;
 
 use crate::destination::TablePair;
-use crate::model::Result;
+use crate::model::{Result, are_many_deletions, may_be_many_deletions};
 use crate::source::SourceTable;
-
-/// So many rows may always be deleted, unless the source is empty. More may be up to a tenth of the copy.
-pub const FEW_DELETIONS: u64 = 1000;
 
 /// Who asks for a pass.
 #[derive(Clone, Copy, PartialEq)]
@@ -73,7 +70,7 @@ impl Audit<'_> {
     pub(super) async fn objection(&self, twin: &TablePair, count: u64) -> Result<Option<String>> {
         Ok(if twin.source.is_empty().await? {
             Some("the source is empty".into())
-        } else if count > FEW_DELETIONS && count > twin.copy.count().await? / 10 {
+        } else if may_be_many_deletions(count) && are_many_deletions(count, twin.copy.count().await?) {
             Some("more than a tenth of its rows would be deleted".into())
         } else {
             None

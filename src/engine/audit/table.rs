@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Audit;
 use super::pass::AuditObserver;
-use super::permits::{AuditRequester, FEW_DELETIONS, RepairPermissions};
+use super::permits::{AuditRequester, RepairPermissions};
 use super::tally::{AuditCounts, UnmendedRows};
 use super::trial::{DifferenceKind, RowDifference};
 use super::walk::{CopyComparisonScan, ScanPosition, SuspectRow};
 use crate::destination::TablePair;
+use crate::model::FEW_DELETIONS;
 use crate::model::{Error, Result};
 use crate::source::SourceTable;
 

@@ -152,6 +152,19 @@ impl BackfillRequest {
         Ok(Checkpoint { gaps: Vec::from_iter(is_of_replay.then_some(gap)), ..self.removal() })
     }
 
+    pub(super) fn asked_at(&self) -> i64 {
+        self.asked_at
+    }
+
+    /// For a source that sends the rows itself.
+    pub(super) fn progress(&self, rows: u64) -> Checkpoint {
+        Self { rows, ..self.clone() }.checkpoint()
+    }
+
+    pub(super) fn completion(&self) -> Checkpoint {
+        self.next_table().checkpoint()
+    }
+
     fn removal(&self) -> Checkpoint {
         Checkpoint { remove: vec![-self.asked_at], ..Checkpoint::default() }
     }
@@ -166,7 +179,7 @@ impl BackfillRequest {
         }
     }
 
-    fn filter(&self, selection: &TableSelection, trigger: &Trigger) -> Result<Sql> {
+    pub(super) fn filter(&self, selection: &TableSelection, trigger: &Trigger) -> Result<Sql> {
         let dialect = selection.table.dialect;
         let parts = [
             Some(selection.living_rows(trigger)?),
@@ -202,6 +215,11 @@ pub async fn require_key(session: &mut Session, selection: &TableSelection) -> R
             )));
         }
     }
+    require_unique_key(session, selection).await
+}
+
+pub(super) async fn require_unique_key(session: &mut Session, selection: &TableSelection) -> Result<()> {
+    let table = &selection.table;
     if !selection.has_unique_key() && has_repeats(session, selection).await? {
         let names = Vec::from_iter(selection.key.iter().map(|column| column.name.as_str())).join(", ");
         return Err(Error::setup(format!(

@@ -12,7 +12,7 @@ cases!(native:
     verify_names_each_kind_of_difference_and_mends_it,
 );
 
-const BY_REQUEST: [&str; 5] = ["cursor", "shadow", "ring", "log", "follower"];
+const BY_REQUEST: [&str; 6] = ["cursor", "compare", "shadow", "ring", "log", "follower"];
 
 /// Rows whose changes are through.
 fn with_rows(on: &Watched, count: i64) {
@@ -50,7 +50,7 @@ fn a_backfill_sends_all_or_a_part_and_resumes(rig: Rig) {
 }
 
 fn no_old_state_follows_a_newer_one_and_no_deleted_row_comes_back(rig: Rig) {
-    on_each(rig, &["shadow", "ring", "log", "follower"], |on| {
+    on_each(rig, &["compare", "shadow", "ring", "log", "follower"], |on| {
         with_rows(on, 300);
         on.set("max-rows = 10\nformat = json");
         let (mut backfill, mut random) = (on.spawn(&mut on.command(&["backfill", "t"])), fastrand::Rng::with_seed(1));
@@ -96,7 +96,7 @@ fn a_bad_row_of_a_backfill_is_parked_and_found_again(rig: Rig) {
 }
 
 fn verify_names_each_kind_of_difference_and_mends_it(rig: Rig) {
-    on_each(rig, &["status", "cursor", "shadow", "ring", "log", "follower"], |on| {
+    on_each(rig, &["status", "cursor", "compare", "shadow", "ring", "log", "follower"], |on| {
         let far = on.new_database();
         on.set(&format!(
             "script\n/connection.far.url = {far}\ncopy.connection = far\non-drift = repair\ncopy.audit = off"

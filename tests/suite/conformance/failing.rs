@@ -54,11 +54,14 @@ fn a_bad_row_that_is_written_again_holds_up_no_other(rig: Rig) {
         until("the next row arrives", || on.ids().contains(&5));
         runner.stop();
         // Elsewhere the newer state replaces the parked one.
-        let is_held = on.sends_every_state();
+        let is_held = on.keeps_failed_states();
         assert_eq!((on.parked(), on.ids().contains(&1)), (is_held.into(), !is_held));
         on.mend();
         let of_key = Vec::from_iter(on.arrivals().into_iter().filter(|line| line.starts_with("1 ")));
-        assert_eq!(of_key, ["1 bad", "1 bad too", "1 mended"][if is_held { 0 } else { 2 }..]);
+        assert_eq!(
+            of_key,
+            ["1 bad", "1 bad too", "1 mended"][2 - usize::from(is_held) - usize::from(on.sends_every_state())..]
+        );
     });
 }
 

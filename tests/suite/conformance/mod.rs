@@ -14,7 +14,7 @@ use std::ops::Deref;
 
 use crate::rig::{Engine, Rig, until};
 
-const ALL: [&str; 8] = ["status", "queue", "cursor", "query", "shadow", "ring", "log", "follower"];
+const ALL: [&str; 9] = ["status", "queue", "cursor", "compare", "query", "shadow", "ring", "log", "follower"];
 
 /// Names the rows of a payload that hold the word `bad`. What follows it is added to each line.
 const REPORT_BAD: &str = r#"report() {
@@ -36,10 +36,11 @@ impl Deref for Watched<'_> {
     }
 }
 
-/// Runs `test` for each of `sources`, on a new database and a new ledger.
+/// Runs `test` for each of `sources`, on a new database and a new ledger. `ROWCALL_TEST_SOURCE` chooses one.
 fn on_each(mut rig: Rig, sources: &[&str], test: impl Fn(&Watched)) {
     let has_log = rig.engine != Engine::Sqlite;
-    for source in sources.iter().filter(|source| has_log || **source != "log") {
+    let is_chosen = |source: &str| std::env::var("ROWCALL_TEST_SOURCE").ok().is_none_or(|chosen| chosen == source);
+    for source in sources.iter().filter(|source| is_chosen(source) && (has_log || **source != "log")) {
         eprintln!("source = {source}");
         rig.start_afresh();
         rig.script("");
@@ -59,7 +60,7 @@ impl Watched<'_> {
         if self.source == "log" {
             crate::log::log_old_values(self, table);
         }
-        if ["shadow", "ring", "log", "follower"].contains(&self.source) {
+        if ["compare", "shadow", "ring", "log", "follower"].contains(&self.source) {
             self.rowcall(&["install", "--all"]).exits(0);
         }
     }
@@ -106,6 +107,11 @@ impl Watched<'_> {
 
     fn sends_every_state(&self) -> bool {
         ["shadow", "log", "follower"].contains(&self.source)
+    }
+
+    /// Whether a change that is set aside keeps its values, so that a newer one waits behind it.
+    fn keeps_failed_states(&self) -> bool {
+        self.sends_every_state() || self.source == "compare"
     }
 
     /// What has arrived, as `7 tea`.

@@ -28,6 +28,7 @@ use setup::{Sabotage, Setup, Temper};
 use world::World;
 
 cases!(native_with_tools: whatever_is_drawn_ends_right, whatever_is_drawn_a_cache_ends_right, whatever_is_drawn_files_end_right);
+cases!(native_with_tools: whatever_is_drawn_a_comparison_ends_right);
 cases!(servers: it_fails_without_the_audit, it_fails_without_the_suspect_rule);
 
 const QUICK_SEEDS: &str = "1-6";
@@ -89,6 +90,14 @@ fn whatever_is_drawn_files_end_right(rig: Rig) {
     let setups = seeds("5-7").into_iter().map(|seed| Setup::draw(rig.engine, seed, Sabotage::None));
     let setups = setups.filter(|setup| setup.temper != Temper::Signless);
     play_all(setups.map(|setup| Setup { copy: None, has_files: true, ..setup }).collect());
+}
+
+/// It holds back the deletes of a table that is emptied, so it gets only the ordinary steps.
+fn whatever_is_drawn_a_comparison_ends_right(rig: Rig) {
+    let setups = seeds("1-3").into_iter().map(|seed| Setup::draw(rig.engine, seed, Sabotage::None));
+    let compared =
+        |setup| Setup { source: setup::Source::Compare, temper: Temper::Ordinary, reinstalls: false, ..setup };
+    play_all(setups.map(compared).collect());
 }
 
 fn play_all(setups: Vec<Setup>) {

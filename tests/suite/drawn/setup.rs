@@ -22,6 +22,8 @@ pub enum Source {
     LogOfSchema,
     /// A trigger for each table.
     Shadow,
+    /// The same.
+    Compare,
 }
 
 /// A safeguard to switch off, to show that the test then fails.
@@ -80,7 +82,7 @@ impl Setup {
     }
 
     pub fn is_log(&self) -> bool {
-        self.source != Source::Shadow
+        matches!(self.source, Source::Log | Source::LogOfSchema)
     }
 
     /// The triggers' names, each with its `table`.
@@ -88,7 +90,9 @@ impl Setup {
         match self.source {
             Source::Log => vec![("all".into(), tables.join(", "))],
             Source::LogOfSchema => vec![("all".into(), "*".into())],
-            Source::Shadow => tables.iter().map(|table| (table.to_string(), table.to_string())).collect(),
+            Source::Shadow | Source::Compare => {
+                tables.iter().map(|table| (table.to_string(), table.to_string())).collect()
+            }
         }
     }
 
@@ -104,7 +108,11 @@ impl Setup {
         };
         let max_rows = format!("max-rows = {}", self.max_rows);
         let pace = ["interval = 0.1", "retry-max-delay = 0.2", &max_rows];
-        let source = if self.is_log() { "source = log" } else { "source = shadow" };
+        let source = match self.source {
+            Source::Log | Source::LogOfSchema => "source = log",
+            Source::Shadow => "source = shadow",
+            Source::Compare => "source = compare",
+        };
         let mut properties =
             lines(trigger, &["connection = db", source, &format!("table = {table}")]) + &lines(trigger, &pace);
         let sender = self.sender_for(trigger);

@@ -1,5 +1,6 @@
 //! The capture techniques beside the status column.
 
+mod compare;
 mod cursor;
 mod marking;
 mod query;
@@ -12,7 +13,7 @@ use crate::samples::with_sample;
 
 cases!(native: each_techniques_sample_delivers_a_new_row_once, a_bad_row_holds_up_those_behind_it_unless_it_may_be_parked);
 
-const TECHNIQUES: [&str; 5] = ["queue", "cursor", "query", "shadow", "ring"];
+const TECHNIQUES: [&str; 6] = ["queue", "cursor", "query", "shadow", "ring", "compare"];
 
 fn each_techniques_sample_delivers_a_new_row_once(rig: Rig) {
     for technique in TECHNIQUES {
@@ -40,7 +41,7 @@ fn each_techniques_sample_delivers_a_new_row_once(rig: Rig) {
 
 fn a_bad_row_holds_up_those_behind_it_unless_it_may_be_parked(rig: Rig) {
     let query = "table\nkey-columns = id\nquery.sql = SELECT * FROM orders WHERE status = 1 ORDER BY id\nquery.after = UPDATE orders SET status = 0 WHERE ?id";
-    for (technique, own) in TECHNIQUES.into_iter().zip(["", "cursor.start = beginning", query, "", ""]) {
+    for (technique, own) in TECHNIQUES.into_iter().zip(["", "cursor.start = beginning", query, "", "", ""]) {
         let settings = format!("source = {technique}\ntable = orders\n/ledger.url = sqlite:{technique}.db\n{own}\n");
         let before = rig.ids().len();
         rig.orders(&[]);

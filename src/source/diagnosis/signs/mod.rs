@@ -97,8 +97,12 @@ fn unless_locked(result: Result<()>) -> Result<()> {
 /// Adds a gap to `diagnosis` for each table that is suspect. Changes nothing.
 pub async fn read(source: &dyn Source, diagnosis: &mut Diagnosis) -> Result<()> {
     let trigger = &source.context().trigger;
-    // A queue's rows and a query's are messages, and stand for no table at the receiver. A follower is told by its capture.
-    if matches!(trigger.source, SourceSettings::Queue(_) | SourceSettings::Query(_) | SourceSettings::Follower(_)) {
+    // A queue's rows and a query's are messages, and stand for no table at the receiver. A follower is told by its capture,
+    // and a comparison sees whatever has happened.
+    if matches!(
+        trigger.source,
+        SourceSettings::Queue(_) | SourceSettings::Query(_) | SourceSettings::Follower(_) | SourceSettings::Compare(_)
+    ) {
         return Ok(());
     }
     for (member, selection) in unless_refused(source.snapshot().selections().await)?.unwrap_or_default() {
