@@ -4,7 +4,7 @@
 //! fuzzers'. `docs/architecture.md` explains the modules.
 
 mod alert;
-mod allocator;
+
 mod cli;
 mod config;
 mod db;
@@ -18,6 +18,7 @@ mod journal;
 mod ledger;
 mod model;
 mod operate;
+mod platform;
 mod policy;
 mod rules;
 mod source;

@@ -5,7 +5,7 @@ use clap::builder::styling::AnsiColor;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use serde::Serialize;
-use tokio::signal::unix::{SignalKind, signal};
+
 use tokio_util::sync::CancellationToken;
 
 use super::{CommandError, CommandResult, output};
@@ -16,6 +16,7 @@ use crate::engine::audit;
 use crate::ledger::{Ledger, StoredDiagnosis};
 use crate::model::{Finding, Result, Severity, counted, did_you_mean};
 use crate::operate::ShownGap;
+use crate::platform::{ReloadSignals, StopSignals};
 use crate::source::{Source, SourceContext, diagnosis};
 use crate::{destination, operate, source};
 
@@ -86,13 +87,11 @@ async fn probe(config: &Config, name: &str, json: bool) -> CommandResult {
     let unknown =
         || super::usage(format!("there is no connection `{name}`{}", did_you_mean(name, config.connections.keys())));
     let settings = config.connections.get(name).ok_or_else(unknown)?;
-    let mut terms = signal(SignalKind::terminate())?;
-    let mut interrupts = signal(SignalKind::interrupt())?;
-    let mut hangups = signal(SignalKind::hangup())?;
+    let (mut stops, mut hangups) = (StopSignals::listen()?, ReloadSignals::listen()?);
     let stop = CancellationToken::new();
     let stopper = stop.clone();
     tokio::spawn(async move {
-        tokio::select! { _ = terms.recv() => (), _ = interrupts.recv() => (), _ = hangups.recv() => () }
+        tokio::select! { () = stops.next() => (), () = hangups.next() => () }
         stopper.cancel();
     });
     super::logging::keep_to_debugging();

@@ -1,5 +1,4 @@
-use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +10,7 @@ use crate::config::{Config, ConfigInputs};
 use crate::db::{Database, sql, sqlite};
 use crate::engine::{self, ProcessState, RunMode, Runner};
 use crate::model::{ErrorContext, Result};
+use crate::platform::{self, FileAccess};
 
 const MARK: &str = "# Written by `rowcall demo`";
 
@@ -29,10 +29,17 @@ trigger.orders.table = orders
 trigger.orders.status-column = status
 trigger.orders.events = insert, update, delete
 trigger.orders.interval = 1
-trigger.orders.script = on-orders.sh
+trigger.orders.script = ";
+
+/// Its name and its text.
+const SCRIPT: (&str, &str) = if cfg!(windows) { ("on-orders.cmd", BATCH_FILE) } else { ("on-orders.sh", SHELL_SCRIPT) };
+
+const BATCH_FILE: &str = "@echo off\r
+rem The rows come as XML on standard input. Exit 0 settles them.\r
+echo got %ROWCALL_ROW_COUNT% rows of %ROWCALL_TABLE%\r
 ";
 
-const SCRIPT: &str = r#"#!/bin/sh
+const SHELL_SCRIPT: &str = r#"#!/bin/sh
 # The rows come as XML on standard input. Exit 0 settles them.
 cat > last-payload.xml || exit 1
 echo "got $ROWCALL_ROW_COUNT rows of $ROWCALL_TABLE"
@@ -50,7 +57,7 @@ pub async fn execute(args: &Args) -> CommandResult {
     let dir = args.dir.display();
     let properties = args.dir.join("demo.properties");
     let is_ours = std::fs::read_to_string(&properties).is_ok_and(|text| text.starts_with(MARK));
-    if let Some(name) = ["demo.properties", "shop.db", "on-orders.sh", "last-payload.xml"]
+    if let Some(name) = ["demo.properties", "shop.db", SCRIPT.0, "last-payload.xml"]
         .iter()
         .find(|name| !is_ours && args.dir.join(name).exists())
     {
@@ -76,7 +83,7 @@ pub async fn execute(args: &Args) -> CommandResult {
         "\nThe table after. Status 0 is unmodified, and 4 is deleted:\n\n{}\n",
         rows(&config).await?
     ))?;
-    let path = shell_words::quote(&dir.to_string()).into_owned();
+    let path = output::as_argument(&args.dir);
     output::print(format!(
         "The files are in {dir}. To keep watching while you change shop.db:\n\n  rowcall --config {path} run"
     ))
@@ -86,9 +93,9 @@ pub async fn execute(args: &Args) -> CommandResult {
 async fn lay_out(dir: &Path, again: bool) -> Result<()> {
     std::fs::create_dir_all(dir)?;
     if !again {
-        std::fs::write(dir.join("on-orders.sh"), SCRIPT)?;
-        std::fs::set_permissions(dir.join("on-orders.sh"), std::fs::Permissions::from_mode(0o755))?;
-        std::fs::write(dir.join("demo.properties"), format!("{MARK}.{PROPERTIES}"))?;
+        let (name, script) = SCRIPT;
+        platform::create_file(&dir.join(name), FileAccess::Program)?.write_all(script.as_bytes())?;
+        std::fs::write(dir.join("demo.properties"), format!("{MARK}.{PROPERTIES}{name}\n"))?;
     }
     Ok(sqlite::connect(&dir.join("shop.db"), true, Duration::from_secs(5)).await?.batch_execute(TABLE).await?)
 }

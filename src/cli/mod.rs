@@ -19,9 +19,12 @@ mod output;
 mod pause;
 mod preview;
 mod progress;
+mod reload;
 mod replay;
 mod requeue;
 mod run;
+#[cfg(windows)]
+mod service;
 mod settings;
 mod status;
 mod uninstall;
@@ -75,6 +78,9 @@ struct Cli {
 enum Command {
     Init(init::Args),
     Run(run::Args),
+    Reload(reload::Args),
+    #[cfg(windows)]
+    Service(service::Args),
     ListTriggers(list_triggers::Args),
     Check(check::Args),
     Preview(preview::Args),
@@ -169,7 +175,10 @@ fn parse() -> (ConfigInputs, Command) {
 /// Runs the `rowcall` command with this process's arguments. It sets environment variables, so
 /// call it before any other thread starts.
 pub fn main() -> ExitCode {
-    crate::allocator::share_one_heap();
+    crate::platform::run_main(run_command)
+}
+
+fn run_command() -> ExitCode {
     let (inputs, command) = parse();
     settings::read_service_variables(&inputs);
     crate::environment::choose_utf8();
@@ -185,6 +194,9 @@ pub fn main() -> ExitCode {
 async fn dispatch(inputs: &ConfigInputs, command: Command) -> CommandResult {
     match command {
         Command::Run(args) => run::execute(inputs, args).await,
+        Command::Reload(_) => reload::execute(&PartialConfig::load(inputs).await?).await,
+        #[cfg(windows)]
+        Command::Service(args) => service::execute(inputs, &args).await,
         Command::ListTriggers(args) => list_triggers::execute(&*load(inputs)?, &args),
         Command::Check(args) => check::execute(&load(inputs)?, &args).await,
         Command::Preview(args) => preview::execute(&load(inputs)?, &args).await,

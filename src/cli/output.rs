@@ -22,7 +22,16 @@ pub fn print(text: impl std::fmt::Display) -> CommandResult {
 
 /// To standard error.
 pub fn tell(text: &str) {
-    writeln!(std::io::stderr(), "{text}").ok();
+    super::progress::LogAboveProgressBar.write_all(format!("{text}\n").as_bytes()).ok();
+}
+
+/// As it is typed at this system's prompt.
+pub fn as_argument(path: &std::path::Path) -> String {
+    match path.to_string_lossy() {
+        path if !cfg!(windows) => shell_words::quote(&path).into(),
+        path if path.chars().all(|letter| letter.is_alphanumeric() || r"\/:.-_".contains(letter)) => path.into(),
+        path => format!("\"{path}\""),
+    }
 }
 
 pub fn json(value: &impl Serialize) -> CommandResult {

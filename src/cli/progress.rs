@@ -1,11 +1,19 @@
 //! Progress on standard error, only on a terminal, with the log going on above it.
 
 use std::io::Write;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 static SHOWN: OnceLock<ProgressBar> = OnceLock::new();
+
+static DIVERTED_LOG: OnceLock<Mutex<Box<dyn Write + Send>>> = OnceLock::new();
+
+/// For a service, which has no standard error.
+#[cfg(windows)]
+pub fn divert_log(file: impl Write + Send + 'static) {
+    DIVERTED_LOG.get_or_init(|| Mutex::new(Box::new(file)));
+}
 
 fn show(bar: ProgressBar, template: &str) -> ProgressBar {
     SHOWN
@@ -27,6 +35,9 @@ pub struct LogAboveProgressBar;
 
 impl Write for LogAboveProgressBar {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        if let Some(file) = DIVERTED_LOG.get() {
+            return file.lock().expect("no panic under the lock").write(line);
+        }
         let write = || std::io::stderr().write_all(line).map(|()| line.len());
         SHOWN.get().map_or_else(write, |bar| bar.suspend(write))
     }

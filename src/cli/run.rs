@@ -2,24 +2,28 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::{CommandError, CommandResult, load, usage};
 use crate::config::{Config, ConfigInputs, Trigger};
 use crate::engine::{self, ActiveConfig, ProcessState, RunMode, Runner};
+use crate::ledger::{Ledger, ReloadRequest, RunnerRow};
 use crate::model::FaultKind;
+use crate::platform::{ReloadSignals, StopSignals};
 use crate::{alert, web};
 
 /// After scripts were told to end, how long acknowledging may take.
 const LAST_WAIT: Duration = Duration::from_secs(10);
 
+/// How often the ledger is asked whether someone has run `reload`.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
 /// Run the triggers until stopped
 ///
-/// SIGTERM or SIGINT lets running scripts finish and acknowledge; a second one stops them. SIGHUP
-/// reloads the configuration.
-#[derive(clap::Args)]
+/// Ctrl+C or SIGTERM lets running scripts finish and settle; a second one stops them. `rowcall reload`
+/// or SIGHUP reloads the configuration.
+#[derive(Default, clap::Args)]
 pub struct Args {
     /// Drain what waits, and exit
     #[arg(long)]
@@ -30,7 +34,7 @@ pub struct Args {
 }
 
 pub async fn execute(inputs: &ConfigInputs, args: Args) -> CommandResult {
-    let mut hangups = signal(SignalKind::hangup())?;
+    let mut hangups = ReloadSignals::listen()?;
     let config = load(inputs)?;
     let mut triggers = enabled(&config, &args.triggers)?;
     let process = ProcessState::new(&config);
@@ -78,16 +82,34 @@ pub fn enabled(config: &Config, names: &[String]) -> Result<Vec<Arc<Trigger>>, C
     Ok(triggers)
 }
 
+/// Returns the first request that is not `last`. That is None until the ledger has answered once.
+async fn next_request(ledger: &Ledger, last: &mut Option<Option<ReloadRequest>>) -> ReloadRequest {
+    loop {
+        if let Ok(found) = ledger.last_reload_request().await
+            && last.replace(found.clone()).is_some_and(|before| before != found)
+            && let Some(request) = found
+        {
+            return request;
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
+
 /// Runs one configuration after another. An old one's scripts finish while the new one starts.
-async fn serve(inputs: &ConfigInputs, names: &[String], start: ActiveConfig, hangups: &mut Signal) -> CommandResult {
+async fn serve(
+    inputs: &ConfigInputs,
+    names: &[String],
+    start: ActiveConfig,
+    hangups: &mut ReloadSignals,
+) -> CommandResult {
     let first = &start.0.config.clone();
     let process = &start.0.process.clone();
     // A ledger that is only away may come back. One that is too new will not.
-    if let Ok(Err(error)) = tokio::time::timeout(Duration::from_secs(5), process.ledger.now()).await
-        && error.fault == FaultKind::Halt
-    {
-        return Err(error.into());
-    }
+    let mut last_request =
+        match tokio::time::timeout(Duration::from_secs(5), process.ledger.last_reload_request()).await {
+            Ok(Err(error)) if error.fault == FaultKind::Halt => return Err(error.into()),
+            asked => asked.ok().and_then(Result::ok),
+        };
     let current = watch::Sender::new(start.clone());
     let mut running = JoinSet::new();
     let mut next = Some(start);
@@ -99,9 +121,19 @@ async fn serve(inputs: &ConfigInputs, names: &[String], start: ActiveConfig, han
         tracing::info!(version = env!("CARGO_PKG_VERSION"), triggers = triggers.len(), ledger = %first.ledger, "running");
         running.spawn(alert::keep_telling((runner.clone(), triggers.clone())));
         running.spawn(engine::run(runner.clone(), triggers));
-        while next.is_none() && process.shutdown.run_until_cancelled(hangups.recv()).await.is_some() {
-            next = reload(inputs, names, first, process)
-                .await
+        while next.is_none() {
+            let request = tokio::select! {
+                biased;
+                () = process.shutdown.cancelled() => break,
+                () = hangups.next() => None,
+                request = next_request(&process.ledger, &mut last_request) => Some(request),
+            };
+            let reloaded = reload(inputs, names, first, process).await;
+            if let Some(request) = request {
+                let refusal = reloaded.as_ref().err().map(String::as_str);
+                process.ledger.answer_reload(&RunnerRow::own_host(), &request, refusal).await.ok();
+            }
+            next = reloaded
                 .map(|(config, triggers)| {
                     (Runner::new(config, process, RunMode::UntilStopped(Some(runner.config.clone()))), triggers)
                 })
@@ -144,22 +176,18 @@ pub async fn until_stopped(
     patience: Duration,
     work: impl Future<Output = CommandResult>,
 ) -> CommandResult {
-    let mut terms = signal(SignalKind::terminate())?;
-    let mut interrupts = signal(SignalKind::interrupt())?;
-    // A file size limit then fails the write instead of killing the process.
-    let _file_too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
+    let mut stops = StopSignals::listen()?;
     let stages = async {
-        let mut asked = async || tokio::select! { _ = terms.recv() => (), _ = interrupts.recv() => () };
-        asked().await;
+        stops.next().await;
         process.shutdown.cancel();
         tracing::info!(
             "stopping: running scripts have {} s to finish; a second signal stops them",
             patience.as_secs_f64()
         );
-        tokio::time::timeout(patience, asked()).await.ok();
+        tokio::time::timeout(patience, stops.next()).await.ok();
         tracing::warn!("stopping the scripts that still run");
         process.force.cancel();
-        tokio::time::timeout(LAST_WAIT, asked()).await.ok();
+        tokio::time::timeout(LAST_WAIT, stops.next()).await.ok();
         tracing::error!("ending with work unsettled; the next runner recovers it");
         Err(CommandError::Reported)
     };

@@ -9,6 +9,7 @@ use config::{ConfigError, Map, Source, Value, ValueKind};
 use java_properties::{LineContent, PropertiesIter};
 
 use super::SettingErrors;
+use super::backslashes::stray_backslashes;
 use super::connection::DEFAULT_LEDGER;
 use super::interpolate::interpolate;
 use super::variables::SecretVariables;
@@ -242,6 +243,12 @@ impl<'a> PropertiesReader<'a> {
     fn parse(&mut self, path: &Path, text: &str) -> PropertyLayer {
         let mut file = PropertyLayer::default();
         let place = |line: usize| format!("{}:{line}", path.display());
+        let stray = stray_backslashes(text);
+        for line in &stray {
+            let message =
+                "a single backslash is an escape here, and would be lost; write `\\\\` for each, or `/` in a path";
+            self.problems.add(place(*line), None, message);
+        }
         for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
             match line {
                 Ok(line) => {
@@ -250,6 +257,7 @@ impl<'a> PropertiesReader<'a> {
                         self.add(&mut file, place, key.trim(), &value);
                     }
                 }
+                Err(error) if error.line_number().is_some_and(|line| stray.contains(&line)) => {}
                 Err(error) => {
                     let message = "a `\\u` escape is broken; write the character itself, or `\\\\` for a backslash";
                     self.problems.add(place(error.line_number().unwrap_or(1)), None, message);

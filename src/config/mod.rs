@@ -2,6 +2,7 @@
 
 mod alert;
 mod audit;
+mod backslashes;
 mod bridge;
 mod capture;
 mod connection;
@@ -53,8 +54,8 @@ pub use schedule::Schedule;
 pub use secret::{Password, Secret};
 pub use shaping::{Format, RelatedSettings, TemplateSettings, TemplateSyntax};
 pub use sources::{
-    CompareSettings, CursorSettings, OverrunPolicy, QuerySettings, QueueSettings, RingSettings, ShadowSettings, SourceSettings,
-    StartPosition,
+    CompareSettings, CursorSettings, OverrunPolicy, QuerySettings, QueueSettings, RingSettings, ShadowSettings,
+    SourceSettings, StartPosition,
 };
 pub use status::{ClaimMode, StatusSettings, StatusValues};
 pub use trigger::{DeliveryGuarantee, EndOption, TableSettings, Trigger, WakeMode};

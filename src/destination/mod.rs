@@ -8,7 +8,7 @@ mod copy;
 mod csv;
 mod files;
 mod flat;
-mod guard;
+
 mod holder;
 mod hosts;
 mod http;
@@ -125,7 +125,7 @@ pub fn of(
 }
 
 impl FiringRequest<'_> {
-    fn note_process(&self, group: &guard::ProcessGroup) {
+    fn note_process(&self, group: &crate::platform::ProcessGroup) {
         self.process.store(group.leader.id().unwrap_or(0), std::sync::atomic::Ordering::Relaxed);
     }
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
 
-use super::guard::ProcessGroup;
 use super::program::Program;
 use super::{http as endpoint, script};
 use crate::config::{AlertChannel, Config, ScriptSettings, TlsSettings};
 use crate::db::pool::within;
 use crate::db::with_causes;
 use crate::model::{Error, ErrorContext, Result};
+use crate::platform::ProcessGroup;
 
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -35,8 +35,8 @@ pub async fn send(channel: &AlertChannel, config: &Config, id: &str, body: &str)
 
 async fn run(settings: &ScriptSettings, config: &Config, id: &str, body: &str) -> Result<()> {
     let (mut command, program) = script::command(settings, config)?;
-    let mut input = crate::spool::nameless_file(true)?;
-    let mut output = crate::spool::nameless_file(true)?;
+    let mut input = crate::platform::nameless_file(true)?;
+    let mut output = crate::platform::nameless_file(true)?;
     writeln!(input, "{body}")?;
     input.rewind()?;
     command.stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?).env("ROWCALL_FIRING_ID", id);

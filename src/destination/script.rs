@@ -1,26 +1,24 @@
 //! Runs a script with the payload on its standard input.
 
 use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::ExitStatusExt;
+
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
-use nix::sys::signal::Signal;
-use nix::unistd::User;
+
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::guard::ProcessGroup;
 use super::output::ScriptOutput;
 use super::payload::{Payload, PayloadLayout};
 use super::program::Program;
 use super::{Destination, FiringRequest, FiringResult, as_text, expiry, report};
 use crate::config::{Config, ScriptSettings, Trigger};
 use crate::model::{DestinationAnswer, ErrorContext, Finding, Outcome, Result};
+use crate::platform::{self, ProcessGroup, ScriptUser};
 
 /// How long output is still read after the script's end, from what it left in the background.
 pub const LINGER: Duration = Duration::from_millis(200);
@@ -88,7 +86,7 @@ impl ScriptDestination {
 /// With all but its input and its firing's variables.
 pub fn command(settings: &ScriptSettings, config: &Config) -> Result<(Command, Program)> {
     let program = Program::find(settings)?;
-    let mut command = Command::new(&program.path);
+    let mut command = program.command();
     command.args(&settings.args).current_dir(&config.folder);
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     crate::environment::restore_for(&mut command);
@@ -96,19 +94,16 @@ pub fn command(settings: &ScriptSettings, config: &Config) -> Result<(Command, P
         command.env_remove(variable);
     }
     if let Some(user) = &program.user {
-        command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
-        command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
+        user.run(&mut command);
     }
     command.envs(settings.env.iter().cloned());
     Ok((command, program))
 }
 
 /// So that the user of `run-as` can open /dev/stdin, and the files beside the payload.
-pub fn hand_over(payload: &Payload, user: Option<&User>) -> Result<()> {
-    let Some((uid, gid)) = user.map(|user| (Some(user.uid.as_raw()), Some(user.gid.as_raw()))) else { return Ok(()) };
-    std::os::unix::fs::fchown(&payload.file, uid, gid)?;
+pub fn hand_over(payload: &Payload, user: Option<&ScriptUser>) -> Result<()> {
     // The folder goes last, as its new owner could put other files in the place of these.
-    Ok(payload.annex.paths().rev().try_for_each(|path| std::os::unix::fs::chown(path, uid, gid))?)
+    Ok(user.into_iter().try_for_each(|user| user.give(&payload.file, payload.annex.paths().rev()))?)
 }
 
 pub fn outcome_of(exit: i32) -> Outcome {
@@ -121,7 +116,7 @@ pub fn outcome_of(exit: i32) -> Outcome {
 }
 
 pub async fn ending(status: ExitStatus, parcel: &FiringRequest<'_>) -> DestinationAnswer {
-    let signal = status.signal().and_then(|number| Signal::try_from(number).ok());
+    let signal = platform::ending_signal(status);
     let reason =
         signal.map_or_else(|| format!("exit {}", status.code().unwrap_or(-1)), |signal| format!("killed by {signal}"));
     let outcome = match status.code() {
@@ -137,9 +132,9 @@ pub async fn ending(status: ExitStatus, parcel: &FiringRequest<'_>) -> Destinati
 
 fn read_report(path: &str, rows: usize) -> DestinationAnswer {
     let mut lines = Vec::new();
-    let mut options = std::fs::File::options();
-    let file = options.read(true).custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK).open(path);
-    match file.and_then(|file| file.take(report::MAX_BYTES + 1).read_to_end(&mut lines)) {
+    match platform::open_plain_file(path.as_ref())
+        .and_then(|file| file.take(report::MAX_BYTES + 1).read_to_end(&mut lines))
+    {
         Ok(_) => report::read(&lines, rows),
         Err(error) => report::not_understood(format!("reading the file of ROWCALL_REPORT: {error}")),
     }

@@ -1,4 +1,4 @@
-//! A script that stays up. It reads each firing from its standard input, and answers on descriptor 3.
+//! A script that stays up. It reads each firing from its standard input, and answers on the pipe that ROWCALL_ANSWER names.
 
 use std::io::{Read, Seek};
 use std::process::Stdio;
@@ -6,22 +6,20 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use command_fds::{CommandFdExt, FdMapping};
-use nix::unistd::User;
+
 use serde::Deserialize;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::pipe;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::ChildStdin;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::guard::{GRACE, ProcessGroup};
 use super::output::ScriptOutput;
 use super::payload::{Payload, PayloadLayout};
 use super::script::{self, LINGER, ScriptDestination};
 use super::{Destination, FiringRequest, FiringResult, expiry, report};
 use crate::config::DeliveryGuarantee;
 use crate::model::{DestinationAnswer, ErrorContext, Finding, Outcome, RefusedRow, Result};
+use crate::platform::{AnswerPipe, GRACE, ProcessGroup, ScriptUser};
 
 /// How long the last words of a worker that fails a firing get to arrive.
 const LAST_WORDS: Duration = Duration::from_millis(2);
@@ -34,9 +32,9 @@ pub struct WorkerPool {
 
 struct Worker {
     group: ProcessGroup,
-    user: Option<User>,
+    user: Option<ScriptUser>,
     input: ChildStdin,
-    answers: BufReader<pipe::Receiver>,
+    answers: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
     output: Arc<ScriptOutput>,
     following: AbortOnDropHandle<()>,
     has_answered: bool,
@@ -85,17 +83,16 @@ impl WorkerPool {
             }
         }
         let (mut command, program) = self.script.command()?;
-        let (answers, answering) = std::io::pipe()?;
+        let answers = AnswerPipe::attach(&mut command, program.user.as_ref())?;
         let trigger = &self.script.trigger;
         let name = uuid::Uuid::now_v7().to_string();
         command.stdin(Stdio::piped()).env("ROWCALL_WORKER", &name).env("ROWCALL_TRIGGER", &trigger.name);
-        let mapping = vec![FdMapping { parent_fd: answering.into(), child_fd: 3 }];
-        command.as_std_mut().fd_mappings(mapping).expect("one mapping collides with no other");
+        command.env("ROWCALL_ANSWER", &answers.name);
         let mut group = ProcessGroup::spawn(command, &name, None).doing(|| program.starting())?;
         let output = Arc::new(ScriptOutput::new(&trigger.name, firing));
         Ok(Worker {
             input: group.leader.stdin.take().expect("piped"),
-            answers: BufReader::new(pipe::Receiver::from_owned_fd(answers.into())?),
+            answers: BufReader::new(Box::new(answers.reader)),
             following: AbortOnDropHandle::new(tokio::spawn(output.follow(&mut group.leader))),
             user: program.user,
             has_answered: false,
@@ -115,7 +112,7 @@ impl WorkerPool {
             answered = worker.exchange(header, payload, parcel.firing) => answered,
             () = parcel.abort.cancelled() => Err(WorkerFailure::Cut(DestinationAnswer::new(Outcome::Interrupted, "stopped by rowcall"))),
             () = expiry(trigger.timeout) => Err(WorkerFailure::Cut(DestinationAnswer::new(Outcome::TimedOut, format!(
-                "the worker gave no answer within {} s; it must read `payload_bytes` and no further, write one line to descriptor 3, and flush it",
+                "the worker gave no answer within {} s; it must read `payload_bytes` and no further, write one line to the pipe that ROWCALL_ANSWER names (on Unix, descriptor 3), and flush it",
                 trigger.timeout.unwrap_or_default().as_secs_f64()
             )))),
         };

@@ -124,10 +124,9 @@ impl Connector {
         if let Endpoint::Sqlite(path) = &self.endpoint {
             let folder = path.parent().unwrap_or(path);
             if !path.exists() {
-                let unwritable = |error: nix::Error| {
-                    Error::setup(format!("cannot write to {}: {}; set `ledger.url`", folder.display(), error.desc()))
-                };
-                return nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).map(|()| false).map_err(unwritable);
+                let unwritable =
+                    |error| Error::setup(format!("cannot write to {}: {error}; set `ledger.url`", folder.display()));
+                return crate::platform::require_writable(folder).map(|()| false).map_err(unwritable);
             }
         }
         within(self.limits.silence, async { Ok(migrate::version(&mut self.open().await?).await? > 0) }).await

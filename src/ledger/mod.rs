@@ -20,6 +20,7 @@ mod position;
 mod private;
 mod record;
 mod related_change;
+mod reload;
 mod runners;
 mod schema;
 mod set_aside;
@@ -43,6 +44,7 @@ pub use lease::{ConcurrencySlot, ExpiredLease, Lease, LeaseRefusal, LeaseRequest
 pub use position::{Checkpoint, WATERMARK};
 pub use record::{Backoff, BatchRecord};
 pub use related_change::RelatedChanges;
+pub use reload::ReloadRequest;
 pub use runners::RunnerRow;
 pub use set_aside::{DueFilter, SetAsideSummary};
 pub use subject::SourceIdentityRow;

@@ -26,7 +26,7 @@ const REMEMBERED: i64 = 86_400_000;
 
 impl RunnerRow {
     pub fn own_host() -> String {
-        format!("{}:{}", nix::unistd::gethostname().unwrap_or_default().to_string_lossy(), std::process::id())
+        format!("{}:{}", crate::platform::host_name(), std::process::id())
     }
 
     pub fn has(&self, trigger: &str) -> bool {

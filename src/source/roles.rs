@@ -49,10 +49,16 @@ pub trait Install: Send + Sync {
 #[async_trait]
 impl Install for SourceContext {
     async fn install(&self) -> Result<InstallPlan> {
+        if self.database.session().await?.dialect().ddl().is_none() {
+            return Ok(InstallPlan::nothing());
+        }
         self.plan_notifier().await
     }
 
     async fn uninstall(&self) -> Result<InstallPlan> {
+        if self.database.session().await?.dialect().ddl().is_none() {
+            return Ok(InstallPlan::nothing());
+        }
         Ok(self.plan_removal(&mut self.database.session().await?).await?.0)
     }
 }

@@ -4,7 +4,7 @@ mod layout;
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use layout::{MemberTable, RowLayout, ValueCategory};
@@ -14,6 +14,7 @@ use crate::model::{
     Change, ChangeHeader, ChangeIndexes, ChangeRefs, Error, ErrorContext, EventCounts, Identifier, OrderingKey, Result,
     Value,
 };
+use crate::platform;
 
 /// A page is written out once it is this large, where the batch is kept in memory and where it is not.
 const LARGE_PAGE: u64 = 64 << 20;
@@ -142,7 +143,7 @@ impl Spool {
             .expect("changes serialise into memory");
         let file = match &mut self.file {
             Some(file) => file,
-            none => none.insert(nameless_file(self.in_memory)?),
+            none => none.insert(platform::nameless_file(self.in_memory)?),
         };
         file.write_all(&bytes)?;
         let offset = self.pages.last().map_or(0, |page| page.offset + page.bytes as u64);
@@ -158,7 +159,7 @@ impl Spool {
             return Ok(last_read.insert(last).1.clone());
         }
         let mut bytes = vec![0; page.bytes];
-        self.file.iter().try_for_each(|file| file.read_exact_at(&mut bytes, page.offset))?;
+        self.file.iter().try_for_each(|file| platform::read_at(file, &mut bytes, page.offset))?;
         let changes: Vec<Change> =
             postcard::from_bytes(&bytes).map_err(|error| Error::outage(format!("reading a batch back: {error}")))?;
         Ok(last_read.insert((page.offset, changes.into())).1.clone())
@@ -229,20 +230,14 @@ impl Spool {
     }
 }
 
-/// A file with no name, so that not even a crash leaves it behind.
-pub fn nameless_file(in_memory: bool) -> io::Result<File> {
-    #[cfg(any(target_os = "linux", target_os = "freebsd"))]
-    if in_memory {
-        return Ok(nix::sys::memfd::memfd_create("rowcall-payload", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?.into());
-    }
-    let _ = in_memory;
-    tempfile::tempfile()
-}
-
 /// What was being done, for an error.
 pub fn writing(in_memory: bool) -> String {
     if in_memory {
         return "writing the payload".into();
     }
-    format!("writing the payload in {} (set TMPDIR for another place)", std::env::temp_dir().display())
+    format!(
+        "writing the payload in {} (set {} for another place)",
+        std::env::temp_dir().display(),
+        platform::TEMPORARY_VARIABLE
+    )
 }

@@ -50,6 +50,24 @@ fn a_script_that_dies_of_a_signal_during_shutdown_is_not_settled(rig: Rig) {
     assert_eq!(rig.statuses(), [1]);
 }
 
+fn the_reload_command_reaches_every_runner_and_tells_who_refuses(rig: Rig) {
+    rig.orders(&[1, 2]);
+    rig.trigger("events = insert");
+    rig.rowcall(&["reload"]).exits(1).says("no runner is up");
+    let runners = [rig.start(), rig.start()];
+    until("both are up", || {
+        rig.statuses() == [0, 2] && rig.ledger().numbers("SELECT COUNT(*) FROM rowcall_runner") == [2]
+    });
+    rig.trigger("intervall = 1");
+    rig.rowcall(&["reload"]).exits(1).says("keeps its old settings").never_says("has reloaded");
+    rig.trigger("");
+    assert_eq!(rig.rowcall(&["reload"]).exits(0).out.matches("has reloaded").count(), 2);
+    rig.until_statuses(&[0, 0]);
+    runners.into_iter().for_each(|runner| drop(runner.stop()));
+}
+
+cases!(sqlite: the_reload_command_reaches_every_runner_and_tells_who_refuses);
+
 fn a_reload_takes_new_settings_and_keeps_the_old_if_they_are_wrong(rig: Rig) {
     rig.orders(&[1, 2]);
     rig.trigger("events = insert");

@@ -1,9 +1,7 @@
 mod receiver;
 mod technique;
 
-use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,8 +9,9 @@ use super::{CommandError, CommandResult, output, usage};
 use crate::config::{Config, ConnectionSettings, Endpoint};
 use crate::db::Database;
 use crate::model::{ErrorContext, Identifier};
+use crate::platform::{self, FileAccess};
 use receiver::DestinationChoice;
-use technique::{SourceChoice, TriggerDraft};
+use technique::{SCRIPT_EXTENSION, SourceChoice, TriggerDraft};
 
 /// Write a properties file for some tables, and starter scripts unless --to is given; overwrite nothing
 #[derive(clap::Args)]
@@ -43,8 +42,8 @@ pub struct Args {
     to: Option<String>,
 }
 
-/// A path, its text and its mode.
-type NewFile = (PathBuf, String, u32);
+/// A path, its text and who may use it.
+type NewFile = (PathBuf, String, FileAccess);
 
 pub async fn execute(path: &Path, args: &Args) -> CommandResult {
     let technique = SourceChoice::chosen(args)?;
@@ -91,11 +90,12 @@ pub async fn execute(path: &Path, args: &Args) -> CommandResult {
 
     std::fs::create_dir_all(folder).doing(|| format!("creating {}", folder.display()))?;
     // A folder that hands its group down, as the package's does, is read by the service through it.
-    let private =
-        if folder.metadata().is_ok_and(|folder| folder.permissions().mode() & 0o2000 != 0) { 0o640 } else { 0o600 };
-    let mut files: Vec<NewFile> = vec![(properties, lines.join("\n"), 0o644)];
+    let private = if platform::hands_group_down(folder) { FileAccess::Group } else { FileAccess::Owner };
+    let mut files: Vec<NewFile> = vec![(properties, lines.join("\n"), FileAccess::Everyone)];
     let scripted = drafts.iter().filter(|_| args.to.is_none());
-    files.extend(scripted.map(|draft| (folder.join(format!("{}.py", draft.name)), draft.script.clone(), 0o755)));
+    files.extend(scripted.map(|draft| {
+        (folder.join(format!("{}.{SCRIPT_EXTENSION}", draft.name)), draft.script.clone(), FileAccess::Program)
+    }));
     files.extend(receiver.password.map(|(name, password)| (folder.join(name), password + "\n", private)));
     files.extend(password.filter(|_| shared.is_none()).map(|password| (password_file, password + "\n", private)));
     files.iter().try_for_each(|(path, ..)| refuse_if_taken(path))?;
@@ -127,8 +127,7 @@ fn check_names(stem: &str, drafts: &[TriggerDraft], existing: Option<&Config>) -
 fn tell_next_steps(path: &Path, technique: SourceChoice, drafts: &[TriggerDraft]) -> CommandResult {
     let is_default =
         path == Path::new("properties") || std::env::var_os("ROWCALL_CONFIG").is_some_and(|set| set == path);
-    let config =
-        if is_default { String::new() } else { format!(" --config {}", shell_words::quote(&path.to_string_lossy())) };
+    let config = if is_default { String::new() } else { format!(" --config {}", output::as_argument(path)) };
     let which = if let [draft] = drafts { &draft.name } else { "--all" };
     let steps = [
         (format!("install {which}"), technique.installs(drafts)),
@@ -136,15 +135,16 @@ fn tell_next_steps(path: &Path, technique: SourceChoice, drafts: &[TriggerDraft]
         (format!("backfill {which}"), "only if the rows that are there now should be sent too".into()),
         ("run".into(), String::new()),
     ];
-    let steps = steps.into_iter().filter(|(command, _)| technique != SourceChoice::Compare || !command.starts_with("backfill"));
+    let steps =
+        steps.into_iter().filter(|(command, _)| technique != SourceChoice::Compare || !command.starts_with("backfill"));
     let steps =
         output::table(&["Next:", ""], steps.map(|(command, why)| vec![format!("  rowcall{config} {command}"), why]));
     let warnings = drafts.iter().filter_map(|draft| draft.warning.as_deref()).chain(technique.caveat());
     warnings.chain([steps.as_str()]).try_for_each(|text| output::print(format!("\n{text}")))
 }
 
-fn write_new((path, text, mode): &NewFile) -> CommandResult {
-    let file = File::options().write(true).create_new(true).mode(*mode).open(path);
+fn write_new((path, text, access): &NewFile) -> CommandResult {
+    let file = platform::create_file(path, *access);
     file.and_then(|mut file| file.write_all(text.as_bytes())).doing(|| format!("writing {}", path.display()))?;
     output::print(format!("Wrote {}", path.display()))
 }

@@ -26,8 +26,11 @@ impl DestinationChoice {
                 .chain(self.has_topic.then(|| format!("broker.topic = {trigger}")))
                 .collect();
         }
-        let script =
-            ["# The script, and how long it may run.".into(), format!("script = {trigger}.py"), "timeout = 10m".into()];
+        let script = [
+            "# The script, and how long it may run.".into(),
+            format!("script = {trigger}.{}", super::technique::SCRIPT_EXTENSION),
+            "timeout = 10m".into(),
+        ];
         script.into_iter().chain(is_json.then(|| "format = json".into())).collect()
     }
 

@@ -1,9 +1,8 @@
 //! What libpq reads beside the URL: its variables, its services and its file of passwords.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{User, geteuid};
+use crate::platform;
 
 use super::url::UrlParameters;
 use super::{Host, ServerSettings};
@@ -67,11 +66,11 @@ pub fn service(name: &str, environment: &Environment) -> Result<UrlParameters, S
 /// From the first line of `HOST:PORT:DATABASE:USER:PASSWORD` that fits.
 pub fn password(path: &Path, server: &ServerSettings, host: &Host) -> Result<Option<Secret>, String> {
     let Ok(metadata) = path.metadata() else { return Ok(None) };
-    if metadata.permissions().mode() & 0o077 != 0 {
+    if platform::has_loose_mode(&metadata) {
         return Err(format!("others may read {0}, so it is not used; run chmod 600 {0}", path.display()));
     }
-    let own_name = || Some(User::from_uid(geteuid()).ok()??.name);
-    let user = server.user.clone().or_else(own_name).unwrap_or_default();
+
+    let user = server.user.clone().or_else(platform::user_name).unwrap_or_default();
     let wanted = [&host.name, &host.port.to_string(), server.database.as_ref().unwrap_or(&user), &user];
     let text = read_text(path)?;
     let fitting = text.lines().filter(|line| !line.starts_with('#')).map(fields).find(|fields| {

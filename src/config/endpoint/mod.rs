@@ -112,7 +112,9 @@ impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (scheme, server) = match self {
             Self::Sqlite(path) => {
-                return write!(f, "sqlite:{}", path.canonicalize().as_ref().unwrap_or(path).display());
+                let path = path.canonicalize().as_ref().unwrap_or(path).display().to_string();
+                // Windows puts this before a path that is to be taken as it is.
+                return write!(f, "sqlite:{}", path.trim_start_matches(r"\\?\"));
             }
             Self::Bridged(bridge) => return f.write_str(&bridge.place()),
             Self::Postgres(server) => ("postgres", server),

@@ -38,8 +38,16 @@ async fn dial_with(server: &ServerSettings, host: &Host, options: OptsBuilder) -
     }
     let relay = if server.tls.mode == TlsMode::Disable { None } else { TlsRelay::to(host, &server.tls).await? };
     let Some(relay) = relay else { return sign_in(options).await };
-    let path = relay.path().to_owned();
-    let (relayed, signed_in) = tokio::join!(relay.start(), sign_in(over_socket(&path)));
+    let to_relay = match &relay.address.socket {
+        Some(path) => over_socket(path),
+        None => options
+            .clone()
+            .ip_or_hostname("127.0.0.1")
+            .tcp_port(relay.address.port)
+            .enable_cleartext_plugin(server.allows_cleartext),
+    };
+    let (relayed, signed_in) =
+        tokio::join!(relay.start(password.as_ref().map_or("", Secret::expose)), sign_in(to_relay));
     match relayed {
         // As the mode allows, go on in plain text if the two sides share no TLS.
         Err(error) if server.tls.mode < TlsMode::Require && error.to_string().contains("TLS handshake") => {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpStream, UnixListener, UnixStream};
+use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use crate::config::{Host, TlsMode, TlsSettings};
 use crate::db::error::plainly;
 use crate::db::tls;
 use crate::model::{Error, Result};
+use crate::platform::{PrivateAddress, PrivateListener};
 
 /// The bit of `CLIENT_SSL`, in the second byte of the capabilities.
 const HAS_TLS: u8 = 0x08;
@@ -23,14 +24,18 @@ const REFUSED: u8 = 0xFF;
 /// Asks for MariaDB's ed25519, and is followed by a random challenge.
 const ASKS_FOR_ED25519: &[u8] = b"\xFEclient_ed25519\0";
 const CHALLENGE_BYTES: usize = 32;
+/// What caching_sha2_password says. OK follows the first.
+const KNOWS_PASSWORD: &[u8] = &[1, 3];
+const ASKS_FOR_PASSWORD: &[u8] = &[1, 4];
 
 pub struct TlsRelay {
     server: TcpStream,
     greeting: Packet,
     connector: TlsConnector,
     name: ServerName<'static>,
-    listener: UnixListener,
-    path: String,
+    listener: PrivateListener,
+    /// Where the driver is to connect.
+    pub address: PrivateAddress,
 }
 
 struct Packet {
@@ -82,20 +87,14 @@ impl TlsRelay {
             _ => return Err(Error::setup("the server does not offer TLS, which `ssl-mode` asks for")),
         }
         let name = host.name.clone().try_into().map_err(|_| Error::setup("TLS cannot be had with this host name"))?;
-        // A name that starts with a NUL is in no folder.
-        let path = format!("\0rowcall-{}", uuid::Uuid::now_v7());
+        let (listener, address) = PrivateListener::bind().await?;
         let connector = Arc::new(tls::for_databases(tls)?).into();
-        Ok(Some(Self { server, greeting, connector, name, listener: UnixListener::bind(&path)?, path }))
-    }
-
-    /// Where the driver is to connect.
-    pub fn path(&self) -> &str {
-        &self.path
+        Ok(Some(Self { server, greeting, connector, name, listener, address }))
     }
 
     /// Returns after the sign-in. The relaying goes on until either side closes.
-    pub async fn start(mut self) -> Result<()> {
-        let mut driver = own_connection(&self.listener).await?;
+    pub async fn start(mut self, password: &str) -> Result<()> {
+        let mut driver = self.listener.accept().await?;
         self.greeting.write(&mut driver, 0).await?;
         let mut answer = Packet::read(&mut driver).await?;
         answer.payload[1] |= HAS_TLS;
@@ -108,14 +107,23 @@ impl TlsRelay {
                 text => Error::outage(format!("in the TLS handshake: {}", plainly(&text))),
             })?;
         answer.write(&mut server, 1).await?;
+        let mut shift = -1;
         loop {
             let said = Packet::read(&mut server).await.map_err(|error| Error::outage(plainly(&error.to_string())))?;
             let said = said.with_terminated_challenge();
-            said.write(&mut driver, -1).await?;
+            // Through a port the driver would encrypt the password, which the server does not expect within TLS.
+            if said.payload == ASKS_FOR_PASSWORD && self.address.socket.is_none() {
+                Packet { number: said.number, payload: [password.as_bytes(), &[0]].concat() }
+                    .write(&mut server, 1)
+                    .await?;
+                Packet { number: said.number, payload: KNOWS_PASSWORD.into() }.write(&mut driver, shift).await?;
+                shift -= 1;
+                continue;
+            }
+            said.write(&mut driver, shift).await?;
             match said.payload.as_slice() {
                 [OK | REFUSED, ..] => break,
-                // caching_sha2_password knows the password, and OK follows.
-                [1, 3] => {}
+                KNOWS_PASSWORD => {}
                 _ => Packet::read(&mut driver).await?.write(&mut server, 1).await?,
             }
         }
@@ -123,16 +131,6 @@ impl TlsRelay {
             tokio::io::copy_bidirectional_with_sizes(&mut driver, &mut server, BUFFER_BYTES, BUFFER_BYTES).await.ok()
         });
         Ok(())
-    }
-}
-
-/// Any process may knock at the socket.
-async fn own_connection(listener: &UnixListener) -> std::io::Result<UnixStream> {
-    loop {
-        let (stream, _) = listener.accept().await?;
-        if stream.peer_cred()?.pid() == Some(std::process::id().cast_signed()) {
-            return Ok(stream);
-        }
     }
 }
 

@@ -7,8 +7,6 @@ mod hazards;
 mod mirror;
 mod triggers;
 
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -40,12 +38,17 @@ pub async fn connect(path: &Path, create: bool, lock_wait: Duration) -> Result<A
         ));
     }
     let mode = if create { "rwc" } else { "rw" };
-    let uri = format!("file:{}?mode={mode}", percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC));
+    let uri = format!("file:{}?mode={mode}", percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC));
     let unopened =
         |error| Error::setup(format!("{error}; check that the folder exists and that this user may write to it"));
     let mut connection = AsyncSqliteConnection::establish(&uri).await.map_err(unopened)?;
     connection.batch_execute(&format!("PRAGMA busy_timeout = {}", lock_wait.as_millis())).await?;
     Ok(connection)
+}
+
+/// It has no caveat and no directive, and so adds nothing to a plan that has no steps.
+pub fn plainest_ddl() -> &'static dyn super::ddl::Ddl {
+    SqliteDialect::Bundled.ddl().expect("SQLite has triggers")
 }
 
 /// Diesel passes on SQLite's message, but not its code.
@@ -88,13 +91,9 @@ pub struct Connection {
     file: Option<(u64, u64)>,
 }
 
-fn file_at(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|file| (file.dev(), file.ino()))
-}
-
 impl Connection {
     pub async fn open(path: &Path, limits: TimeLimits) -> Result<Self> {
-        let file = file_at(path);
+        let file = crate::platform::file_identity(path);
         let inner = connect(path, false, lock_wait(limits)).await?;
         Ok(Self { inner, preparer: PreparedStatementCache::default(), path: path.into(), file })
     }
@@ -152,7 +151,7 @@ impl Driver for Connection {
 
     /// As after a restore.
     fn is_stale(&self) -> bool {
-        file_at(&self.path) != self.file
+        crate::platform::file_identity(&self.path) != self.file
     }
 }
 

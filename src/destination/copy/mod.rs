@@ -10,8 +10,6 @@ mod shape;
 mod twin;
 mod writer;
 
-use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -27,6 +25,7 @@ use crate::db::{AutoFill, Column, Database, Databases, Table, sql, sqlite};
 use crate::model::{
     DestinationAnswer, Error, ErrorContext, Event, FaultKind, Finding, Identifier, Outcome, Result, TableName,
 };
+use crate::platform::{self, FileAccess};
 use columns::CopyColumns;
 use shape::{ColumnWidening, CopyMigration};
 
@@ -186,7 +185,10 @@ impl TableCopy {
     pub async fn install(&self, plan: &[String]) -> Result<()> {
         if let Some(path) = self.missing_file() {
             let creating = || format!("creating {}", path.display());
-            File::options().append(true).create(true).mode(0o600).open(path).doing(creating)?;
+            match platform::create_file(path, FileAccess::Owner) {
+                Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+                created => drop(created.doing(creating)?),
+            }
             // In any other mode its readers and rowcall would lock each other out.
             self.database.session().await?.run("PRAGMA journal_mode = WAL").await.doing(creating)?;
         }

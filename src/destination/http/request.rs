@@ -53,7 +53,7 @@ pub fn build(
     if target.is_bare_delete() {
         // An insert of the same payload may follow.
         key += url.as_str();
-        file = crate::spool::nameless_file(true)?;
+        file = crate::platform::nameless_file(true)?;
         digest = digest_of(&mut file)?;
         size.bytes = 0;
     }

@@ -1,8 +1,7 @@
 //! The files that go with a payload: its long values, and the script's report.
 
-use std::fs::Permissions;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -20,9 +19,7 @@ impl LargeValueFolder {
     pub fn add(&mut self, bytes: &[u8]) -> io::Result<String> {
         let folder = match &mut self.folder {
             Some(folder) => folder,
-            none => none.insert(
-                tempfile::Builder::new().prefix("rowcall-").permissions(Permissions::from_mode(0o700)).tempdir()?,
-            ),
+            none => none.insert(crate::platform::private_temporary_folder("rowcall-")?),
         };
         let (mut file, path) = tempfile::Builder::new().prefix("file-").tempfile_in(folder.path())?.keep()?;
         file.write_all(bytes)?;

@@ -182,7 +182,7 @@ impl<'a> BatchContents<'a> {
     pub fn payload(&self, places: &ChangeIndexes, max_bytes: Option<u64>) -> Result<Payload> {
         let trigger = self.trigger();
         let write = || -> Result<Payload> {
-            let mut file = spool::nameless_file(trigger.store_in_memory)?;
+            let mut file = crate::platform::nameless_file(trigger.store_in_memory)?;
             let mut annex = LargeValueFolder::default();
             let size = self.write(places, max_bytes, &mut file, &mut annex)?;
             file.rewind()?;

@@ -42,7 +42,16 @@ impl InstallPlan {
                 session.dialect().name()
             ))
         })?;
-        Ok(Self {
+        Ok(Self::written_by(ddl))
+    }
+
+    /// For a source that needs nothing in a database whose triggers rowcall cannot write.
+    pub fn nothing() -> Self {
+        Self::written_by(crate::db::sqlite::plainest_ddl())
+    }
+
+    fn written_by(ddl: &'static dyn Ddl) -> Self {
+        Self {
             ddl,
             preparing: Vec::new(),
             exclusive: Vec::new(),
@@ -52,7 +61,7 @@ impl InstallPlan {
             notes: Vec::new(),
 
             undelivered: None,
-        })
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -41,7 +41,7 @@ pub fn attach() -> Result<JNIEnv<'static>, DriverError> {
 
 /// Drivers print URLs with their passwords, and errors with their rows' values.
 fn silence(env: &mut JNIEnv) -> JavaResult<()> {
-    let path = env.new_string("/dev/null")?;
+    let path = env.new_string(crate::platform::NULL_DEVICE)?;
     let nowhere = env.new_object("java/io/PrintStream", "(Ljava/lang/String;)V", &[(&path).into()])?;
     for setter in ["setOut", "setErr"] {
         env.call_static_method("java/lang/System", setter, "(Ljava/io/PrintStream;)V", &[(&nowhere).into()])?;

@@ -3,7 +3,9 @@
 mod bind;
 mod rows;
 
-use odbc_api::handles::{AsStatementRef, Record, SqlResult, Statement as _, StatementImpl, StatementRef};
+use odbc_api::handles::{
+    AsStatementRef, Record, SqlChar, SqlResult, SqlText, Statement as _, StatementImpl, StatementRef,
+};
 use odbc_api::sys::{self, HStmt, SqlReturn, StatementAttribute};
 use odbc_api::{ConnectionOptions, CursorImpl, Environment, Preallocated, ResultSetMetadata, escape_attribute_value};
 
@@ -19,13 +21,14 @@ type OdbcResult<T> = Result<T, odbc_api::Error>;
 
 #[expect(unsafe_code, reason = "odbc-api lacks this call; the signature is that of sql.h")]
 unsafe extern "system" {
+    #[cfg_attr(windows, link_name = "SQLStatisticsW")]
     fn SQLStatistics(
         statement: HStmt,
-        catalog: *const u8,
+        catalog: *const SqlChar,
         catalog_length: i16,
-        schema: *const u8,
+        schema: *const SqlChar,
         schema_length: i16,
-        table: *const u8,
+        table: *const SqlChar,
         table_length: i16,
         unique: u16,
         accuracy: u16,
@@ -228,9 +231,11 @@ impl BlockingDriver for OdbcConnection {
                 read(handle.primary_keys_cursor(given, schema.as_deref(), table)?, width, keep)?
             }
             CatalogLookup::Indexes(schema, table) => {
-                let text =
-                    |text: Option<&str>| text.map_or((std::ptr::null(), 0), |text| (text.as_ptr(), text.len() as i16));
-                let [catalog, schema, table] = [given, schema.as_deref(), Some(table)].map(text);
+                let names = [given, schema.as_deref(), Some(table)].map(|name| name.map(SqlText::new));
+                let text = |text: &Option<SqlText>| {
+                    text.as_ref().map_or((std::ptr::null(), 0), |text| (text.ptr(), text.len_char() as i16))
+                };
+                let [catalog, schema, table] = names.each_ref().map(text);
                 let handle = handle.into_handle();
                 #[expect(
                     unsafe_code,

@@ -68,8 +68,9 @@ fn cell(
 
 pub fn read(mut cursor: impl Cursor, width: usize, take: &mut dyn FnMut(Row) -> bool) -> OdbcResult<()> {
     let width = width.min(cursor.num_result_cols()?.unsigned_abs().into());
-    let classes: Vec<_> =
-        columns(&mut cursor, width)?.iter().map(|found| (found.class(), WIDE_TYPES.contains(&found.code))).collect();
+    // On Windows narrow characters are those of the system's code page.
+    let is_wide = |found: &DriverColumn| cfg!(windows) || WIDE_TYPES.contains(&found.code);
+    let classes: Vec<_> = columns(&mut cursor, width)?.iter().map(|found| (found.class(), is_wide(found))).collect();
     let mut buffers = FetchBuffers::default();
     while let Some(mut row) = cursor.next_row()? {
         let cells = (1..)

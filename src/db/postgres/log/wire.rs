@@ -7,7 +7,7 @@ use postgres_protocol::authentication::{md5_hash, sasl};
 use postgres_protocol::message::frontend;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use x509_cert::der::Decode;
 use x509_cert::der::oid::db::rfc5912;
@@ -165,7 +165,10 @@ pub async fn connect(
 /// With the digest of the server's certificate, if there is TLS.
 async fn open(server: &ServerSettings, host: &Host, wants_tls: bool) -> Result<(Box<dyn Socket>, Option<Vec<u8>>)> {
     if host.is_socket() {
-        return Ok((Box::new(UnixStream::connect(format!("{}/.s.PGSQL.{}", host.name, host.port)).await?), None));
+        return Ok((
+            Box::new(crate::platform::connect_to_socket(&format!("{}/.s.PGSQL.{}", host.name, host.port)).await?),
+            None,
+        ));
     }
     let mut socket = TcpStream::connect((host.address_or_name(), host.port)).await?;
     socket.set_nodelay(true)?;

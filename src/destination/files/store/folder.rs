@@ -1,8 +1,7 @@
 //! A folder. A file is written and synced under another name, and then linked into its place.
 
-use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -12,6 +11,7 @@ use async_trait::async_trait;
 use super::FileStore;
 use crate::config::FileReaders;
 use crate::model::{Error, Finding, Result};
+use crate::platform::{self, FileAccess};
 
 /// Where files are until they are whole. Readers pass over names that begin with a dot.
 const INCOMPLETE: &str = ".incomplete";
@@ -21,27 +21,27 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 #[derive(Clone)]
 pub struct FolderStore {
     root: PathBuf,
-    readers: FileReaders,
+    access: FileAccess,
     tidying: Arc<Once>,
 }
 
 impl FolderStore {
     pub fn new(root: &Path, readers: FileReaders) -> Self {
-        Self { root: root.into(), readers, tidying: Arc::new(Once::new()) }
+        let access = if readers == FileReaders::Group { FileAccess::Group } else { FileAccess::Owner };
+        Self { root: root.into(), access, tidying: Arc::new(Once::new()) }
     }
 
     fn create_now(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         let incomplete = self.root.join(INCOMPLETE);
         self.make_folder(&incomplete)?;
         self.tidying.call_once(|| remove_abandoned(&incomplete));
-        let mode = if self.readers == FileReaders::Group { 0o640 } else { 0o600 };
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(incomplete)?;
+        let mut file = tempfile::Builder::new().make_in(incomplete, |path| platform::create_file(path, self.access))?;
         file.as_file_mut().write_all(bytes)?;
         file.as_file().sync_all()?;
         let folder = path.parent().expect("it is under the root");
         self.make_folder(folder)?;
         file.persist_noclobber(path)?;
-        File::open(folder)?.sync_all()
+        platform::sync_folder(folder)
     }
 
     /// A new one lasts only once its parent is synced.
@@ -49,10 +49,10 @@ impl FolderStore {
         let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
         let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
         self.make_folder(parent)?;
-        let mode = if self.readers == FileReaders::Group { 0o750 } else { 0o700 };
+
         let named = |error: io::Error| io::Error::new(error.kind(), format!("creating {}: {error}", folder.display()));
-        DirBuilder::new().recursive(true).mode(mode).create(folder).map_err(named)?;
-        File::open(parent)?.sync_all()
+        platform::create_folder(folder, self.access).map_err(named)?;
+        platform::sync_folder(parent)
     }
 }
 

@@ -17,9 +17,7 @@ use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
 use crate::failpoint;
-
-/// From TERM to KILL.
-pub const GRACE: Duration = Duration::from_secs(2);
+use crate::platform::GRACE;
 
 static GUARD: Mutex<Option<(std::process::Child, Arc<PipeWriter>)>> = Mutex::new(None);
 
