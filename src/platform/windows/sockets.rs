@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 
@@ -10,8 +11,9 @@ use crate::platform::PrivateAddress;
 const IPV4: u32 = 2;
 const CONNECTIONS_WITH_PROCESS_IDS: u32 = 4;
 const BUFFER_TOO_SMALL: u32 = 122;
-/// The table of connections can lack one while others come and go.
-const LOOKS: usize = 5;
+/// Under Wine a connection has an owner only once that has begun to read.
+const LOOKS: usize = 100;
+const LOOK_EVERY: Duration = Duration::from_millis(5);
 
 #[link(name = "iphlpapi")]
 unsafe extern "system" {
@@ -61,7 +63,14 @@ impl PrivateListener {
         loop {
             let (stream, peer) = self.0.accept().await?;
             let port = self.0.local_addr()?.port();
-            let owner = (0..LOOKS).find_map(|_| owner_of(peer.port(), port).transpose()).transpose()?;
+            let mut owner = None;
+            for _ in 0..LOOKS {
+                owner = owner_of(peer.port(), port)?;
+                if owner.is_some() {
+                    break;
+                }
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
             if peer.ip() == Ipv4Addr::LOCALHOST && owner == Some(std::process::id()) {
                 return stream.set_nodelay(true).map(|()| stream);
             }
