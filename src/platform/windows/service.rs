@@ -78,7 +78,7 @@ pub fn uninstall(name: &str) -> io::Result<()> {
         match service.query_status().map_err(plain)?.current_state {
             ServiceState::Stopped => return service.delete().map_err(plain),
             _ if began.elapsed() > PATIENCE => return Err(io::Error::other("it has not stopped yet; try again later")),
-            ServiceState::Running => drop(service.stop().map_err(plain)?),
+            ServiceState::Running => service.stop().map(drop).map_err(plain)?,
             _ => std::thread::sleep(Duration::from_millis(100)),
         }
     }
