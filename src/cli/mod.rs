@@ -251,7 +251,7 @@ fn trigger<'a>(config: &'a Config, name: &str) -> Result<&'a Arc<Trigger>, Comma
     config.trigger(name).map_err(usage)
 }
 
-/// The named triggers, each followed by its watchers, or all.
+/// The named triggers and their watchers, or all.
 fn triggers(config: &Config, names: &[String]) -> Result<Vec<Arc<Trigger>>, CommandError> {
     names.iter().try_for_each(|name| trigger(config, name).map(drop))?;
     let is_named = |trigger: &Trigger| names.is_empty() || names.contains(&trigger.name);

@@ -22,9 +22,12 @@ pub fn check(
             continue;
         };
         let table = &status.table.name;
-        let schema =
-            table.schema.as_ref().map_or(connection.endpoint.default_schema().into(), |schema| schema.folded());
-        let column = (&places[trigger.connection.as_str()], schema, table.name.folded(), status.column.folded());
+        let column = (
+            &places[trigger.connection.as_str()],
+            schema_of(table, &connection.endpoint),
+            table.name.folded(),
+            status.column.folded(),
+        );
         columns.entry(column).or_default().push(trigger);
     }
     for sharers in columns.into_values() {
@@ -45,6 +48,10 @@ pub fn check(
     }
 }
 
+fn schema_of(table: &TableName, endpoint: &Endpoint) -> String {
+    table.schema.as_ref().map_or(endpoint.default_schema().into(), |schema| schema.folded())
+}
+
 /// Files are named after their schema and table, and say nothing of their database.
 fn check_files(
     triggers: &[Trigger],
@@ -55,13 +62,10 @@ fn check_files(
         Some((trigger, &trigger.destination.files()?.place, &connections.get(&trigger.connection)?.endpoint))
     });
     let writers = Vec::from_iter(writers);
-    let schema = |table: &TableName, endpoint: &Endpoint| {
-        table.schema.as_ref().map_or(endpoint.default_schema().into(), |schema| schema.folded())
-    };
     for (count, (trigger, place, endpoint)) in writers.iter().enumerate() {
         let clashes = |(other, other_place, other_endpoint): &&(&Trigger, &FilesPlace, &Endpoint)| {
             let may_be_one = |own: &TableName, theirs: &TableName| {
-                schema(own, endpoint) == schema(theirs, other_endpoint)
+                schema_of(own, endpoint) == schema_of(theirs, other_endpoint)
                     && (own.is_wildcard() || theirs.is_wildcard() || own.name.folded() == theirs.name.folded())
             };
             place.shown() == other_place.shown()

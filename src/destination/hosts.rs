@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::config::BrokerAddress;
+use crate::db::pool::within;
 use crate::model::{Error, Result};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -14,10 +15,9 @@ pub async fn first_host<'a, C, F: Future<Output = Result<C>>>(
 ) -> Result<C> {
     let mut errors = Vec::new();
     for (host, port) in &address.hosts {
-        match tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(connect(host, *port))).await {
-            Ok(Ok(client)) => return Ok(client),
-            Ok(Err(error)) => errors.push(error.to_string()),
-            Err(_) => errors.push(format!("no answer within {} s", CONNECT_TIMEOUT.as_secs())),
+        match within(CONNECT_TIMEOUT, Box::pin(connect(host, *port))).await {
+            Ok(client) => return Ok(client),
+            Err(error) => errors.push(error.to_string()),
         }
     }
     Err(Error::outage(errors.join("; ")))

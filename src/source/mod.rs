@@ -419,4 +419,15 @@ impl SourceContext {
     fn rules_in_turn<K>(&self, key: &[K]) -> Result<SourceCapabilities> {
         Ok(SourceCapabilities { progress: Progress::Offset, remaining: StillInSource::None, ..self.rules(key)? })
     }
+
+    /// The rules for numbered changes that come in turn, each with its row.
+    fn rules_with_rows<K>(&self, key: &[K]) -> Result<SourceCapabilities> {
+        let in_turn = self.rules_in_turn(key)?;
+        Ok(SourceCapabilities {
+            identity: ChangeIdentity::Sequence,
+            keeps_rows: true,
+            can_set_aside: in_turn.may_pass,
+            ..in_turn
+        })
+    }
 }

@@ -33,9 +33,11 @@ impl TypeClass {
         match column.kind {
             ColumnKind::Boolean => Self::Boolean,
             ColumnKind::Integer if has(&["bigint"]) && has(&["unsigned"]) => Self::Decimal(Some((20, 0))),
-            ColumnKind::Integer if column.range.is_none() && has(&["num", "dec"]) => Self::Decimal(digits(&declared)),
+            ColumnKind::Integer if column.range.is_none() && has(&["num", "dec"]) => {
+                Self::Decimal(Self::size_in(&declared))
+            }
             ColumnKind::Integer => Self::Integer,
-            ColumnKind::Decimal => Self::Decimal(digits(&declared)),
+            ColumnKind::Decimal => Self::Decimal(Self::size_in(&declared)),
             ColumnKind::Float => Self::Float,
             ColumnKind::Binary => Self::Binary,
             ColumnKind::Temporal if jdbc_type == 91 => Self::Date,
@@ -61,7 +63,10 @@ impl TypeClass {
 
     /// The precision and the scale between the brackets of a type.
     pub fn size_in(declared: &str) -> Option<(u32, u32)> {
-        digits(declared)
+        let size = declared.split(['(', ')']).nth(1)?;
+        let (precision, scale) = size.split_once(',').unwrap_or((size, "0"));
+        Some((precision.trim().parse().ok()?, scale.trim().parse().ok()?))
+            .filter(|(precision, scale)| scale <= precision && *precision > 0)
     }
 
     /// The closest class for a column that has values of this one, and is to take those of `wanted`.
@@ -99,13 +104,6 @@ fn decimal_for(one: (u32, u32), other: (u32, u32)) -> TypeClass {
     let whole = (one.0 - one.1).max(other.0 - other.1);
     let scale = one.1.max(other.1);
     TypeClass::Decimal(Some((whole + scale, scale)))
-}
-
-fn digits(declared: &str) -> Option<(u32, u32)> {
-    let size = declared.split(['(', ')']).nth(1)?;
-    let (precision, scale) = size.split_once(',').unwrap_or((size, "0"));
-    Some((precision.trim().parse().ok()?, scale.trim().parse().ok()?))
-        .filter(|(precision, scale)| scale <= precision && *precision > 0)
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use super::{Backlog, BatchReader, Diagnosis, Source, SourceContext, TableSelecti
 use crate::config::{CompareSettings, StartPosition};
 use crate::db::{TableKind, sql};
 use crate::ledger::{Checkpoint, Gap, StoredDiagnosis};
-use crate::model::{ChangeIdentity, Error, FaultKind, Finding, Result, SourceCapabilities, counted};
+use crate::model::{Error, FaultKind, Finding, Result, counted};
 use crate::spool::MemberTable;
 use deletes::DeleteLimit;
 use pace::PassPace;
@@ -118,13 +118,7 @@ impl Source for CompareSource {
 
     async fn open(&self) -> Result<Box<dyn BatchReader + '_>> {
         let table = ComparedTable::resolve(&self.context).await?;
-        let rules = self.context.rules_in_turn(&table.selection.key)?;
-        let rules = SourceCapabilities {
-            identity: ChangeIdentity::Sequence,
-            keeps_rows: true,
-            can_set_aside: rules.may_pass,
-            ..rules
-        };
+        let rules = self.context.rules_with_rows(&table.selection.key)?;
         Ok(Box::new(reader::CompareReader::new(self, table, rules)))
     }
 

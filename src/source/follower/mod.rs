@@ -21,7 +21,7 @@ use crate::config::{FollowerSettings, StartPosition};
 use crate::db::{Column, Databases};
 use crate::journal::{FollowerPosition, Journal};
 use crate::ledger::{Checkpoint, Gap, JournalExtent, StoredDiagnosis};
-use crate::model::{ChangeIdentity, Error, Finding, Key, Result, SourceCapabilities, TableName};
+use crate::model::{Error, Finding, Key, Result, SourceCapabilities, TableName};
 use crate::spool::{MemberTable, RowLayout};
 use narrowing::{Narrowing, NarrowingCache};
 use walk::JournalStep;
@@ -171,14 +171,7 @@ impl Source for FollowerSource {
     async fn open(&self) -> Result<Box<dyn BatchReader + '_>> {
         let layout = self.first_layout().await?;
         let key = layout.labelled(Key(vec![crate::model::Value::Null; layout.key.len()]));
-        let in_turn = self.context.rules_in_turn(&key.0)?;
-        let rules = SourceCapabilities {
-            identity: ChangeIdentity::Sequence,
-            keeps_rows: true,
-            reads_ahead: true,
-            can_set_aside: in_turn.may_pass,
-            ..in_turn
-        };
+        let rules = SourceCapabilities { reads_ahead: true, ..self.context.rules_with_rows(&key.0)? };
         Ok(Box::new(reader::JournalReader::new(self, layout, rules)))
     }
 

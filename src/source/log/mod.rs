@@ -29,7 +29,7 @@ use crate::config::{LogSettings, StartPosition};
 use crate::db::log::{self, LogPoint, LogStreamOptions};
 use crate::db::{Column, Session};
 use crate::ledger::{Checkpoint, StoredDiagnosis};
-use crate::model::{ChangeIdentity, Error, ErrorContext, FaultKind, Finding, Key, Result, SourceCapabilities};
+use crate::model::{Error, ErrorContext, FaultKind, Finding, Key, Result, SourceCapabilities};
 use crate::source::WaitingChanges;
 use crate::spool::{MemberTable, RowLayout};
 use position::{InstalledLog, LogPosition};
@@ -258,15 +258,8 @@ impl Source for LogSource {
     async fn open(&self) -> Result<Box<dyn BatchReader + '_>> {
         let layout = self.first_layout().await?;
         // Where there are several tables, each key begins with its table's name.
-        let rules =
-            self.context.rules_in_turn(&layout.labelled(Key(vec![crate::model::Value::Null; layout.key.len()])).0)?;
-        let rules = SourceCapabilities {
-            identity: ChangeIdentity::Sequence,
-            keeps_rows: true,
-            reads_ahead: true,
-            can_set_aside: rules.may_pass,
-            ..rules
-        };
+        let key = layout.labelled(Key(vec![crate::model::Value::Null; layout.key.len()]));
+        let rules = SourceCapabilities { reads_ahead: true, ..self.context.rules_with_rows(&key.0)? };
         Ok(Box::new(reader::LogBatchReader::new(self, layout, rules)))
     }
 

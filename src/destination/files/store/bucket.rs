@@ -11,6 +11,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::{FileStore, azure, s3};
 use crate::config::{BucketSettings, Cloud, Secret, TlsSettings};
+use crate::db::pool::within;
 use crate::db::with_causes;
 use crate::destination::http;
 use crate::destination::redact::{Secrets, without_secret};
@@ -96,10 +97,6 @@ impl FileStore for BucketStore {
     }
 
     async fn check(&self) -> Result<Vec<Finding>> {
-        let trying = async || {
-            let tried = tokio::time::timeout(CHECK_TIMEOUT, self.try_writing()).await;
-            tried.unwrap_or_else(|_| Err(Error::outage(format!("no answer within {} s", CHECK_TIMEOUT.as_secs()))))
-        };
-        self.checked.get_or_init(trying).await.clone()
+        self.checked.get_or_init(|| within(CHECK_TIMEOUT, self.try_writing())).await.clone()
     }
 }
