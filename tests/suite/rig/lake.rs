@@ -36,6 +36,7 @@ impl LakeRow {
         self.get("_sequence").parse().unwrap()
     }
 
+    #[cfg(feature = "failpoints")]
     pub fn table(&self) -> &str {
         self.file.split('/').next().unwrap().rsplit('.').next().unwrap()
     }
