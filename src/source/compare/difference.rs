@@ -167,7 +167,7 @@ mod tests {
             packed: packed(key),
             values: Vec::new(),
             hash: *hash,
-            server_hash: 0,
+            share_of_sum: 0,
             bytes: 0,
         };
         let entries = entries.iter().map(|(key, known)| Entry { key: packed(key), known: *known });

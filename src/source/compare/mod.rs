@@ -1,5 +1,6 @@
 //! Finds changes with SELECT alone, by holding each row against its hash in the ledger.
 
+mod ahead;
 mod deletes;
 mod difference;
 mod pace;

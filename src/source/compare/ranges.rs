@@ -59,18 +59,21 @@ impl<'a> RangeStore<'a> {
         self.put(part_of_entries(range), &entries);
     }
 
+    pub async fn unmerged(&self, number: i64) -> Result<Range> {
+        self.get(part_of_range(number)).await
+    }
+
     /// A small one first takes in those behind it, unless a backfill has been to only one of the two.
     pub async fn range(&mut self, number: i64, backfill: Option<i64>) -> Result<Range> {
-        let mut range: Range = self.get(part_of_range(number)).await?;
-        let settled_sum = |range: &Range| range.sum.filter(|_| range.doubts.is_empty());
+        let mut range = self.unmerged(number).await?;
         while let Some((next_number, sum)) =
-            range.next.zip(settled_sum(&range)).filter(|_| range.rows <= RANGE_ROWS / 2)
+            range.next.zip(range.settled_sum()).filter(|_| range.rows <= RANGE_ROWS / 2)
         {
-            let next: Range = self.get(part_of_range(next_number)).await?;
+            let next = self.unmerged(next_number).await?;
             let (rows, bytes) = (range.rows + next.rows, range.bytes + next.bytes);
             let fits = range.rows == 0 || rows <= RANGE_ROWS && bytes <= RANGE_BYTES;
             let are_alike = backfill.is_none() || (range.backfill == backfill) == (next.backfill == backfill);
-            let Some(next_sum) = settled_sum(&next).filter(|own| own.columns == sum.columns && fits && are_alike)
+            let Some(next_sum) = next.settled_sum().filter(|own| own.columns == sum.columns && fits && are_alike)
             else {
                 break;
             };

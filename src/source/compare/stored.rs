@@ -99,11 +99,17 @@ pub struct Range {
     pub doubts: Vec<Entry>,
 }
 
+impl Range {
+    /// None while a change of it is in doubt.
+    pub fn settled_sum(&self) -> Option<RangeSum> {
+        self.sum.filter(|_| self.doubts.is_empty())
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct RangeSum {
     /// A digest of the columns that were summed.
     pub columns: u64,
-    /// 0 where the server sums no rows.
     pub total: i128,
 }
 
@@ -120,6 +126,10 @@ pub struct PackedKey(#[serde(with = "serde_bytes")] Vec<u8>);
 impl PackedKey {
     pub fn of(key: &Key) -> Self {
         Self(postcard::to_stdvec(key).expect("a key serialises"))
+    }
+
+    pub fn hash_with(&self, seed: u64) -> u64 {
+        xxhash_rust::xxh3::xxh3_64_with_seed(&self.0, seed)
     }
 
     pub fn unpacked(&self) -> Key {

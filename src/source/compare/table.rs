@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::stored::{PackedKey, RangeSum};
+use super::ranges::{RANGE_BYTES, RANGE_ROWS};
+use super::stored::{PackedKey, Range, RangeSum};
 use crate::db::checksum::{self, KeyRange};
 use crate::db::{Column, ColumnKind, Select, Sql, sql};
 use crate::model::{Error, ErrorContext, Key, Result, Row, Value};
@@ -32,9 +33,22 @@ pub struct ReadRow {
     pub packed: PackedKey,
     pub values: Row,
     pub hash: u64,
-    /// Its share of the range's sum.
-    pub server_hash: i64,
+    /// The server's hash, or where it has none, one of the key and the values.
+    pub share_of_sum: i64,
     pub bytes: usize,
+}
+
+/// The first rows of a range.
+pub struct RangeRows {
+    pub rows: Vec<ReadRow>,
+    /// Whether they are all that it has.
+    pub is_whole: bool,
+}
+
+impl RangeRows {
+    pub fn bytes_in_memory(&self) -> usize {
+        self.rows.iter().map(|row| size_of::<ReadRow>() + size_of_val(&row.values[..]) + row.bytes).sum()
+    }
 }
 
 /// The keys after `after`, up to and with `last`.
@@ -113,22 +127,36 @@ impl<'a> ComparedTable<'a> {
     }
 
     pub fn sum_of<'r>(&self, rows: impl IntoIterator<Item = &'r ReadRow>) -> RangeSum {
-        RangeSum { columns: self.columns_digest, total: rows.into_iter().map(|row| i128::from(row.server_hash)).sum() }
+        RangeSum { columns: self.columns_digest, total: rows.into_iter().map(|row| i128::from(row.share_of_sum)).sum() }
     }
 
-    /// Whether the server vouches that the span still has these `rows`. False proves nothing.
-    pub async fn is_unchanged(&self, span: KeySpan<'_>, rows: usize, sum: RangeSum) -> Result<bool> {
-        let Some(hash) = self.server_hash.as_ref().filter(|_| sum.columns == self.columns_digest) else {
-            return Ok(false);
-        };
-        let TableSelection { table, key, .. } = &self.selection;
-        let range = KeyRange { table, key, filter: self.rows_in(span), limit: rows + 1 };
-        let found = range.total(&mut self.context.database.session().await?, hash).await;
-        Ok(found.doing(|| self.comparing())? == (rows, sum.total))
+    /// None if the span's rows still have the sum that `range` has.
+    pub async fn rows_if_changed(&self, span: KeySpan<'_>, range: &Range) -> Result<Option<RangeRows>> {
+        let known = range.settled_sum().filter(|sum| sum.columns == self.columns_digest);
+        if let Some((sum, hash)) = known.zip(self.server_hash.as_ref()) {
+            let TableSelection { table, key, .. } = &self.selection;
+            let summed = KeyRange { table, key, filter: self.rows_in(span), limit: range.rows + 1 };
+            let found = summed.total(&mut self.context.database.session().await?, hash).await;
+            if found.doing(|| self.comparing())? == (range.rows, sum.total) {
+                return Ok(None);
+            }
+        }
+        let read = self.rows_of(span, range).await?;
+        let is_unchanged = read.is_whole && read.rows.len() == range.rows && known == Some(self.sum_of(&read.rows));
+        Ok((!is_unchanged).then_some(read))
     }
 
-    /// The first rows of the span, and whether they are all that it has.
-    pub async fn read(&self, span: KeySpan<'_>, most_rows: usize, most_bytes: usize) -> Result<(Vec<ReadRow>, bool)> {
+    /// A range that has grown to twice its size is read only up to where it is to be split.
+    pub async fn rows_of(&self, span: KeySpan<'_>, range: &Range) -> Result<RangeRows> {
+        let room = if range.rows == 0 { 1 } else { 2 };
+        let mut read = self.read(span, room * RANGE_ROWS, room * RANGE_BYTES).await?;
+        if !read.is_whole {
+            read.rows.truncate(read.rows.len().div_ceil(room));
+        }
+        Ok(read)
+    }
+
+    async fn read(&self, span: KeySpan<'_>, most_rows: usize, most_bytes: usize) -> Result<RangeRows> {
         let mut rows: Vec<ReadRow> = Vec::new();
         let (mut bytes, mut buffer, mut is_whole) = (0, Vec::new(), true);
         let take = |mut values: Row| {
@@ -136,13 +164,15 @@ impl<'a> ComparedTable<'a> {
                 is_whole = false;
                 return Ok(ControlFlow::Break(()));
             }
-            let server_hash = self.server_hash.as_ref().and_then(|_| values.last()?.as_integer()).unwrap_or(0);
+            let server_hash = self.server_hash.as_ref().and_then(|_| values.last()?.as_integer());
             let key = Key::pick(&values, &self.key_places);
             values.truncate(self.seeds.len());
             let size = values.iter().map(Value::size).sum();
             bytes += size;
             let hash = hash_of(&values, &self.seeds, &mut buffer);
-            rows.push(ReadRow { packed: PackedKey::of(&key), key, values, hash, server_hash, bytes: size });
+            let packed = PackedKey::of(&key);
+            let share_of_sum = server_hash.unwrap_or_else(|| packed.hash_with(hash).cast_signed());
+            rows.push(ReadRow { packed, key, values, hash, share_of_sum, bytes: size });
             Ok(ControlFlow::Continue(()))
         };
         let select =
@@ -161,7 +191,7 @@ impl<'a> ComparedTable<'a> {
             }
             _ => true,
         };
-        Ok((rows, is_whole))
+        Ok(RangeRows { rows, is_whole })
     }
 
     async fn has_any(&self, span: KeySpan<'_>) -> Result<bool> {

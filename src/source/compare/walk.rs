@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use super::ahead::LookAhead;
 use super::deletes::{DeleteLimit, RangeLoss};
 use super::difference::{DifferenceRules, GoneRows, MatchedRows, RangeDifference, TakeChange};
-use super::ranges::{RANGE_BYTES, RANGE_ROWS, RangeStore};
+use super::ranges::{RANGE_ROWS, RangeStore};
 use super::stored::{Entry, FIRST_RANGE, HEAD, Head, KeyColumn, Known, PackedKey, Pass, Range, part_of_range};
-use super::table::{ComparedTable, KeySpan, masks_digest};
+use super::table::{ComparedTable, KeySpan, RangeRows, ReadRow, masks_digest};
 use crate::config::StartPosition;
 use crate::ledger::{Checkpoint, Gap};
 use crate::model::{Error, Event, FaultKind, Result};
@@ -16,6 +17,7 @@ use crate::source::{SourceContext, stored};
 pub struct Walk<'a> {
     table: ComparedTable<'a>,
     ranges: RangeStore<'a>,
+    ahead: LookAhead,
     /// None if the ledger has nothing of use, so that all is written afresh.
     stored: Option<Head>,
     pub head: Head,
@@ -48,6 +50,7 @@ impl<'a> Walk<'a> {
         let pass = Pass { is_silent: *start == StartPosition::Now, ..Pass::new(DeleteLimit::free(0)) };
         Self {
             ranges: RangeStore::empty(table.context),
+            ahead: LookAhead::default(),
             table,
             stored: None,
             head: Head { revision: 0, key, rows: 0, unused_range: FIRST_RANGE + 1, pass },
@@ -152,13 +155,15 @@ impl<'a> Walk<'a> {
             }
             None => HashSet::new(),
         };
-        if let Some(sum) = range.sum.filter(|_| range.doubts.is_empty() && asked.is_empty())
-            && self.table.is_unchanged(span, range.rows, sum).await?
-        {
+        let read = match asked.is_empty() {
+            true => self.ahead.rows_if_changed(&self.table, &self.ranges, &before, &range).await?,
+            false => Some(self.table.rows_of(span, &range).await?),
+        };
+        let Some(RangeRows { rows, is_whole }) = read else {
             return self.pass_over(&range).await.map(|()| true);
-        }
+        };
         let entries = self.ranges.entries(before.range).await?;
-        let (matched, is_whole) = self.read(span, &range, &entries).await?;
+        let matched = self.matched(rows, &range, &entries)?;
         let (found, gone) = self.look_for_unmet(&matched).await?;
         let events = if before.is_silent { &[][..] } else { &self.table.context.trigger.events };
         let difference = RangeDifference::find(
@@ -176,15 +181,10 @@ impl<'a> Walk<'a> {
         Ok(has_room)
     }
 
-    async fn read(&self, span: KeySpan<'_>, range: &Range, entries: &[Entry]) -> Result<(MatchedRows, bool)> {
-        let room = if range.rows == 0 { 1 } else { 2 };
-        let (mut rows, is_whole) = self.table.read(span, room * RANGE_ROWS, room * RANGE_BYTES).await?;
-        if !is_whole {
-            rows.truncate(rows.len().div_ceil(room));
-        }
+    fn matched(&self, rows: Vec<ReadRow>, range: &Range, entries: &[Entry]) -> Result<MatchedRows> {
         let matched = MatchedRows::of(rows, entries.iter().chain(&range.doubts).cloned());
         match matched.repeated_key() {
-            None => Ok((matched, is_whole)),
+            None => Ok(matched),
             Some(_) => Err(Error::setup(format!(
                 "two rows of {} have the same {}, so one would be taken for the other; set `key-columns` that tell the rows apart",
                 self.table.name(),

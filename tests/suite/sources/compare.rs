@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::connections::new_user;
-use crate::rig::{App, Engine, Rig, Rows, numbered, until};
+#[cfg(feature = "failpoints")]
+use crate::rig::Engine;
+use crate::rig::{App, Rig, Rows, numbered, until};
 
 #[cfg(feature = "failpoints")]
 cases!([native, bridged_servers, odbc_sqlite, odbc_generic, h2, access]: a_copy_equals_a_view_through_kills_in_the_middle_of_a_pass);
@@ -15,6 +17,7 @@ cases!(native:
     a_receiver_ends_with_the_table_whatever_is_written_and_fails,
     a_key_that_does_not_tell_rows_apart_is_named,
 );
+cases!([native, odbc_sqlite]: changes_in_many_ranges_arrive_in_the_order_of_their_keys_on_a_single_connection);
 cases!(servers: a_user_who_may_only_read_is_led_to_it);
 cases!(postgres: another_collation_loses_no_row, a_key_that_its_type_no_longer_has_is_named_with_the_way_out);
 cases!(native: another_mask_sends_the_rows_again_and_on_the_key_is_a_gap);
@@ -71,10 +74,10 @@ fn a_copy_equals_a_view_through_kills_in_the_middle_of_a_pass(rig: Rig) {
     rig.sql("CREATE VIEW orders AS SELECT shop, n, item FROM stock WHERE item <> 'hidden'");
     rig.insert("stock", (0..4500).map(|n| format!("('{}', {n}, 'tea')", ["a", "B", "c", "D"][n % 4])));
     let mut settings = format!("{COMPARE}key-columns = shop, n\nmax-rows = 700\n/ledger.lease-seconds = 1\n");
-    if rig.is_native() && rig.engine != Engine::Sqlite {
+    if matches!(rig.engine, Engine::Postgres | Engine::Mysql) {
         let (user, as_user) = new_user(&rig);
         rig.sql(&format!("GRANT SELECT ON orders TO {user}"));
-        settings += &as_user;
+        settings += &format!("/connection.db.password\n{as_user}");
     }
     let (to_copy, copy) = into_a_copy(&rig);
     rig.configure(&(settings + &to_copy));
@@ -238,6 +241,24 @@ fn a_receiver_ends_with_the_table_whatever_is_written_and_fails(rig: Rig) {
     assert!(Vec::from_iter(rows) == rig.sql("SELECT id, item FROM orders ORDER BY id"));
     rig.once().exits(0);
     assert!(rig.firings().is_empty());
+}
+
+/// Ranges are looked at ahead of their turn, and on the way one is split and two are merged.
+fn changes_in_many_ranges_arrive_in_the_order_of_their_keys_on_a_single_connection(rig: Rig) {
+    rig.orders(&[]);
+    rig.insert("orders", (1..=16_000).map(|n| format!("({}, 'tea', 0)", 10 * n)));
+    install(&rig, "compare.start = now\n/connection.db.pool-size = 1\nevents = update");
+    rig.insert("orders", (0..2500).map(|n| format!("({}, 'new', 0)", 60_001 + 2 * n)));
+    rig.sql("DELETE FROM orders WHERE id > 100000 AND id <= 140000 AND id % 100 <> 0");
+    for item in ["jam", "nut"] {
+        rig.sql(&format!("UPDATE orders SET item = '{item}' WHERE id % 10000 = 0"));
+        rig.once().exits(0);
+        assert_eq!(news(&rig), Vec::from_iter((1..=16).map(|n| format!("update {n}0000 {item}"))));
+    }
+    // Two rows swap their values, which leaves the range with the same values.
+    rig.sql("UPDATE orders SET item = CASE id WHEN 150000 THEN 'tea' ELSE 'nut' END WHERE id IN (149990, 150000)");
+    rig.once().exits(0);
+    assert_eq!(news(&rig), ["update 149990 nut", "update 150000 tea"]);
 }
 
 fn a_key_that_does_not_tell_rows_apart_is_named(rig: Rig) {
