@@ -182,6 +182,10 @@ fn run_command() -> ExitCode {
     let (inputs, command) = parse();
     settings::read_service_variables(&inputs);
     crate::environment::choose_utf8();
+    // A driver allocates for each value on threads of its own, which would wait for each other.
+    if !matches!(command, Command::Run(_)) || !Config::names_a_driver(&inputs) {
+        crate::platform::keep_threads_on_one_heap();
+    }
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     // As much as the main thread has: unoptimised futures come near tokio's 2 MiB. What is not used costs nothing.
     let runtime = runtime.thread_stack_size(8 << 20).enable_all().build().expect("threads can be started");

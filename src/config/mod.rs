@@ -150,6 +150,15 @@ impl Config {
         (!problems.has_key_under("ledger.")).then(|| (config, named.map(|(name, _)| name).collect()))
     }
 
+    /// Whether some connection goes through ODBC or JDBC. A pipe is left unread, for `load_from`.
+    pub fn names_a_driver(inputs: &ConfigInputs) -> bool {
+        let can_be_read_twice = inputs.path.is_dir() || inputs.path.is_file();
+        let problems = SettingErrors::default();
+        let Some(tree) = can_be_read_twice.then(|| files::read(inputs, &problems)).flatten() else { return false };
+        let url_in = |values| ConfigSection::new(String::new(), values, &tree.folder, &problems).text("url");
+        tree.connections.into_values().filter_map(url_in).any(|url| BridgeSettings::is_needed_for(&url))
+    }
+
     /// Reads a properties file, or all of them in a folder, and reports every mistake in one pass.
     pub fn load_from(inputs: &ConfigInputs) -> Result<Self, SettingErrors> {
         let problems = SettingErrors::default();

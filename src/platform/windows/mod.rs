@@ -28,6 +28,9 @@ pub fn run_main(main: fn() -> ExitCode) -> ExitCode {
     thread.join().unwrap_or(ExitCode::from(101))
 }
 
+/// They are already.
+pub fn keep_threads_on_one_heap() {}
+
 fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
     text.as_ref().encode_wide().chain([0]).collect()
 }
