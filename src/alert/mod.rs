@@ -3,6 +3,7 @@
 //! It works beside the firings, on a ledger connection of its own. An alert is recorded in one transaction with
 //! the fact that it was told, so that one runner makes it. It stays in the ledger until it is delivered.
 
+pub mod heartbeat;
 mod message;
 mod news;
 mod outbox;

@@ -57,6 +57,10 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
             "ready; nothing was sent",
         ));
     }
+    if let Some(target) = &config.heartbeat {
+        let checked = destination::notice::check_url(target).map(|()| Vec::new());
+        lines.extend(about(crate::config::AlertUrl::HEARTBEAT.into(), checked, "ready; it was not called"));
+    }
 
     let used = databases.values().filter(|database| {
         let name = &database.settings.name;

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::{CommandResult, output, usage};
 use crate::config::Config;
+use crate::db::Database;
 use crate::ledger::{Firing, HistoryFilter, Ledger};
 use crate::model::{DestinationAnswer, Error, Outcome, counted};
-use crate::operate::{about_keys, failure_of, time};
+use crate::operate::{RowAnswer, RowFinder, time};
 
 /// List firings, newest first, or show one with the end of its script's output
 #[derive(clap::Args)]
@@ -14,18 +15,21 @@ pub struct Args {
     /// Only this trigger's; or a firing's ID, to show that one
     #[arg(value_name = "TRIGGER|FIRING")]
     subject: Option<String>,
-    /// Only those that carried the row with this key (for several columns, as in 7,EU)
+    /// Say what became of the row with this key, and list only its firings. Put commas between the values of several columns: 7,EU
     #[arg(long, allow_hyphen_values = true)]
     key: Option<String>,
+    /// With --key: print only what became of the row
+    #[arg(long, requires = "key", conflicts_with_all = ["outcome", "since", "until", "limit"])]
+    answer: bool,
     /// Only these: success, failed, timed-out, bad-data, try-later, not-started, interrupted, discarded, or error for
     /// every failure
     #[arg(long, value_delimiter = ',', value_parser = Outcome::named)]
     outcome: Vec<Vec<Outcome>>,
-    /// From this time on: 90m, 2d, 2024-03-01 or 2024-03-01T09:30 (UTC)
-    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    /// From this time on: 90m, 2d, 14:30, 2024-03-01 or 2024-03-01T09:30 (UTC)
+    #[arg(long, value_name = "TIME", value_parser = time::since)]
     since: Option<i64>,
-    /// Up to this time
-    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    /// Up to the end of this day, minute or second
+    #[arg(long, value_name = "TIME", value_parser = time::until)]
     until: Option<i64>,
     /// At most this many
     #[arg(long, short = 'n', default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
@@ -52,41 +56,47 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     {
         config.trigger(name).map_err(usage)?;
     }
-    let trigger = args.subject.clone();
-    let key = args.key.clone();
-    let limit = args.limit as usize;
-    let firings = ledger
-        .history(&HistoryFilter {
-            trigger,
-            key,
-            limit,
-            outcomes: args.outcome.concat(),
-            since: args.since,
-            until: args.until,
-            skip: 0,
-        })
-        .await?;
+    let filter = HistoryFilter {
+        trigger: args.subject.clone(),
+        outcomes: args.outcome.concat(),
+        since: args.since,
+        until: args.until,
+        before: None,
+        limit: args.limit as usize,
+    };
+    let firings = match &args.key {
+        None => ledger.history(&filter).await?,
+        Some(key) => {
+            let answer =
+                RowFinder { config, databases: &Database::all(config), ledger: &ledger }.find(key, &filter).await?;
+            match (args.json, args.answer) {
+                (true, true) => return output::json(&answer),
+                (true, false) => {}
+                (false, _) => tell(&answer)?,
+            }
+            if !args.json && (args.answer || answer.firings.is_empty()) {
+                return Ok(());
+            } else if !args.json {
+                output::print("")?;
+            }
+            answer.firings
+        }
+    };
     if args.json {
         return output::json(&firings.iter().map(as_json).collect::<Vec<_>>());
     }
     if firings.is_empty() {
-        let key = match args.key {
-            Some(_) => format!(" {}", about_keys(&ledger, args.subject.as_deref()).await?),
-            None => String::new(),
-        };
         let failed = if args.outcome.contains(&vec![Outcome::Failed]) {
             " `--outcome error` finds every kind of failure."
         } else {
             ""
         };
-        return output::print(format!(
-            "No firing matches. The history goes back {}.{key}{failed}",
-            counted(config.history.as_secs() / 86_400, "day")
-        ));
+        let days = counted(config.history.as_secs() / 86_400, "day");
+        return output::print(format!("No firing matches. The history keeps {days}.{failed}"));
     }
     let row = |firing: &Firing| {
         let counts = [firing.inserts, firing.updates, firing.deletes].map(|count| count.to_string());
-        let error = failure_of(firing).chars().take(160).collect();
+        let error = firing.cause().chars().take(160).collect();
         [
             vec![time::plain(firing.ended_at), firing.trigger_name.clone(), firing.outcome.clone()],
             counts.into(),
@@ -98,6 +108,17 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
         &["ENDED", "TRIGGER", "OUTCOME", "INSERTS", "UPDATES", "DELETES", "TOOK", "FIRING", "ERROR"],
         firings.iter().map(row),
     ))
+}
+
+fn tell(answer: &RowAnswer) -> CommandResult {
+    let rows = answer
+        .rows
+        .iter()
+        .map(|row| format!("{}, key `{}`: {}. {}", row.trigger, row.key, row.state.name(), row.answer));
+    let similar = answer.similar.iter().map(|other| {
+        format!("The history of {} has the similar key `{}`, which is another row's.", other.trigger, other.key)
+    });
+    rows.chain(similar).chain(answer.remarks.iter().cloned()).try_for_each(|line| output::print(output::flat(&line)))
 }
 
 fn as_json(firing: &Firing) -> Value {

@@ -45,6 +45,9 @@ pub async fn execute(inputs: &ConfigInputs, args: Args) -> CommandResult {
             let runner = Runner::new(config.clone(), &process, RunMode::UntilDrained);
             let drained = with_progress(&process, engine::run_once(runner.clone(), triggers.clone())).await;
             alert::tell_once(&(runner, triggers)).await;
+            if drained {
+                alert::heartbeat::beat(&config).await;
+            }
             return if drained { Ok(()) } else { Err(CommandError::Reported) };
         }
         serve(
@@ -120,6 +123,7 @@ async fn serve(
         current.send_replace((runner.clone(), triggers.clone()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), triggers = triggers.len(), ledger = %first.ledger, "running");
         running.spawn(alert::keep_telling((runner.clone(), triggers.clone())));
+        running.spawn(alert::heartbeat::keep_beating((runner.clone(), triggers.clone())));
         running.spawn(engine::run(runner.clone(), triggers));
         while next.is_none() {
             let request = tokio::select! {

@@ -5,7 +5,32 @@ use super::{HttpSettings, PatternPiece, ScriptSettings, Secret};
 #[derive(Debug, Clone, PartialEq)]
 pub enum AlertChannel {
     Script(ScriptSettings),
-    Url { url: Secret, origin: String },
+    Url(AlertUrl),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct AlertUrl {
+    pub url: Secret,
+    /// As much of it as may be shown.
+    pub origin: String,
+}
+
+impl AlertUrl {
+    pub const HEARTBEAT: &str = "alert.heartbeat-url";
+
+    pub(super) fn read(section: &mut ConfigSection, key: &str) -> Option<Self> {
+        section.parse(key, |url| match HttpSettings::url(url) {
+            Ok((pattern, _)) if pattern.varies() || pattern.0.contains(&PatternPiece::Table) => {
+                Err("an alert's URL takes no values".to_owned())
+            }
+            Ok((_, origin)) => Ok(Self { url: Secret::new(url), origin }),
+            Err(_) if url.contains('@') && key == Self::HEARTBEAT => {
+                Err("this URL can have no user or password".into())
+            }
+            Err(_) if url.contains('@') => Err("a URL with credentials needs `alert.script` to call it".into()),
+            Err(error) => Err(error),
+        })
+    }
 }
 
 impl AlertChannel {
@@ -15,21 +40,14 @@ impl AlertChannel {
             path_in(folder, name)
                 .map(|path| Self::Script(ScriptSettings { name: name.into(), path, ..Default::default() }))
         });
-        let url = section.parse("alert.url", |url| match HttpSettings::url(url) {
-            Ok((pattern, _)) if pattern.varies() || pattern.0.contains(&PatternPiece::Table) => {
-                Err("an alert's URL takes no values".to_owned())
-            }
-            Ok((_, origin)) => Ok(Self::Url { url: Secret::new(url), origin }),
-            Err(_) if url.contains('@') => Err("a URL with credentials needs `alert.script` to call it".into()),
-            Err(error) => Err(error),
-        });
+        let url = AlertUrl::read(section, "alert.url").map(Self::Url);
         script.into_iter().chain(url).collect()
     }
 
     pub fn key(&self) -> &'static str {
         match self {
             Self::Script(_) => "alert.script",
-            Self::Url { .. } => "alert.url",
+            Self::Url(_) => "alert.url",
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rules::TableRule;
-use super::{ColumnAction, CopyMode, DestinationSettings, Schedule, SourceSettings, Trigger};
+use super::{ColumnAction, CopyMode, DeliveryGuarantee, DestinationSettings, Schedule, SourceSettings, Trigger};
 use crate::model::{Event, Identifier, Outcome};
 
 impl Trigger {
@@ -193,9 +193,9 @@ impl Trigger {
         }
     }
 
-    /// From where to where, in a few words.
-    pub fn route(&self) -> String {
-        let destination = match &self.destination {
+    /// Where its rows go, in a few words.
+    pub fn receiver(&self) -> String {
+        match &self.destination {
             DestinationSettings::Script(script) => script.name.clone(),
             DestinationSettings::Http(http) => http.origin.clone(),
             DestinationSettings::Broker(broker) => broker.address.origin.clone(),
@@ -204,9 +204,22 @@ impl Trigger {
             DestinationSettings::Copy(copy) => format!("a copy on {}", copy.connection),
             DestinationSettings::Journal(_) => "a journal".into(),
             DestinationSettings::Holder(settings) => format!("the trigger {}", settings.holder.name),
-        };
+        }
+    }
+
+    /// From where to where, in a few words.
+    pub fn route(&self) -> String {
+        let destination = self.receiver();
         let source = self.followed().map_or(self.source.name().into(), |capture| format!("from {}", capture.name));
         format!("{} ({source}) → {destination}", self.table_name()).trim_start().into()
+    }
+
+    /// What becomes of the rows of a firing that is ended.
+    pub fn fate_of_interrupted_rows(&self) -> &'static str {
+        match self.delivery {
+            DeliveryGuarantee::AtLeastOnce => "wait again",
+            DeliveryGuarantee::AtMostOnce => "are parked",
+        }
     }
 
     /// How the rows that the table has now are all sent.

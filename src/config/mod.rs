@@ -14,6 +14,8 @@ mod following;
 mod interpolate;
 mod listing;
 mod log;
+#[cfg(test)]
+mod manual;
 mod problem;
 mod rules;
 mod schedule;
@@ -35,7 +37,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use alert::AlertChannel;
+pub use alert::{AlertChannel, AlertUrl};
 pub use bridge::{BridgeSettings, DialectName, DriverApi};
 pub use capture::{CaptureSettings, MysqlAccount, OnDrift};
 pub use connection::ConnectionSettings;
@@ -113,6 +115,7 @@ pub struct Config {
     pub log_format: LogFormat,
     pub web: Option<WebSettings>,
     pub alerts: Vec<AlertChannel>,
+    pub heartbeat: Option<AlertUrl>,
     pub connections: BTreeMap<String, Arc<ConnectionSettings>>,
     pub triggers: BTreeMap<String, Arc<Trigger>>,
     /// The variables that passwords and tokens were read from. Scripts do not get them.
@@ -255,6 +258,7 @@ impl Config {
             log_format: section.word("log.format").unwrap_or(LogFormat::Text),
             web: WebSettings::read(section),
             alerts: AlertChannel::read_all(section),
+            heartbeat: AlertUrl::read(section, AlertUrl::HEARTBEAT),
             connections: BTreeMap::new(),
             triggers: BTreeMap::new(),
             secret_variables: BTreeSet::new(),

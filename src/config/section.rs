@@ -112,6 +112,8 @@ impl<'a> ConfigSection<'a> {
 
     /// The value as it is, which may be empty.
     pub fn text(&mut self, key: &str) -> Option<String> {
+        #[cfg(test)]
+        super::manual::ASKED.with_borrow_mut(|asked| asked.insert(format!("{}{key}", self.prefix)));
         self.asked.push(key.into());
         match &self.values.get(key)?.kind {
             ValueKind::String(text) => Some(text.clone()),
@@ -196,6 +198,8 @@ impl<'a> ConfigSection<'a> {
 
     /// The keys that start with `prefix`, without it, and their values.
     pub fn family(&mut self, prefix: &str) -> Vec<(String, String)> {
+        #[cfg(test)]
+        super::manual::ASKED.with_borrow_mut(|asked| asked.insert(format!("{}{prefix}", self.prefix)));
         let names: Vec<String> =
             self.values.keys().filter_map(|key| key.strip_prefix(prefix)).map(String::from).collect();
         names

@@ -23,7 +23,9 @@ impl SecretVariables {
     pub fn note(&mut self, group: &str, key: &str, name: &str, value: &str) {
         match (group, key) {
             ("connection", "url") | ("global", "ledger.url") => drop(self.in_urls.insert(name.into(), value.into())),
-            ("connection", "password") | ("global", "web.token" | "alert.url") => drop(self.secret.insert(name.into())),
+            ("connection", "password") | ("global", "web.token" | "alert.url" | "alert.heartbeat-url") => {
+                self.secret.insert(name.into());
+            }
             ("trigger" | "defaults", _)
                 if SECRET_KEYS.contains(&key) || SECRET_FAMILIES.iter().any(|start| key.starts_with(start)) =>
             {

@@ -36,7 +36,7 @@ mod sql;
 pub mod sqlite;
 mod statement;
 mod table;
-mod time;
+pub mod time;
 mod timed;
 pub mod tls;
 

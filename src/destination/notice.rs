@@ -4,10 +4,11 @@ use std::io::{Read, Seek, Write};
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
+use reqwest::{Client, RequestBuilder};
 
 use super::program::Program;
 use super::{http as endpoint, script};
-use crate::config::{AlertChannel, Config, ScriptSettings, TlsSettings};
+use crate::config::{AlertChannel, AlertUrl, Config, ScriptSettings, TlsSettings};
 use crate::db::pool::within;
 use crate::db::with_causes;
 use crate::model::{Error, ErrorContext, Result};
@@ -19,15 +20,29 @@ pub const TIMEOUT: Duration = Duration::from_secs(20);
 pub fn check(channel: &AlertChannel) -> Result<()> {
     match channel {
         AlertChannel::Script(settings) => Program::find(settings).map(drop),
-        AlertChannel::Url { origin, .. } => endpoint::builder(&[origin], TlsSettings::default()).map(drop),
+        AlertChannel::Url(target) => check_url(target),
     }
+}
+
+pub fn check_url(target: &AlertUrl) -> Result<()> {
+    endpoint::builder(&[&target.origin], TlsSettings::default()).map(drop)
+}
+
+/// A GET, which says only that its caller is there.
+pub async fn ping(target: &AlertUrl) -> Result<()> {
+    within(TIMEOUT, request(target, |client, url| client.get(url))).await
 }
 
 pub async fn send(channel: &AlertChannel, config: &Config, id: &str, body: &str) -> Result<()> {
     let sending = async {
         match channel {
             AlertChannel::Script(settings) => run(settings, config, id, body).await,
-            AlertChannel::Url { url, origin } => post(url.expose(), origin, id, body).await.doing(|| origin.clone()),
+            AlertChannel::Url(target) => {
+                let with_alert = |request: RequestBuilder| {
+                    request.header(CONTENT_TYPE, "application/json").header("idempotency-key", id).body(body.to_owned())
+                };
+                request(target, |client, url| with_alert(client.post(url))).await
+            }
         }
     };
     within(TIMEOUT, sending).await
@@ -53,10 +68,12 @@ async fn run(settings: &ScriptSettings, config: &Config, id: &str, body: &str) -
     Err(Error::outage(format!("{} ended with {status}{last_word}", settings.name)))
 }
 
-async fn post(url: &str, origin: &str, id: &str, body: &str) -> Result<()> {
+async fn request(target: &AlertUrl, make: impl FnOnce(Client, &str) -> RequestBuilder) -> Result<()> {
     let failed = |error: reqwest::Error| Error::outage(with_causes(&error.without_url()));
-    let request = endpoint::builder(&[origin], TlsSettings::default())?.build().map_err(failed)?.post(url);
-    let request = request.header(CONTENT_TYPE, "application/json").header("idempotency-key", id).body(body.to_owned());
-    let status = request.send().await.map_err(failed)?.status();
-    if status.is_success() { Ok(()) } else { Err(Error::outage(format!("HTTP {status}"))) }
+    let asking = async {
+        let client = endpoint::builder(&[&target.origin], TlsSettings::default())?.build().map_err(failed)?;
+        let status = make(client, target.url.expose()).send().await.map_err(failed)?.status();
+        if status.is_success() { Ok(()) } else { Err(Error::outage(format!("HTTP {status}"))) }
+    };
+    asking.await.doing(|| target.origin.clone())
 }

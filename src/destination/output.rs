@@ -20,7 +20,8 @@ pub struct ScriptOutput {
 struct OutputTail {
     firing: String,
     lines: usize,
-    tail: VecDeque<u8>,
+    stdout: VecDeque<u8>,
+    stderr: VecDeque<u8>,
 }
 
 impl ScriptOutput {
@@ -57,9 +58,12 @@ impl ScriptOutput {
         }
     }
 
+    /// Standard error comes last, as the last line is shown as a failure's cause. The order in which the two streams
+    /// arrive says little, since most programs hold their standard output back until they end.
     pub fn tail(&self) -> String {
-        let mut seen = self.seen.lock().expect("no panic under the lock");
-        printable(seen.tail.make_contiguous()).trim_end().into()
+        let seen = self.seen.lock().expect("no panic under the lock");
+        let both = Vec::from_iter(seen.stdout.iter().chain(&seen.stderr).copied());
+        printable(&both[both.len().saturating_sub(TAIL_BYTES)..]).trim_end().into()
     }
 }
 
@@ -83,9 +87,9 @@ impl OutputLine<'_> {
 
     fn end(&mut self) {
         let mut seen = self.output.seen.lock().expect("no panic under the lock");
-        seen.tail.extend(self.bytes.iter().chain(b"\n"));
-        let excess = seen.tail.len().saturating_sub(TAIL_BYTES);
-        seen.tail.drain(..excess);
+        let tail = if self.stream == "stderr" { &mut seen.stderr } else { &mut seen.stdout };
+        tail.extend(self.bytes.iter().chain(b"\n"));
+        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
         seen.lines += 1;
         let trigger = self.output.trigger.as_str();
         let firing = seen.firing.as_str();

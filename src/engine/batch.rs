@@ -24,6 +24,7 @@ use crate::model::{
 use crate::policy::{BatchDecision, BatchPolicy, SendOutcome};
 use crate::source::backfill::BackfillChunk;
 use crate::source::kept::{self, StoredChangeReader};
+use crate::source::named_row::KeyShape;
 use crate::source::subject::SourceIdentity;
 use crate::source::{self, BatchReader, BatchRequest, FilledBatch, LeaseState};
 use crate::spool::Spool;
@@ -229,6 +230,7 @@ impl<'a> Batch<'a> {
         let spool = source::rules::apply(source, &*self.reader, spool, true).await?;
         (self.spool, self.more, self.record.checkpoint) =
             (spool, more || !starvation_guard.passed_over.is_empty(), watermark);
+        self.note_key_shapes().await?;
         if let Some(checkpoint) = self.reader.before_sending() {
             let record = BatchRecord {
                 checkpoint: Some(checkpoint),
@@ -259,6 +261,18 @@ impl<'a> Batch<'a> {
                     self.record.cleared = source::gone(source, &unread).await?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// A search reads the keys of the history by them.
+    async fn note_key_shapes(&self) -> Result<()> {
+        let watch = self.watch;
+        let shapes = KeyShape::all_of(&watch.trigger, &self.spool.layouts);
+        let are_known = shapes.iter().all(|shape| watch.memory().key_shapes.contains(shape));
+        if !are_known && !self.spool.is_empty() {
+            let noted = Box::pin(KeyShape::note(watch.ledger(), watch.name(), shapes)).await?;
+            watch.memory().key_shapes = noted;
         }
         Ok(())
     }
@@ -334,7 +348,7 @@ impl<'a> Batch<'a> {
     pub async fn conclude(&mut self, sending: SendReport, is_passed: bool) -> Result<(Acknowledgement, BatchReport)> {
         let watch = self.watch;
         let rows = self.spool.len();
-        let SendReport { mut ending, firings, unlogged, pages, .. } = sending;
+        let SendReport { mut ending, firings, unlogged, pages, delivery_delay, .. } = sending;
         (ending.is_passed, ending.now) = (is_passed, self.now.0 + millis(self.now.1.elapsed()));
         let is_flawless = self.is_plain() && ending.receipts.is_flawless(rows);
         let mut decision = match is_flawless {
@@ -358,9 +372,12 @@ impl<'a> Batch<'a> {
         record.successes = ending.successes + i64::from(decision.given_up > 0);
         let blamed = decision.blamed.last().map(|place| decision.set_aside[*place].error.clone());
         record.error = blamed.or(decision.obstacle).or(ending.error);
+        // Changes that gather for a file count their wait from this time too.
+        let keeps_backlog =
+            decision.set_aside.iter().any(|own| !own.is_parked()) && watch.trigger.destination.files().is_none();
         record.waiting_since = match self.trigger_state.waiting_since {
             _ if self.due.is_some() => None,
-            _ if is_through && !self.more => Some(None),
+            _ if is_through && !self.more && !keeps_backlog => Some(None),
             since => since.is_none().then_some(Some(self.now.0)),
         };
         record.cleared.extend(decision.cleared);
@@ -371,6 +388,7 @@ impl<'a> Batch<'a> {
         }
         (record.firings, record.backoff, record.set_aside) = (firings, decision.backoff, decision.set_aside);
         record.pages = pages;
+        record.delivery_delay = delivery_delay;
         let has_moved = rows > 0 || record.checkpoint.is_some() || !record.cleared.is_empty();
         if has_moved {
             self.store(&acknowledgement, &record).await?;

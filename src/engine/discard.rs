@@ -9,14 +9,16 @@ use tokio::time::{Instant, sleep};
 use super::batch::{Batch, BatchKind};
 use super::send::SendReport;
 use super::watch::TriggerLoop;
-use super::{Runner, once};
+use super::{Runner, failing_row, once};
 use crate::config::Trigger;
 use crate::ledger::{DiscardStage, Firing};
 use crate::model::{
-    AckAction, ChangeHeader, ChangeIndexes, ChangeRefs, Error, Event, Key, Outcome, Receipt, Result, SetAsideChange,
+    AckAction, ChangeHeader, ChangeIndexes, ChangeRefs, Error, Event, Outcome, Receipt, Result, SetAsideChange,
     Unsendable,
 };
 use crate::policy::SendOutcome;
+use crate::source;
+use crate::source::named_row::NamedRow;
 
 /// How long a request waits for the trigger to be free.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -92,14 +94,17 @@ async fn serve_all(watch: &TriggerLoop) -> Result<bool> {
 async fn serve(watch: &TriggerLoop, key: &str) -> Result<bool> {
     let ledger = watch.ledger();
     let name = watch.name();
-    let record = ledger.failing_with(name, key).await?.into_iter().next();
+    // Its own, as the one that delivers may be reading a log.
+    let source = source::of(&watch.trigger, &watch.runner.config, &watch.runner.databases, ledger);
+    let row = NamedRow::in_source(&*source, key).await;
+    let record = failing_row::records_of(&*source, &row).await?.into_iter().next();
     // Without a record it can only be among the rows of a batch that fails as a whole.
     if record.is_none() && ledger.trigger_state(name).await?.0.failures == 0 {
-        return Err(unknown(name, key));
+        return Err(unknown(watch, &row).await);
     }
     let ask = record.as_ref().map_or(BatchKind::Fresh { resume: false }, BatchKind::Discarded);
     let Ok(mut batch) = Batch::take(watch, ask).await? else { return Ok(false) };
-    let concluded = match as_if_delivered(&batch, key).await {
+    let concluded = match as_if_delivered(&batch, &row).await {
         Ok(sending) => batch.conclude(sending, false).await,
         Err(error) => Err(error),
     };
@@ -111,9 +116,9 @@ async fn serve(watch: &TriggerLoop, key: &str) -> Result<bool> {
     Ok(true)
 }
 
-fn unknown(trigger: &str, key: &str) -> Error {
-    Error::setup(format!("no change with the key `{key}` is parked or failing"))
-        .advise(format!("`rowcall status {trigger}` lists those that are"))
+async fn unknown(watch: &TriggerLoop, row: &NamedRow) -> Error {
+    let message = format!("no change with the key `{}` is parked or failing", row.shown());
+    failing_row::unknown(&*watch.source, row, message).await
 }
 
 /// Whether the row is no longer as it was when it failed, where its newer state would be acknowledged with it.
@@ -125,14 +130,13 @@ async fn is_untried(batch: &Batch<'_>, label: &ChangeHeader, record: Option<&Set
     })
 }
 
-/// Of the batch's first change with `key`. All others are left unsent.
-async fn as_if_delivered(batch: &Batch<'_>, key: &str) -> Result<SendReport> {
+/// Of the batch's first change of `row`. All others are left unsent.
+async fn as_if_delivered(batch: &Batch<'_>, row: &NamedRow) -> Result<SendReport> {
+    let key = row.shown();
     let record = batch.due.as_ref().and_then(|due| due.first());
     let name = batch.watch.name();
     let labels = batch.spool.labels()?;
-    let shown = Vec::from_iter(labels.iter().map(|label| label.item.key.to_string()));
-    let alike = || shown.iter().position(|shown| Key::loosely(shown) == Key::loosely(key));
-    let place = shown.iter().position(|shown| shown == key).or_else(alike).filter(|_| batch.policy().rules.has_key);
+    let place = labels.iter().position(|label| row.is(&label.item.key)).filter(|_| batch.policy().rules.has_key);
     let mut ending = SendOutcome { successes: 1, ..SendOutcome::default() };
     let item = match (place, record) {
         (Some(place), _) if let Some(Unsendable::Unclaimable(error)) = &labels[place].unfit => {
@@ -148,14 +152,14 @@ async fn as_if_delivered(batch: &Batch<'_>, key: &str) -> Result<SendReport> {
             if batch.policy().decide(labels, &ending).verdicts[place] != AckAction::Done {
                 return Err(Error::setup(format!(
                     "`{key}` waits behind other changes, the first of which has the key `{}`",
-                    shown[0]
+                    labels[0].item.key
                 )));
             }
             &labels[place].item
         }
         (None, Some(record)) if batch.has_found_gone(record) => &record.item,
         (None, Some(_)) => return Err(Error::setup(format!("the row `{key}` is locked or being sent; try again"))),
-        (None, None) => return Err(unknown(name, key)),
+        (None, None) => return Err(unknown(batch.watch, row).await),
     };
     let error = record.map(|record| &record.error).or(batch.trigger_state.last_error.as_ref());
     let [inserts, updates, deletes] = Event::ALL.map(|event| i64::from(event == item.event.min(Event::Delete)));

@@ -7,8 +7,11 @@ use super::Runner;
 use super::acknowledge::PendingAck;
 use crate::db::Database;
 use crate::failpoint;
-use crate::ledger::{ExpiredLease, LeaseRow};
-use crate::model::{AckAction, Acknowledgement, Error, OrderingKey, Result, SetAsideChange, WaitsFor};
+use crate::ledger::{ExpiredLease, Firing, LeaseRow};
+use crate::model::{
+    AckAction, Acknowledgement, ChangeRefs, Error, Event, EventCounts, OrderingKey, Outcome, Result, SetAsideChange,
+    WaitsFor,
+};
 use crate::source::LeaseState;
 
 /// The lease's state, and the connection that leads to its rows. The inner error says why this
@@ -36,7 +39,7 @@ pub async fn resolve(runner: &Runner, row: &LeaseRow) -> Result<Result<(LeaseSta
 /// back. True once it is released.
 pub async fn recover(runner: &Runner, row: &LeaseRow) -> Result<bool> {
     let (state, database) = resolve(runner, row).await??;
-    let Some(ExpiredLease { lease, mut acknowledgement }) = runner.ledger().take_over(row).await? else {
+    let Some(ExpiredLease { lease, mut acknowledgement, being_sent }) = runner.ledger().take_over(row).await? else {
         return Ok(false);
     };
     failpoint::reach("taken-over");
@@ -45,6 +48,7 @@ pub async fn recover(runner: &Runner, row: &LeaseRow) -> Result<bool> {
         return lease.release().await.map(|()| true);
     }
     if !row.handed_over {
+        list_as_interrupted(runner, row, &acknowledgement, &being_sent).await?;
         // Its holder may have acknowledged some of the rows, and no one can tell which.
         if !state.terms.is_repeatable() {
             acknowledgement.0.retain(|portion| {
@@ -64,6 +68,39 @@ pub async fn recover(runner: &Runner, row: &LeaseRow) -> Result<bool> {
     PendingAck { lease, state: &state, acknowledgement, tries: row.tries }.acknowledge(runner, &database, None).await
 }
 
+/// Gives the history a firing whose end no one has recorded.
+async fn list_as_interrupted(
+    runner: &Runner,
+    row: &LeaseRow,
+    recorded: &Acknowledgement,
+    being_sent: &ChangeRefs,
+) -> Result<()> {
+    let has_ended = recorded.0.iter().any(|group| matches!(group.verdict, AckAction::Done | AckAction::Failed));
+    // A firing into a journal has done nothing unless it is recorded.
+    let is_capture = runner.config.triggers.get(&row.trigger_name).is_some_and(|own| own.journal().is_some());
+    if has_ended || is_capture || row.slot.is_none() {
+        return Ok(());
+    }
+    let mut counts = EventCounts::default();
+    for part in being_sent.parts() {
+        part?.iter().for_each(|item| counts.add(item.event));
+    }
+    let [inserts, updates, deletes] = Event::ALL.map(|event| counts.of(event) as i64);
+    let which = if being_sent.is_empty() { "; its rows are not known" } else { "" };
+    let firing = Firing {
+        id: uuid::Uuid::now_v7().to_string(),
+        trigger_name: row.trigger_name.clone(),
+        outcome: Outcome::Interrupted.name().into(),
+        reason: format!("its runner died or froze, and the receiver may have had the batch{which}"),
+        attempt: 1,
+        inserts,
+        updates,
+        deletes,
+        ..Firing::default()
+    };
+    runner.ledger().add_firing(&firing, being_sent).await
+}
+
 /// Gives each row that is about to be parked a record that says so, if it has none.
 pub async fn note_parked(
     runner: &Runner,
@@ -76,7 +113,7 @@ pub async fn note_parked(
     let identity = state.identity;
     let parked = acknowledgement.0.iter().filter(|portion| portion.verdict == AckAction::Park);
     for part in Vec::from_iter(parked.flat_map(|portion| portion.items.raw_parts())) {
-        let mut items = crate::model::ChangeRefs::unpack(part)?;
+        let mut items = ChangeRefs::unpack(part)?;
         items.retain(|item| !item.key.0.is_empty());
         let ordering_keys = items.iter().map(|item| OrderingKey::of_key(&item.key)).collect();
         let members = ledger.ordering_key_members(trigger, &ordering_keys, i64::MAX).await?;

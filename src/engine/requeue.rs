@@ -1,9 +1,9 @@
 //! Lets parked rows wait again, at a person's word.
 
-use std::collections::{HashMap, HashSet};
-
-use crate::model::{ChangeRef, ChangeRefs, Error, Key, Result, SetAsideChange, WaitsFor};
+use super::failing_row;
+use crate::model::{ChangeRef, Error, Result, SetAsideChange};
 use crate::source::Source;
+use crate::source::named_row::NamedRow;
 use crate::source::subject::{SourceIdentity, under_former_names};
 
 /// Lets parked rows wait again, each with its own event: those with `keys`, or all. A row that
@@ -19,32 +19,21 @@ pub async fn requeue(source: &dyn Source, keys: &[String]) -> Result<String> {
     if let Some((_, told)) = under_former_names(source).await?.into_iter().find(|(held, _)| held.has_set_aside) {
         return Err(Error::setup(told));
     }
-    let mut after = Some(0);
-    let mut chosen = Vec::<(i64, Option<ChangeRef>)>::new();
-    let wanted: HashSet<String> = keys.iter().map(|key| Key::loosely(key)).collect();
-    let mut alike = HashMap::<String, Vec<(String, i64, Option<ChangeRef>)>>::new();
-    while let Some(serial) = after {
-        let page = ledger.failing(name, serial, ChangeRefs::PART).await?;
-        after = page.get(ChangeRefs::PART - 1).map(|last| last.serial);
-        for SetAsideChange { serial, item, waits_for, .. } in page {
-            let key = item.key.to_string();
-            let parked = Some(item).filter(|_| waits_for == WaitsFor::Person);
-            if keys.is_empty() {
-                chosen.push((serial, parked));
-            } else if let Some(loose) = wanted.get(&Key::loosely(&key)) {
-                alike.entry(loose.clone()).or_default().push((key, serial, parked));
-            }
-        }
+    let mut records = Vec::new();
+    if keys.is_empty() {
+        records = ledger.set_aside_where(name, |record| record.failures > 0).await?;
     }
     for key in keys {
-        let Some(alike) = alike.get(&Key::loosely(key)) else {
-            return Err(Error::setup(format!("no row with the key `{key}` is parked"))
-                .advise(format!("`rowcall status {name}` lists those that are")));
-        };
-        let is_exact = alike.iter().any(|(own, ..)| own == key);
-        let meant = alike.iter().filter(|(own, ..)| !is_exact || own == key);
-        chosen.extend(meant.map(|(_, serial, parked)| (*serial, parked.clone())));
+        let row = NamedRow::in_source(source, key).await;
+        match failing_row::records_of(source, &row).await? {
+            own if own.is_empty() => {
+                return Err(failing_row::unknown(source, &row, format!("no row with the key `{key}` is parked")).await);
+            }
+            own => records.extend(own),
+        }
     }
+    let with_item_if_parked = |record: SetAsideChange| (record.serial, record.is_parked().then_some(record.item));
+    let mut chosen = Vec::from_iter(records.into_iter().map(with_item_if_parked));
     chosen.sort_by_key(|(serial, _)| *serial);
     chosen.dedup_by_key(|(serial, _)| *serial);
     let (parked, retrying): (Vec<_>, Vec<_>) = chosen.into_iter().partition(|(_, parked)| parked.is_some());
@@ -61,9 +50,22 @@ pub async fn requeue(source: &dyn Source, keys: &[String]) -> Result<String> {
     }
     ledger.requeue(name, &Vec::from_iter(retrying.iter().map(|(serial, _)| *serial))).await?;
     ledger.call(name).await?;
-    Ok(match unparked.unwrap_or(serials.len() as u64) + retrying.len() as u64 {
-        0 => "No row is parked.".into(),
+    let count = unparked.unwrap_or(serials.len() as u64) + retrying.len() as u64;
+    let waiting = match count {
+        0 => return Ok("No row is parked.".into()),
         1 => "1 row waits again.".into(),
         count => format!("{count} rows wait again."),
+    };
+    Ok(match () {
+        () if ledger.trigger_state(name).await?.0.paused => {
+            format!("{waiting} Nothing is sent while {name} is paused.")
+        }
+        () if trigger.is_manual() => {
+            format!("{waiting} Nothing is sent until you fire {name}, as its schedule is manual.")
+        }
+        () if trigger.schedule.is_some() => {
+            format!("{waiting} Nothing is sent before the next run of {name}, unless you fire it.")
+        }
+        () => waiting,
     })
 }

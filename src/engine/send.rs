@@ -39,6 +39,8 @@ pub struct SendReport {
     pub unlogged: Vec<usize>,
     /// See [`FiringResult::pages`].
     pub pages: Vec<NewPage>,
+    /// See [`crate::ledger::BatchRecord::delivery_delay`].
+    pub delivery_delay: Option<i64>,
     /// What kept it from going on.
     pub error: Option<Error>,
 }
@@ -82,7 +84,7 @@ pub async fn send(batch: &Batch<'_>) -> Result<SendReport> {
     let wanted = if watch.trigger.order_key.is_empty() { 1 } else { free.len().min(watch.trigger.concurrency.into()) };
     let permits: Vec<_> = (1..wanted).map_while(|_| watch.places().try_acquire().ok()).collect();
     let groups = if permits.is_empty() {
-        vec![free]
+        vec![free.clone()]
     } else {
         ordering_keys::apart(batch.spool.labels()?, &free, permits.len() + 1)
     };
@@ -120,12 +122,15 @@ pub async fn send(batch: &Batch<'_>) -> Result<SendReport> {
         let groups = groups.into_iter().enumerate().map(|(number, group)| sender.group(number, group));
         Ok(futures_util::future::join_all(groups).await)
     };
+    let all = underway::with_keys_noted(batch, &free, Box::pin(all));
     let all = tokio::select! { all = all => all?, never = on_loss => never };
     let mut whole = SendReport {
         ending: SendOutcome { receipts, successes: sender.successes.into_inner(), ..SendOutcome::default() },
         ..SendReport::default()
     };
-    for SendReport { ending, firings, unlogged, pages, error } in [schema_report].into_iter().chain(all) {
+    for SendReport { ending, firings, unlogged, pages, delivery_delay, error } in [schema_report].into_iter().chain(all)
+    {
+        whole.delivery_delay = whole.delivery_delay.max(delivery_delay);
         whole.pages.extend(pages);
         whole.unlogged.extend(unlogged.iter().map(|place| place + whole.firings.len()));
         whole.firings.extend(firings);
@@ -292,7 +297,8 @@ impl BatchSender<'_> {
         let OpenFiring { places, answer, began, .. } = &firing;
         let is_success = answer.outcome == Outcome::Success;
         search.note(places.clone(), answer, self.successes.fetch_add(is_success.into(), Relaxed))?;
-        watch.runner.process.tallies.add(watch.name(), spool, places, answer, began.elapsed())?;
+        let delay = watch.runner.process.tallies.add(watch.name(), spool, places, answer, began.elapsed())?;
+        sending.delivery_delay = sending.delivery_delay.max(delay.map(millis));
         let policy = self.batch.policy();
         if !answer.refused.is_empty() && policy.cuts_at_failure() && !policy.tactics().passes {
             search.stop = Some(StopReason::Failed);
@@ -306,7 +312,8 @@ impl BatchSender<'_> {
             });
             sending.ending.retry_after = answer.retry_after;
             // The history's entry for an ID has one outcome.
-            open.take().into_iter().for_each(|before| self.close(OpenFiring { id: new_id(), ..before }, true, sending));
+            let renamed = open.take().map(|before| OpenFiring { id: id_before(&before.id), ..before });
+            renamed.into_iter().for_each(|before| self.close(before, true, sending));
         }
         if let Some(mut before) = open.take() {
             before.places.extend(firing.places);
@@ -375,7 +382,7 @@ impl BatchSender<'_> {
             refused.iter().take(NAMED_KEYS).filter_map(|(place, _)| Some(labels.get(*place)?.item.key.to_string()));
         let more = if refused.len() > NAMED_KEYS { " …" } else { "" };
         let keys = Vec::from_iter(keys).join(" ");
-        format!("the receiver refuses {} of the rows ({keys}{more}), and any behind them come again", refused.len())
+        format!("{}{} of the rows ({keys}{more}), and any behind them come again", Firing::REFUSAL, refused.len())
     }
 
     /// `firing`, as an entry of the history for the changes at `places`.
@@ -429,6 +436,11 @@ impl BatchSender<'_> {
         let taken = (!taken.is_empty()).then(|| self.entry(Firing { reason: String::new(), ..firing }, &taken));
         taken.into_iter().chain([left]).collect()
     }
+}
+
+/// The history then has the two in the order in which they ended, also within one millisecond.
+fn id_before(id: &str) -> String {
+    uuid::Uuid::from_u128(uuid::Uuid::parse_str(id).expect("`new_id` has made it").as_u128() - 1).to_string()
 }
 
 fn new_id() -> String {

@@ -1,4 +1,5 @@
-//! Shows a firing in the ledger once it takes its time, and ends it if a person asks for that.
+//! What the ledger learns of a batch while it is being sent: its keys, and a firing that takes its time, which a person
+//! can then end.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,26 +10,48 @@ use tokio::time::{Instant, timeout};
 use super::batch::Batch;
 use crate::destination::FiringRequest;
 use crate::ledger::{RunnerRow, RunningFiring, millis, packed_keys};
-use crate::model::{ChangeRefs, Result};
+use crate::model::{ChangeIndexes, ChangeRefs, Result};
 
 /// A quicker firing costs the ledger nothing.
 const SHOWN_AFTER: Duration = Duration::from_secs(2);
+const KEYS_NOTED_AFTER: Duration = Duration::from_millis(50);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
-pub async fn shown<T>(batch: &Batch<'_>, parcel: &FiringRequest<'_>, sending: impl Future<Output = T>) -> T {
-    let ended = Notify::new();
-    let began = Instant::now();
+/// Runs `beside` too, unless `sending` ends within `delay`. Then it tells `ended`, and waits for `beside`.
+async fn if_slow<T>(
+    sending: impl Future<Output = T>,
+    delay: Duration,
+    ended: &Notify,
+    beside: impl Future<Output = ()>,
+) -> T {
     let sending = async {
         let sent = sending.await;
         ended.notify_one();
         sent
     };
-    let showing = async {
-        if timeout(SHOWN_AFTER, ended.notified()).await.is_err() {
-            Box::pin(show(batch, parcel, began, &ended)).await;
+    let beside = async {
+        if timeout(delay, ended.notified()).await.is_err() {
+            beside.await;
         }
     };
-    tokio::join!(biased; sending, showing).0
+    tokio::join!(biased; sending, beside).0
+}
+
+/// Lets the history name the changes at `places`, should this runner die while they are sent.
+pub async fn with_keys_noted<T>(batch: &Batch<'_>, places: &ChangeIndexes, sending: impl Future<Output = T>) -> T {
+    let noting = async {
+        let is_of_use = batch.policy().rules.has_key && batch.watch.trigger.journal().is_none();
+        if let Some(Ok(items)) = is_of_use.then(|| batch.spool.items_at(places)) {
+            Box::pin(batch.lease.note_being_sent(&items)).await.ok();
+        }
+    };
+    if_slow(sending, KEYS_NOTED_AFTER, &Notify::new(), noting).await
+}
+
+pub async fn shown<T>(batch: &Batch<'_>, parcel: &FiringRequest<'_>, sending: impl Future<Output = T>) -> T {
+    let ended = Notify::new();
+    let began = Instant::now();
+    if_slow(sending, SHOWN_AFTER, &ended, async { Box::pin(show(batch, parcel, began, &ended)).await }).await
 }
 
 async fn show(batch: &Batch<'_>, parcel: &FiringRequest<'_>, began: Instant, ended: &Notify) {

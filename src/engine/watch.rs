@@ -65,6 +65,8 @@ pub struct LoopState {
     pub is_called: bool,
     /// When its copy's indexes are next compared with its source's. None is at once.
     pub indexes_due: Option<Instant>,
+    /// As the ledger's note has them.
+    pub key_shapes: Vec<source::named_row::KeyShape>,
     /// The start of the last turn that left nothing waiting.
     pub caught_up: Option<Instant>,
 }

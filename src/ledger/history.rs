@@ -5,17 +5,20 @@ use std::io::Write;
 use std::time::Duration;
 
 use diesel::sql_types::{BigInt, Nullable, Text};
-use diesel::{ExpressionMethods, Insertable, QueryDsl, Queryable};
+use diesel::{BoolExpressionMethods, ExpressionMethods, Insertable, QueryDsl, Queryable};
 use diesel_async::RunQueryDsl;
 
 use super::link::{LedgerConnection, run};
 use super::schema::rowcall_firing::dsl as firings;
 use super::schema::rowcall_firing_keys::dsl as keys;
 use super::{Ledger, millis, storable};
-use crate::model::{ChangeRefs, Key, Outcome, Result};
+use crate::model::{ChangeRefs, DestinationAnswer, Outcome, Result};
 
 /// Stands between the keys of a list. UTF-8 never holds it.
-const BETWEEN: u8 = 0xFF;
+pub(super) const BETWEEN: u8 = 0xFF;
+/// Begins a list that is not compressed, in the place of a compressed one's size.
+pub(super) const PLAIN: [u8; 4] = [0; 4];
+const MOST_PLAIN_BYTES: usize = 4096;
 
 #[derive(Debug, Clone, Default, Queryable, Insertable)]
 #[diesel(table_name = super::schema::rowcall_firing)]
@@ -43,10 +46,24 @@ pub struct HistoryFilter {
     pub outcomes: Vec<Outcome>,
     pub since: Option<i64>,
     pub until: Option<i64>,
-    pub key: Option<String>,
-    /// So many of the newest are left out.
-    pub skip: usize,
+    /// Only those that are older than the firing with this end and this ID.
+    pub before: Option<(i64, String)>,
     pub limit: usize,
+}
+
+impl Firing {
+    /// What the reason begins with where a receiver has named the rows that it refuses, each with its own error.
+    pub const REFUSAL: &str = "the receiver refuses ";
+
+    pub fn is(&self, outcome: Outcome) -> bool {
+        self.outcome == outcome.name()
+    }
+
+    /// Its reason, with the script's last word where that is about the same rows.
+    pub fn cause(&self) -> String {
+        let is_explained = self.reason.is_empty() || self.reason.starts_with(Self::REFUSAL);
+        DestinationAnswer::with_last_word(&self.reason, if is_explained { "" } else { &self.output })
+    }
 }
 
 /// One trigger's firings in one stretch of time.
@@ -73,7 +90,10 @@ pub(super) async fn add(link: &mut LedgerConnection, firing: &Firing, items: &Ch
             write!(list, "{}", item.key)?;
             list.push(BETWEEN);
         }
-        let data = lz4_flex::compress_prepend_size(&list);
+        let data = match list.len() {
+            ..=MOST_PLAIN_BYTES => [&PLAIN[..], &list].concat(),
+            _ => lz4_flex::compress_prepend_size(&list),
+        };
         let row = (
             keys::firing_id.eq(&firing.id),
             keys::part.eq::<i32>(part),
@@ -85,8 +105,8 @@ pub(super) async fn add(link: &mut LedgerConnection, firing: &Firing, items: &Ch
     Ok(())
 }
 
-fn unpacked(data: &[u8]) -> Vec<u8> {
-    lz4_flex::decompress_size_prepended(data).unwrap_or_default()
+pub(super) fn unpacked(data: &[u8]) -> Vec<u8> {
+    data.strip_prefix(&PLAIN).map_or_else(|| lz4_flex::decompress_size_prepended(data).unwrap_or_default(), Vec::from)
 }
 
 fn keys_in(list: &[u8]) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
@@ -107,33 +127,10 @@ impl Ledger {
 
     /// Newest first.
     pub async fn history(&self, filter: &HistoryFilter) -> Result<Vec<Firing>> {
-        let Some(key) = &filter.key else {
-            return self.firings(filter, None).await;
-        };
-        let needle = [&[BETWEEN], key.as_bytes(), &[BETWEEN]].concat();
-        let trigger = filter.trigger.as_deref();
-        let finder = memchr::memmem::Finder::new(&needle);
-        let mut carriers = self.carriers(trigger, |list| finder.find(list).is_some()).await?;
-        if carriers.is_empty() {
-            let loose = Key::loosely(key);
-            let finder =
-                memchr::memmem::Finder::new(loose.split(',').max_by_key(|part| part.len()).unwrap_or_default());
-            let has_it =
-                |list: &[u8]| finder.find(list).is_some() && keys_in(list).any(|key| Key::loosely(&key) == loose);
-            carriers = self.carriers(trigger, has_it).await?;
-        }
-        let mut found = Vec::new();
-        let first = HistoryFilter { skip: 0, limit: filter.skip + filter.limit, ..filter.clone() };
-        for ids in carriers.chunks(500) {
-            found.extend(self.firings(&first, Some(ids)).await?);
-            if found.len() >= first.limit {
-                break;
-            }
-        }
-        Ok(found.into_iter().skip(filter.skip).take(filter.limit).collect())
+        self.firings(filter, None).await
     }
 
-    async fn firings(&self, filter: &HistoryFilter, among: Option<&[String]>) -> Result<Vec<Firing>> {
+    pub(super) async fn firings(&self, filter: &HistoryFilter, among: Option<&[String]>) -> Result<Vec<Firing>> {
         let mut link = self.link().await?;
         let outcomes: Vec<&str> = filter.outcomes.iter().map(|outcome| outcome.name()).collect();
         run!(link, |c| {
@@ -152,39 +149,20 @@ impl Ledger {
             if let Some(until) = filter.until {
                 query = query.filter(firings::ended_at.le(until));
             }
+            if let Some((ended_at, id)) = &filter.before {
+                let is_older = firings::ended_at.lt(ended_at).or(firings::id.lt(id));
+                query = query.filter(firings::ended_at.le(ended_at)).filter(is_older);
+            }
             let query = query.order((firings::ended_at.desc(), firings::id.desc()));
-            query.limit(filter.limit as i64).offset(filter.skip as i64).load::<Firing>(c)
+            query.limit(filter.limit as i64).load::<Firing>(c)
         })
     }
 
-    /// The IDs of the firings with a list of keys that `has_it`, newest first.
-    async fn carriers(&self, trigger: Option<&str>, has_it: impl Fn(&[u8]) -> bool) -> Result<Vec<String>> {
-        let mut found = Vec::new();
-        let mut after = (String::new(), -1);
-        let mut page = 64;
-        loop {
-            let mut link = self.link().await?;
-            let lists = run!(link, |c| {
-                let later = diesel::BoolExpressionMethods::or(keys::firing_id.gt(&after.0), keys::part.gt(after.1));
-                let mut query =
-                    keys::rowcall_firing_keys.filter(keys::firing_id.ge(&after.0)).filter(later).into_boxed();
-                if let Some(trigger) = trigger {
-                    query = query.filter(keys::trigger_name.eq(trigger));
-                }
-                let query =
-                    query.select((keys::firing_id, keys::part, keys::data)).order((keys::firing_id, keys::part));
-                query.limit(page).load::<(String, i32, Vec<u8>)>(c)
-            })?;
-            let Some((id, part, _)) = lists.last() else {
-                found.dedup();
-                found.reverse();
-                return Ok(found);
-            };
-            after = (id.clone(), *part);
-            let bytes: usize = lists.iter().map(|list| list.2.len()).sum();
-            page = if bytes < 1 << 20 { (page * 2).min(4096) } else { 64 };
-            found.extend(lists.into_iter().filter(|list| has_it(&unpacked(&list.2))).map(|list| list.0));
-        }
+    /// When the trigger's oldest firing that is kept has ended.
+    pub async fn history_start(&self, trigger: &str) -> Result<Option<i64>> {
+        let mut link = self.link().await?;
+        let own = firings::rowcall_firing.filter(firings::trigger_name.eq(trigger));
+        Ok(run!(link, |c| own.select(firings::ended_at).order(firings::ended_at).limit(1).load::<i64>(c))?.pop())
     }
 
     pub async fn firing(&self, id: &str) -> Result<Option<Firing>> {
@@ -208,11 +186,10 @@ impl Ledger {
         Ok(found)
     }
 
-    /// Whether any of the trigger's firings has its keys on record, as none of a table without a key does.
-    pub async fn has_keys(&self, trigger: &str) -> Result<bool> {
+    /// Whether a firing has its keys on record, as none of a table without a key does.
+    pub async fn has_keys(&self, firing: &str) -> Result<bool> {
         let mut link = self.link().await?;
-        let own = keys::rowcall_firing_keys.filter(keys::trigger_name.eq(trigger));
-        Ok(!run!(link, |c| own.select(keys::part).limit(1).load::<i32>(c))?.is_empty())
+        Ok(run!(link, |c| keys::rowcall_firing_keys.find((firing, 0)).count().get_result::<i64>(c))? > 0)
     }
 
     /// For each trigger whose last batch failed: its first failure since a success.

@@ -107,6 +107,14 @@ impl Ledger {
         Ok(run!(link, |c| first.select((pages::first_number, pages::written_at)).load(c))?.pop())
     }
 
+    /// When the change after the number `after` was captured.
+    pub async fn captured_at(&self, capture: &str, after: i64) -> Result<Option<i64>> {
+        let mut link = self.link().await?;
+        let own = pages::rowcall_journal_page.filter(pages::trigger_name.eq(capture));
+        let next = own.filter(pages::last_number.gt(after)).order(pages::last_number).limit(1);
+        Ok(run!(link, |c| next.select(pages::written_at).load(c))?.pop())
+    }
+
     /// The bytes of the pages that have a change after the number `after`.
     pub async fn journal_bytes_after(&self, journal: &JournalExtent, after: i64) -> Result<u64> {
         let mut link = self.link().await?;

@@ -53,6 +53,8 @@ pub enum ConcurrencySlot<'a> {
 
 /// A batch is read while one is sent and one is acknowledged.
 const SLOTS_AHEAD: std::ops::Range<i32> = -3..0;
+/// In the place of a verdict, for the parts that only say which rows are being sent.
+const BEING_SENT: &str = "being-sent";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LeaseRefusal {
@@ -65,6 +67,8 @@ pub enum LeaseRefusal {
 pub struct ExpiredLease {
     pub lease: Lease,
     pub acknowledgement: Acknowledgement,
+    /// See [`Lease::note_being_sent`].
+    pub being_sent: ChangeRefs,
 }
 
 /// A lease that this process holds. It is renewed until dropped, and lapses after that.
@@ -194,7 +198,10 @@ impl Ledger {
             ..AckGroup::default()
         };
         let mut acknowledgement = Acknowledgement(vec![first]);
-        for (verdict, data) in run!(link, |c| own.select((parts::verdict, parts::data)).load::<(String, Vec<u8>)>(c))? {
+        let stored = run!(link, |c| own.select((parts::verdict, parts::data)).load::<(String, Vec<u8>)>(c))?;
+        let (being_sent, judged): (Vec<_>, Vec<_>) = stored.into_iter().partition(|(verdict, _)| verdict == BEING_SENT);
+        let being_sent = ChangeRefs::from_parts(being_sent.into_iter().map(|(_, data)| data).collect());
+        for (verdict, data) in judged {
             let verdict = AckAction::named(&verdict);
             let items = ChangeRefs::from_parts(vec![data]);
             match acknowledgement.0.last_mut().filter(|last| last.verdict == verdict) {
@@ -202,7 +209,7 @@ impl Ledger {
                 None => acknowledgement.0.push(AckGroup { verdict, items, rows: 0 }),
             }
         }
-        Ok(Some(ExpiredLease { lease, acknowledgement }))
+        Ok(Some(ExpiredLease { lease, acknowledgement, being_sent }))
     }
 
     /// Lets a trigger go on past a lapsed lease that this runner cannot acknowledge.
@@ -219,7 +226,8 @@ impl Ledger {
         let own = own.filter(leases::verdict.ne(AckAction::Back.name())).select((leases::first_id, leases::state));
         let mut all = Vec::new();
         for (first_id, state) in run!(link, |c| own.load::<(i64, String)>(c))? {
-            let data = parts::rowcall_lease_part.filter(parts::first_id.eq(first_id)).select(parts::data);
+            let own = parts::rowcall_lease_part.filter(parts::first_id.eq(first_id));
+            let data = own.filter(parts::verdict.ne(BEING_SENT)).select(parts::data);
             all.push((state, ChangeRefs::from_parts(run!(link, |c| data.load::<Vec<u8>>(c))?)));
         }
         Ok(all)
@@ -286,6 +294,24 @@ impl Lease {
             Some(expiry) if expiry - link.now().await? > millis(self.ledger.0.lease) / 10 * 9 => Ok(()),
             _ => self.ledger.renew(&mut link, first_id, &self.token).await,
         }
+    }
+
+    /// For the history, should this runner die before it records their fate. That record replaces the note.
+    pub async fn note_being_sent(&self, items: &ChangeRefs) -> Result<()> {
+        let mut link = self.ledger.transaction().await?;
+        let first_id = self.triple.first();
+        self.ledger.renew(&mut link, first_id, &self.token).await?;
+        // Below the numbers of the parts that have a verdict.
+        for (part, data) in (i32::MIN..).zip(items.raw_parts()) {
+            let row = (
+                parts::first_id.eq(first_id),
+                parts::part.eq(part),
+                parts::verdict.eq(BEING_SENT),
+                parts::data.eq(data),
+            );
+            run!(link, |c| diesel::insert_into(parts::rowcall_lease_part).values(row).execute(c))?;
+        }
+        link.commit().await
     }
 
     /// Confirms the lease and replaces what is recorded for it, within `link`'s transaction.

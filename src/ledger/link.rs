@@ -226,6 +226,10 @@ impl LedgerConnection {
         matches!(self.backend(), LedgerBackend::Mysql(_))
     }
 
+    pub fn is_postgres(&self) -> bool {
+        matches!(self.backend(), LedgerBackend::Postgres(_))
+    }
+
     pub async fn now(&mut self) -> Result<i64> {
         let clock = match self.backend() {
             LedgerBackend::Sqlite(_) => return Ok(own_clock()),

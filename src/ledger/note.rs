@@ -5,12 +5,21 @@ use diesel::{ExpressionMethods, QueryDsl};
 use diesel_async::RunQueryDsl;
 
 use super::Ledger;
-use super::link::{inserted, run};
+use super::link::{LedgerConnection, inserted, run};
 use super::schema::rowcall_note::dsl as notes;
 use crate::model::Result;
 
 /// The ledger's format that brought notes.
 const FORMAT: usize = 5;
+
+pub(super) async fn set(link: &mut LedgerConnection, trigger: &str, name: &str, data: &[u8]) -> Result<()> {
+    let own = notes::rowcall_note.find((trigger, name));
+    if run!(link, |c| diesel::update(own).set(notes::data.eq(data)).execute(c))? == 0 {
+        let row = (notes::trigger_name.eq(trigger), notes::name.eq(name), notes::data.eq(data));
+        inserted(run!(link, |c| diesel::insert_into(notes::rowcall_note).values(row).execute(c)))?;
+    }
+    Ok(())
+}
 
 impl Ledger {
     pub async fn note(&self, trigger: &str, name: &str) -> Result<Option<Vec<u8>>> {
@@ -27,13 +36,7 @@ impl Ledger {
     }
 
     pub async fn set_note(&self, trigger: &str, name: &str, data: &[u8]) -> Result<()> {
-        let mut link = self.link().await?;
-        let own = notes::rowcall_note.find((trigger, name));
-        if run!(link, |c| diesel::update(own).set(notes::data.eq(data)).execute(c))? == 0 {
-            let row = (notes::trigger_name.eq(trigger), notes::name.eq(name), notes::data.eq(data));
-            inserted(run!(link, |c| diesel::insert_into(notes::rowcall_note).values(row).execute(c)))?;
-        }
-        Ok(())
+        set(&mut self.link().await?, trigger, name, data).await
     }
 
     /// False, with nothing written, unless the note is still `before`.

@@ -8,8 +8,8 @@ use diesel_async::RunQueryDsl;
 use super::link::{LedgerConnection, run};
 use super::schema::rowcall_trigger::dsl as triggers;
 use super::{
-    Checkpoint, Firing, Lease, NewPage, SourceIdentityRow, discard, history, journal, millis, position, set_aside,
-    storable, subject,
+    Checkpoint, Firing, Lease, Ledger, NewPage, SourceIdentityRow, discard, history, journal, millis, position,
+    set_aside, storable, subject,
 };
 use crate::model::{Acknowledgement, ChangeRefs, FaultKind, Outcome, Result, SetAsideChange};
 
@@ -25,6 +25,23 @@ impl Backoff {
     pub const CLEAR: Self = Self { failures: 0, delay: Duration::ZERO };
 }
 
+/// How long the last batch with a known commit time took from there to its delivery.
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct DeliveryDelay {
+    pub milliseconds: i64,
+    pub delivered_at: i64,
+}
+
+impl DeliveryDelay {
+    const NOTE: &str = "delivery-delay";
+
+    /// Each with its trigger's name.
+    pub async fn all(ledger: &Ledger) -> Result<Vec<(String, Self)>> {
+        let notes = ledger.notes_named(Self::NOTE).await?.into_iter();
+        Ok(notes.filter_map(|(trigger, note)| Some((trigger, serde_json::from_slice(&note).ok()?))).collect())
+    }
+}
+
 /// What a batch leaves in the ledger, beside its acknowledgement.
 #[derive(Debug, Default)]
 pub struct BatchRecord {
@@ -37,6 +54,8 @@ pub struct BatchRecord {
     pub successes: i64,
     /// Since when rows have been waiting, if that is news.
     pub waiting_since: Option<Option<i64>>,
+    /// In milliseconds, from the commit of its oldest change to its delivery.
+    pub delivery_delay: Option<i64>,
     pub set_aside: Vec<SetAsideChange>,
     /// The serial numbers of the changes that are no longer set aside.
     pub cleared: Vec<i64>,
@@ -65,6 +84,10 @@ impl Lease {
         let mut link = self.ledger.transaction().await?;
         self.store(&mut link, acknowledgement).await?;
         note(&mut link, &self.trigger, record).await?;
+        if let Some(milliseconds) = record.delivery_delay {
+            let delay = serde_json::to_vec(&DeliveryDelay { milliseconds, delivered_at: link.now().await? });
+            super::note::set(&mut link, &self.trigger, DeliveryDelay::NOTE, &delay.expect("it serialises")).await?;
+        }
         if let Some(subject) = record
             .subject
             .as_ref()

@@ -13,7 +13,7 @@ use super::schema::rowcall_suspect::dsl as suspects;
 use super::schema::rowcall_trigger::dsl as triggers;
 use super::{Checkpoint, Ledger, counter, ordering_key, position, storable, trigger};
 use crate::db::{Sql, sql};
-use crate::model::{ChangeRef, Error, Key, Result, SentChangeId, SetAsideChange, Value, WaitsFor};
+use crate::model::{ChangeRef, ChangeRefs, Error, Result, SentChangeId, SetAsideChange, Value, WaitsFor};
 
 /// The ledger's format that brought these tables.
 pub(super) const FORMAT: usize = 3;
@@ -198,21 +198,20 @@ impl Ledger {
         outlined(&mut link, trigger, stored).await
     }
 
-    /// Those that have failed and have `key`: exactly if any has, and else but for quotes and spaces.
-    pub async fn failing_with(&self, trigger: &str, key: &str) -> Result<Vec<SetAsideChange>> {
-        let mut alike = Vec::new();
+    /// Like `set_aside`, of all that are wanted.
+    pub async fn set_aside_where(
+        &self,
+        trigger: &str,
+        is_wanted: impl Fn(&SetAsideChange) -> bool,
+    ) -> Result<Vec<SetAsideChange>> {
+        let mut found = Vec::new();
         let mut after = Some(0);
-        let loose = Key::loosely(key);
         while let Some(serial) = after {
-            let page = self.failing(trigger, serial, AT_ONCE).await?;
-            after = page.get(AT_ONCE - 1).map(|last| last.serial);
-            alike.extend(page.into_iter().filter(|record| Key::loosely(&record.item.key.to_string()) == loose));
+            let page = self.set_aside(trigger, None, serial, ChangeRefs::PART).await?;
+            after = page.get(ChangeRefs::PART - 1).map(|last| last.serial);
+            found.extend(page.into_iter().filter(&is_wanted));
         }
-        let is_exact = |record: &SetAsideChange| record.item.key.to_string() == key;
-        if alike.iter().any(is_exact) {
-            alike.retain(is_exact);
-        }
-        Ok(alike)
+        Ok(found)
     }
 
     /// The first `limit` of the parked that no alert has told of.

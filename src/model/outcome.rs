@@ -133,9 +133,13 @@ impl DestinationAnswer {
 
     /// The reason, and the script's last word.
     pub fn summary(&self) -> String {
-        match Self::listed(&self.output).lines().rfind(|line| !line.trim().is_empty()) {
-            Some(last) => format!("{}: {last}", self.reason),
-            None => self.reason.clone(),
+        Self::with_last_word(&self.reason, &self.output)
+    }
+
+    pub fn with_last_word(reason: &str, output: &str) -> String {
+        match Self::listed(output).lines().rfind(|line| !line.trim().is_empty()) {
+            Some(last) => format!("{reason}: {last}"),
+            None => reason.into(),
         }
     }
 }

@@ -169,8 +169,14 @@ impl Key {
         }
     }
 
-    /// The parts of a key of several, as it is displayed.
-    pub fn split(text: &str) -> Vec<String> {
+    /// One of several parts, as it is displayed.
+    pub fn quoted(part: &str) -> Cow<'_, str> {
+        if part.contains([',', '"']) { format!("\"{}\"", part.replace('"', "\"\"")).into() } else { part.into() }
+    }
+
+    /// The `count` parts of a key, as it is displayed or as a person has put commas between its values. There, the last
+    /// part takes all further commas, and a quote is part of its value.
+    pub fn split(text: &str, count: usize) -> Option<Vec<String>> {
         let mut parts = vec![String::new()];
         let mut is_quoted = false;
         let mut characters = text.chars().peekable();
@@ -181,7 +187,11 @@ impl Key {
                 other => parts.last_mut().expect("there is a first").push(other),
             }
         }
-        parts
+        let is_as_displayed = Vec::from_iter(parts.iter().map(|part| Self::quoted(part))).join(",") == text;
+        if count == 1 || parts.len() != count || !is_as_displayed {
+            parts = text.splitn(count, ',').map(String::from).collect();
+        }
+        (parts.len() == count).then_some(parts)
     }
 }
 
@@ -200,13 +210,6 @@ impl Hash for Key {
     }
 }
 
-impl Key {
-    /// A key as it is shown or typed, without its quotes and the spaces around its parts.
-    pub fn loosely(text: &str) -> String {
-        Vec::from_iter(text.split(',').map(|part| part.trim_matches([' ', '"', '\'', '\t']))).join(",")
-    }
-}
-
 /// The values between commas, quoted as in CSV where that would be ambiguous.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -214,9 +217,7 @@ impl fmt::Display for Key {
             f.write_str(if place == 0 { "" } else { "," })?;
             match value {
                 Value::Integer(number) => f.write_str(itoa::Buffer::new().format(*number))?,
-                Value::Text(text) if self.0.len() > 1 && text.contains([',', '"']) => {
-                    write!(f, "\"{}\"", text.replace('"', "\"\""))?
-                }
+                _ if self.0.len() > 1 => f.write_str(&Self::quoted(&value.to_text()))?,
                 _ => f.write_str(&value.to_text())?,
             }
         }
@@ -257,7 +258,7 @@ mod tests {
     #[test]
     fn a_key_is_split_as_it_is_displayed() {
         let parts = ["7", "a,\"b\"", ""];
-        assert_eq!(Key::split(&Key(parts.map(Value::text).into()).to_string()), parts);
+        assert_eq!(Key::split(&Key(parts.map(Value::text).into()).to_string(), 3).unwrap(), parts);
     }
 
     #[test]

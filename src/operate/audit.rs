@@ -1,5 +1,6 @@
 //! What a copy's audit adds to a trigger's report.
 
+use super::report::ShownMend;
 use super::{Problem, ProblemKind, TriggerReport};
 use crate::config::Trigger;
 use crate::engine::audit::{AuditProblem, AuditState};
@@ -13,6 +14,9 @@ pub fn add_to(report: &mut TriggerReport, trigger: &Trigger, note: Option<&[u8]>
     let state = AuditState::of(trigger, note);
     report.verified_at = state.verified_at();
     report.lack_of_load = state.lack_of_load(name);
+    report.audit = state.progress().filter(|_| !report.paused && !report.has(ProblemKind::NoRunner));
+    let mends = state.mends.iter().cloned();
+    report.mends = mends.map(|mend| ShownMend { at: Some(mend.at), firing: mend.firing, what: mend.what }).collect();
     let problem = |trouble: &AuditProblem, next: String| Problem {
         keys: trouble.keys.clone(),
         ..Problem::new(ProblemKind::Differs, Some(trouble.since), &trouble.cause, next)

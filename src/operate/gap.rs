@@ -1,10 +1,12 @@
-//! A gap as listings show it, with the way to close it.
+//! A gap as listings show it, and the ways to close it.
 
 use serde::Serialize;
 
-use super::{Problem, ProblemKind, time};
+use super::{Problem, ProblemKind, Reporter, time};
 use crate::config::Trigger;
 use crate::ledger::Gap;
+use crate::model::{Error, Result, counted};
+use crate::source::{Source, SourceContext, diagnosis};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct ShownGap {
@@ -69,4 +71,23 @@ impl std::fmt::Display for ShownGap {
         let Problem { cause, next, .. } = self.problem();
         write!(f, "{cause}. {next}")
     }
+}
+
+/// Closes the gaps that have ended. Fails if one lasts.
+pub async fn dismiss(source: &dyn Source, reporter: &dyn Reporter) -> Result<()> {
+    let SourceContext { trigger, ledger, .. } = source.context();
+    let name = &trigger.name;
+    // A gap may have ended, or begun, since anyone last looked. Those on record can go without the database.
+    let found = diagnosis::keep(source, None).await.ok().map(|(found, _)| found);
+    source.context().hand_on_gaps().await?;
+    let dismissed = ledger.dismiss_gaps(name, i64::MAX).await?;
+    let lasting = ledger.gaps(Some(name)).await?.pop();
+    match (dismissed, &lasting) {
+        (0, Some(_)) => {}
+        (0, None) => reporter.say(&format!("{name} has no gap.")),
+        (count, _) => reporter.say(&format!("Dismissed {} of {name}.", counted(count, "gap"))),
+    }
+    let Some(lasting) = lasting else { return Ok(()) };
+    let why = found.and_then(|found| found.problem()).unwrap_or(lasting.cause);
+    Err(Error::setup(format!("{name} is still missing changes, so that gap stays: {why}")))
 }

@@ -9,8 +9,10 @@ use super::report::LongFiring;
 use super::{DisplayState, Problem, ProblemKind, ShownGap, SilentRunner, TriggerReport, time};
 use crate::config::{Trigger, WakeMode};
 use crate::db::log::LogLag;
+use crate::engine::UNKNOWN_CAUSE;
 use crate::ledger::{
-    Gap, LockRow, RunningFiring, STOPPED, SetAsideSummary, StoredDiagnosis, TriggerState, TriggerTimers, unpacked_keys,
+    DeliveryDelay, Gap, LockRow, RunningFiring, STOPPED, SetAsideSummary, StoredDiagnosis, TriggerState, TriggerTimers,
+    unpacked_keys,
 };
 use crate::model::{Result, counted};
 use crate::source::Backlog;
@@ -38,6 +40,7 @@ pub struct TriggerHealth {
     pub listen_failure: Option<String>,
     /// What the ledger has of its copy's audit.
     pub audit: Option<Vec<u8>>,
+    pub delivery_delay: Option<DeliveryDelay>,
     /// When the count of its rows began, unless that was just now.
     pub counted_at: Option<i64>,
 }
@@ -71,6 +74,9 @@ impl TriggerHealth {
         let schedule = trigger.and_then(|trigger| trigger.schedule.as_ref()).filter(|_| is_enabled);
         let served = if self.timer.schedule.is_empty() { now } else { self.timer.scheduled_through };
         let breakage = self.breakage(counted).filter(|_| is_enabled);
+        let is_manual = trigger.is_some_and(Trigger::is_manual);
+        let first_seen = backlog.and_then(|backlog| backlog.oldest_at).or(state.waiting_since);
+        let waiting_since = first_seen.into_iter().chain(self.set_aside.retrying_since).min();
         let mut report = TriggerReport {
             name: name.into(),
             state: DisplayState::Disabled,
@@ -81,14 +87,17 @@ impl TriggerHealth {
             claimed: backlog.map(|backlog| backlog.claimed),
             parked: counted_parked.unwrap_or(parked),
             counted_at: self.counted_at.filter(|_| backlog.is_some()),
-            backlog_seconds: state
-                .waiting_since
-                .filter(|_| stands != Some(false))
-                .map(|since| (now - since).max(0) / 1000),
+            backlog_seconds: waiting_since.filter(|_| stands != Some(false)).map(|since| (now - since).max(0) / 1000),
             lag_bytes: lag.map(|lag| lag.behind),
             retained_bytes: lag.map(|lag| lag.retained),
             journal_bytes: journal.map(|journal| journal.bytes),
             backfilled_rows: backlog.and_then(|backlog| backlog.backfilled),
+            backfill_total_rows: backlog.and_then(|backlog| backlog.backfill_total),
+            delivery_seconds: self.delivery_delay.map(|delay| delay.milliseconds as f64 / 1000.0),
+            delivered_at: self.delivery_delay.map(|delay| delay.delivered_at),
+            audit: None,
+            mends: Vec::new(),
+            waits_to_be_fired: is_manual && !self.is_running && waiting > Some(0),
             verified_at: None,
             lack_of_load: None,
             failures_in_a_row: state.failures,
@@ -112,7 +121,6 @@ impl TriggerHealth {
             let is_untried = self.is_running || paused || !self.is_attended || schedule.is_some();
             let is_recent = state.retry_at.max(state.called_at) + RETRIED_WITHIN > now;
             let has_failed = state.failures > 0 && stands.unwrap_or(is_untried || is_recent);
-            let is_manual = trigger.is_some_and(Trigger::is_manual);
             let of_rows = self
                 .set_aside
                 .next_try_at
@@ -182,7 +190,8 @@ impl TriggerHealth {
             Some(timeout) => format!("It times out after {}", time::span(crate::ledger::millis(timeout))),
             None => "It has no `timeout`".into(),
         };
-        let next = format!("{limit}. `rowcall interrupt {name}` ends it now, and its rows wait again");
+        let fate = trigger.map(|own| format!(", and its rows {}", own.fate_of_interrupted_rows())).unwrap_or_default();
+        let next = format!("{limit}. `rowcall interrupt {name}` ends it now{fate}");
         Some(Problem {
             keys: unpacked_keys(&firing.row_keys),
             ..Problem::new(ProblemKind::Stalled, Some(firing.began_at), cause, next)
@@ -221,12 +230,13 @@ impl TriggerHealth {
 
     fn parked(&self, report: &TriggerReport) -> Option<Problem> {
         let TriggerReport { name, parked: parked @ 1.., .. } = report else { return None };
-        let error =
-            if self.set_aside.parked > 0 { &self.set_aside.parked_error } else { "the ledger does not know why" };
-        let cause =
-            format!("{}{}: {error}", counted(*parked, "row"), if *parked > 1 { ", one of them after" } else { "" });
+        let cause = match (parked, self.set_aside.parked, &self.set_aside.parked_error) {
+            (_, 0, _) => format!("{}, and {UNKNOWN_CAUSE}", counted(*parked, "row")),
+            (1, _, error) => format!("1 row: {error}"),
+            (_, _, error) => format!("{parked} rows. One of them failed with: {error}"),
+        };
         let next = format!(
-            "Once the cause is mended, `rowcall requeue {name}` sends parked rows again; `rowcall discard {name} --key KEY` gives one up"
+            "Once the cause is mended, `rowcall requeue {name}` sends parked rows again, and `rowcall discard {name} --key KEY` gives one up"
         );
         Some(Problem::new(ProblemKind::Parked, self.set_aside.parked_since, cause, next))
     }

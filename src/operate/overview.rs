@@ -9,7 +9,7 @@ use super::{TriggerReport, time};
 use crate::config::{Config, Trigger};
 use crate::db::Databases;
 use crate::engine::audit::AuditState;
-use crate::ledger::{AlertRow, Ledger, RunnerRow};
+use crate::ledger::{AlertRow, DeliveryDelay, Ledger, RunnerRow};
 use crate::model::Result;
 use crate::source::backfill::BackfillRequest;
 use crate::source::{self, Backlog, Diagnosis};
@@ -70,7 +70,11 @@ pub async fn count(
             let records = ledger.related_changes(&trigger.name, 1000).await?;
             backlog.waiting += records.iter().map(|(_, changes)| changes.links.len() as u64).sum::<u64>();
         }
-        Ok(Backlog { backfilled: requests.first().map(|request| request.rows), ..backlog })
+        if let Some(request) = requests.first() {
+            backlog.backfilled = Some(request.rows);
+            backlog.backfill_total = request.total(ledger, &trigger.name).await?;
+        }
+        Ok(backlog)
     };
     if trigger.enabled { Some(counting.await) } else { None }
 }
@@ -141,6 +145,9 @@ impl LedgerOverview {
         }
         for (name, note) in AuditState::notes(ledger).await? {
             self.of(&name).audit = Some(note);
+        }
+        for (name, delay) in DeliveryDelay::all(ledger).await? {
+            self.of(&name).delivery_delay = Some(delay);
         }
         for (name, since) in ledger.failing_since().await? {
             self.of(&name).failing_since = since;

@@ -3,6 +3,8 @@
 use serde::Serialize;
 
 use super::{Problem, ProblemKind, ShownGap, time};
+use crate::engine::audit::AuditProgress;
+use crate::model::counted;
 
 /// A count of more milliseconds ago is shown with its age.
 const OLD_COUNT: i64 = 15_000;
@@ -47,6 +49,14 @@ impl std::fmt::Display for LongFiring {
 }
 
 #[derive(Debug, Clone, Serialize)]
+pub struct ShownMend {
+    #[serde(serialize_with = "time::serialize")]
+    pub at: Option<i64>,
+    pub firing: String,
+    pub what: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
 pub struct TriggerReport {
     pub name: String,
     pub state: DisplayState,
@@ -78,6 +88,18 @@ pub struct TriggerReport {
     pub journal_bytes: Option<u64>,
     /// While a backfill is under way: the rows that it has passed.
     pub backfilled_rows: Option<u64>,
+    /// About how many it has in all.
+    pub backfill_total_rows: Option<u64>,
+    /// Where the source knows when a change was committed: how long the last batch took from there to its delivery.
+    pub delivery_seconds: Option<f64>,
+    #[serde(serialize_with = "time::serialize")]
+    pub delivered_at: Option<i64>,
+    /// For a copy: a runner's audit that is under way, and the last few mends.
+    pub audit: Option<AuditProgress>,
+    pub mends: Vec<ShownMend>,
+    /// Whether rows wait that only `fire` sends.
+    #[serde(skip)]
+    pub waits_to_be_fired: bool,
     /// For a copy: when all of it last agreed with its source.
     #[serde(serialize_with = "time::serialize")]
     pub verified_at: Option<i64>,
@@ -125,12 +147,18 @@ impl TriggerReport {
             ("stalled", self.has(ProblemKind::Stalled)),
             ("failing", !is_told && (self.has(ProblemKind::Failing) || self.has(ProblemKind::Parked))),
             ("paused", self.paused && self.state != DisplayState::Paused),
+            ("waits to be fired", self.waits_to_be_fired && self.state == DisplayState::Idle),
             ("differs", self.has(ProblemKind::Differs)),
             ("lagging", self.has(ProblemKind::Lagging)),
             ("with a gap", self.has(ProblemKind::Gap)),
         ];
         let further = further.into_iter().filter(|(_, holds)| *holds).map(|(word, _)| word);
         Vec::from_iter([self.state.name()].into_iter().chain(further)).join(", ")
+    }
+
+    /// The rows that are yet to be delivered, and are not parked.
+    pub fn undelivered(&self) -> Option<u64> {
+        Some(self.waiting? + self.claimed.unwrap_or(0))
     }
 
     /// How long rows have been waiting.
@@ -146,7 +174,26 @@ impl TriggerReport {
         let running = running.map(|firing| {
             format!("{firing} has been running for {}", time::span(now - firing.began_at.unwrap_or(now)))
         });
+        let backfill = self.backfilled_rows.map(|rows| {
+            let total = self.backfill_total_rows.map(|total| format!(" of about {total}")).unwrap_or_default();
+            format!("a backfill is under way, and has passed {}{total}", counted(rows, "row"))
+        });
+        let audit = self.audit.as_ref().map(|AuditProgress { table, compared_rows, further_tables }| {
+            let further =
+                (*further_tables > 0).then(|| format!(", with {} to go", counted(further_tables, "more table")));
+            format!(
+                "an audit is under way, and has compared {} of {table}{}",
+                counted(compared_rows, "row"),
+                further.unwrap_or_default()
+            )
+        });
         running
+            .chain(
+                self.waits_to_be_fired
+                    .then(|| format!("its schedule is manual, so its rows wait for `rowcall fire {}`", self.name)),
+            )
+            .chain(backfill)
+            .chain(audit)
             .chain(old_count.map(|at| format!("its rows were counted {}", time::ago(at, now))))
             .chain(self.verified_at.map(|at| format!("the copy last agreed with its source {}", time::ago(at, now))))
             .chain(self.lack_of_load.clone())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{LedgerOverview, time};
-use crate::config::{Config, Trigger};
+use crate::config::{Config, DeliveryGuarantee, Trigger};
 use crate::engine::{self, Runner};
 use crate::ledger::Ledger;
 use crate::model::{Error, Result};
@@ -62,5 +62,11 @@ pub async fn interrupt(ledger: &Ledger, config: &Config, name: &str, only: Optio
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     let ended = Vec::from_iter(chosen.iter().map(ToString::to_string)).join(" and ");
-    Ok(format!("Ended {ended}. Its rows wait again; pause {name} to keep them from being tried."))
+    Ok(match config.triggers.get(name).map(|trigger| trigger.delivery) {
+        Some(DeliveryGuarantee::AtLeastOnce) => {
+            format!("Ended {ended}. Its rows wait again; pause {name} to keep them from being tried.")
+        }
+        Some(DeliveryGuarantee::AtMostOnce) => format!("Ended {ended}. Its rows are parked, as they may have arrived."),
+        None => format!("Ended {ended}."),
+    })
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::watermark::Watermark;
 use super::{BatchBuilder, BatchReader, LeaseState, ReadQuery, SkippedRows, Source};
 use crate::ledger::{Checkpoint, Lease};
-use crate::model::{ChangeHeader, ChangeRef, ChangeRefs, Result, SetAsideChange, StillInSource, WaitsFor};
+use crate::model::{ChangeHeader, ChangeRef, ChangeRefs, Event, Result, SetAsideChange, StillInSource, WaitsFor};
 use crate::spool::Spool;
 
 /// Which rows a batch is to have.
@@ -88,15 +88,22 @@ pub async fn fill(
 
 /// What waits now, without taking it. None if only the runner that reads the log can tell.
 pub async fn peek(source: &dyn Source, want: BatchRequest<'_>) -> Result<Option<Spool>> {
+    Ok(peek_batch(source, want).await?.map(|batch| batch.spool))
+}
+
+pub async fn peek_batch(source: &dyn Source, want: BatchRequest<'_>) -> Result<Option<FilledBatch>> {
     source.stop_at_present();
     let reading = async {
         let mut reader = source.open().await?;
-        let spool = fill(source, &mut *reader, None, want).await?.spool;
-        if want.applies_rules { super::rules::apply(source, &*reader, spool, false).await } else { Ok(spool) }
+        let mut batch = fill(source, &mut *reader, None, want).await?;
+        if want.applies_rules {
+            batch.spool = super::rules::apply(source, &*reader, batch.spool, false).await?;
+        }
+        Ok(batch)
     };
-    let spool = reading.await;
+    let batch: Result<_> = reading.await;
     source.close().await;
-    Ok(Some(spool?).filter(|_| !source.is_standing_by()))
+    Ok(Some(batch?).filter(|_| !source.is_standing_by()))
 }
 
 pub(super) async fn skip_set_aside(
@@ -144,7 +151,10 @@ pub async fn gone(source: &dyn Source, records: &[&SetAsideChange]) -> Result<Ve
     let mut sink = BatchBuilder::new(&source.context().trigger, &*reader, &pick)?.without_values();
     let mut present = HashSet::new();
     match source.row_marks() {
-        Some(marks) => present.extend(marks.still_marked(&items).await?.iter().map(|item| identity.of(item))),
+        Some(marks) => {
+            let marked = marks.marks_of(&ChangeRef::keys(&items)).await?;
+            present.extend(marked.into_iter().map(|(key, _)| identity.of(&ChangeRef::new(key, Event::Update, 0))))
+        }
         None => reader.read(&pick, &mut sink).await?,
     }
     present.extend(sink.finish().labels()?.iter().map(|label| identity.of(&label.item)));

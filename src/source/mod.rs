@@ -15,6 +15,7 @@ pub mod follower;
 mod install;
 pub mod kept;
 mod log;
+pub mod named_row;
 mod pick;
 mod poll;
 mod query;
@@ -44,7 +45,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use diagnosis::Diagnosis;
-pub use fill::{BatchRequest, FilledBatch, checkpoint_after, fill, gone, peek};
+pub use fill::{BatchRequest, FilledBatch, checkpoint_after, fill, gone, peek, peek_batch};
 pub use install::InstallPlan;
 pub use pick::{ReadQuery, SkippedRows};
 pub use restatus::StatusUpdate;
@@ -86,8 +87,11 @@ pub struct Backlog {
     pub holds_set_aside: bool,
     /// For a log, whose changes cannot be counted without reading them.
     pub lag: Option<LogLag>,
-    /// The rows that the backfills under way have sent.
+    /// When the oldest change that waits was captured, where that is known.
+    pub oldest_at: Option<i64>,
+    /// The rows that the backfill under way has sent, and about how many it has in all.
     pub backfilled: Option<u64>,
+    pub backfill_total: Option<u64>,
     /// For a capture.
     pub journal: Option<JournalUsage>,
 }

@@ -122,12 +122,23 @@ pub trait RowMarks: Send + Sync {
     /// The rows that carry `triple`.
     async fn carrying(&self, triple: ExecutionTriple) -> Result<AckGroup>;
 
-    /// Those of `items` whose rows wait, are claimed or are parked.
-    async fn still_marked(&self, items: &[ChangeRef]) -> Result<Vec<ChangeRef>>;
+    /// The rows that the database finds by `keys` and that have a mark, each with its key as a listing may show it.
+    async fn marks_of(&self, keys: &[Key]) -> Result<Vec<(Key, RowMark)>>;
+
+    /// The first rows that are parked in the table, among `keys` if those are given. The table does not have their
+    /// events. Empty where they may be another trigger's.
+    async fn parked(&self, keys: Option<&[Key]>, limit: usize) -> Result<Vec<ChangeRef>>;
 
     /// Lets parked rows wait again: those in `parked`, and with `all` those too that the ledger does not know.
     /// Returns how many.
     async fn unpark(&self, parked: &[ChangeRef], all: bool) -> Result<u64>;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RowMark {
+    Waiting,
+    Claimed,
+    Parked,
 }
 
 /// Marks that no poll would ever take.

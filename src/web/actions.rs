@@ -8,11 +8,18 @@ use axum::http::header::{ACCEPT, REFERER};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 
+use super::commands::Command;
 use super::guard::header;
+use super::jobs::Job;
 use super::parameters::RequestParameters;
 use super::{ErrorResponse, WebServer, WebState, parts};
-use crate::model::Error;
-use crate::{operate, source};
+use crate::config::Trigger;
+use crate::engine::{RunMode, Runner};
+use crate::model::{Error, counted};
+use crate::operate::{self, Reporter};
+use crate::source::backfill::BackfillFilter;
+use crate::source::status::StatusSource;
+use crate::source::{self, SourceContext};
 
 /// Answers in words if those are asked for, and else leads back to the page.
 pub async fn act(
@@ -60,11 +67,66 @@ async fn carry_out(
         }
         ("discard", [key]) => operate::discard(&runner, &trigger, key).await?,
         ("discard", _) => return Err(ErrorResponse(StatusCode::BAD_REQUEST, "Discard takes one row's key.".into())),
+        ("dismiss", _) => {
+            let words = Job::default();
+            Box::pin(operate::dismiss(&*source::of(&trigger, config, &runner.databases, ledger), &words)).await?;
+            words.state().lines.join(" ")
+        }
+        ("backfill" | "verify" | "repair" | "replay", _) => begin_job(&web, &trigger, &action, &form).await?,
         _ => return Err(ErrorResponse(StatusCode::NOT_FOUND, "There is no such action.".into())),
     };
     tracing::info!(trigger = name.as_str(), "{action}, from the dashboard");
-    if ["requeue", "discard"].contains(&action.as_str()) {
+    if ["requeue", "discard", "backfill", "replay"].contains(&action.as_str()) {
         web.counts.refresh(&web, &trigger).await;
     }
     Ok(answer)
+}
+
+/// As the command would do it: with connections of its own, beside the runner.
+async fn begin_job(
+    web: &WebServer,
+    trigger: &Arc<Trigger>,
+    action: &str,
+    form: &RequestParameters,
+) -> Result<String, ErrorResponse> {
+    let active = web.runner();
+    let runner = Runner::new(active.config.clone(), &active.process, RunMode::UntilDrained);
+    let name = &trigger.name;
+    let own = trigger.clone();
+    Ok(match action {
+        "backfill" if !Command::Backfill.is_for(trigger) => {
+            Err(Error::setup(format!("{name} has no table of its own to send")))
+        }
+        "backfill" => web.jobs.run(name, "A backfill", |job| Box::pin(backfill(runner, own, job))).await,
+        "replay" => {
+            let bad_request = |why| ErrorResponse(StatusCode::BAD_REQUEST, why);
+            let since = form.read("since", operate::time::since).map_err(bad_request)?;
+            let since = since.ok_or_else(|| bad_request("Say since when the changes are to be sent again.".into()))?;
+            let keys = Vec::from_iter(form.all("key").into_iter().filter(|key| !key.is_empty()));
+            let replay = async move |job: Arc<Job>| {
+                operate::replay::begin(&runner, &own, since, &keys, &*job).await.map(|()| true)
+            };
+            web.jobs.run(name, "A replay", |job| Box::pin(async move { replay(job).await })).await
+        }
+        _ if let Some(obstacle) = operate::verify::obstacle(trigger) => Err(Error::setup(obstacle)),
+        _ => {
+            let repairs = action == "repair";
+            let verify = async move |job: Arc<Job>| operate::verify::run(&runner, &own, None, repairs, &*job).await;
+            web.jobs.run(name, "A verification", |job| Box::pin(async move { verify(job).await })).await
+        }
+    }?)
+}
+
+async fn backfill(runner: Arc<Runner>, trigger: Arc<Trigger>, job: Arc<Job>) -> Result<bool, Error> {
+    let ledger = &runner.process.ledger;
+    if let Some(settings) = trigger.status() {
+        let context = SourceContext::new(&trigger, &runner.config, &runner.databases, ledger);
+        operate::backfill::mark(&StatusSource::new(context, settings), None, false, &*job).await?;
+    } else if ledger.backfills(&trigger.name).await?.is_empty() {
+        let rows = operate::backfill::request(&runner, &trigger, BackfillFilter::default()).await?.rows;
+        job.say(&format!("Asked the runners to send about {}.", counted(rows, "row")));
+    } else {
+        return Err(Error::setup(format!("a backfill of {} is under way already", trigger.name)));
+    }
+    Ok(true)
 }

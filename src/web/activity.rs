@@ -9,9 +9,10 @@ use tokio::sync::{Notify, watch};
 use super::WebServer;
 use crate::model::Result;
 
-/// One bar of a plot, in milliseconds, and the bars of a day.
+/// One bar of a plot, in milliseconds, and the bars of a day. The first and the last are only partly within it.
 pub const STEP: i64 = 15 * 60_000;
-pub const STEPS: i64 = 96;
+pub const STEPS: i64 = 97;
+const DAY: i64 = (STEPS - 1) * STEP;
 /// A firing is recorded this long after its time at the latest.
 const SETTLED: i64 = 60_000;
 /// A page takes bars of this age, and waits this long for newer ones.
@@ -79,21 +80,19 @@ pub async fn keep_reading(web: &WebServer) {
 /// A bar's worth at a time, so that pages get their turn at the ledger.
 async fn catch_up(web: &WebServer, settled_until: &mut i64) -> Result<()> {
     let now = web.ledger.now().await?;
-    *settled_until = first(now).max(*settled_until);
+    let second = first(now) + STEP;
+    *settled_until = second.max(*settled_until);
     loop {
         let from = *settled_until;
         let is_recent = *settled_until >= now - SETTLED;
         let until = if is_recent { now + STEP } else { (from + STEP).min(now - SETTLED) };
         let mut found = web.ledger.activity(from, until, STEP).await?;
         if is_recent {
-            // The first bar also takes what lies between it and 24 hours ago.
-            let mut edge = web.ledger.activity(now - STEPS * STEP, first(now), STEP).await?;
-            edge.iter_mut().for_each(|activity| activity.start = first(now));
-            found.extend(edge);
+            found.extend(web.ledger.activity(now - DAY, second, STEP).await?);
         }
         let mut all = web.activity.bars.lock().expect("no panic under the lock");
         if is_recent {
-            all[0].values_mut().for_each(|bars| bars.retain(|start, _| *start >= first(now)));
+            all[0].values_mut().for_each(|bars| bars.retain(|start, _| *start >= second));
             all[1].clear();
         }
         for activity in found {

@@ -2,18 +2,24 @@
 
 mod actions;
 mod activity;
+mod commands;
 mod counts;
+mod failing_rows;
 mod firing_page;
 mod firings;
+mod followers;
 mod guard;
 mod health;
+mod jobs;
 mod metrics;
 mod overview_page;
 mod parameters;
 mod parts;
 mod plot;
+mod search;
 mod sessions;
 mod trigger_page;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -42,6 +48,7 @@ struct WebServer {
     counts: counts::BacklogCache,
     activity: activity::ActivityCache,
     sessions: sessions::LoginSessions,
+    jobs: jobs::Jobs,
 }
 
 type WebState = axum::extract::State<Arc<WebServer>>;
@@ -91,7 +98,7 @@ impl From<Error> for ErrorResponse {
 
 impl IntoResponse for ErrorResponse {
     fn into_response(self) -> Response {
-        let body = maud::html! { h1 { (self.0.canonical_reason().unwrap_or_default()) } p.notice.bad { (self.1) } p { a href="/" { "All triggers" } } };
+        let body = maud::html! { h1 { (self.0.canonical_reason().unwrap_or_default()) } p.notice.bad #problem { (self.1) } p { a href="/" { "All triggers" } } };
         (self.0, parts::page("Problem", &body, false)).into_response()
     }
 }
@@ -113,6 +120,7 @@ pub async fn start(
         counts: Default::default(),
         activity: Default::default(),
         sessions: Default::default(),
+        jobs: Default::default(),
     });
     let asset = |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
     let app = Router::new()

@@ -51,7 +51,7 @@ impl RequestParameters {
 
     /// A link to the same page, with another value for `name`.
     pub fn link(&self, name: &str, value: impl ToString) -> String {
-        let others = self.0.iter().filter(|(own, value)| own != name && !value.is_empty());
+        let others = self.0.iter().filter(|(own, value)| own != name && (own == "key" || !value.is_empty()));
         let mut query = url::form_urlencoded::Serializer::new(String::new());
         format!("?{}", query.extend_pairs(others).append_pair(name, &value.to_string()).finish())
     }

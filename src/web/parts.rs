@@ -3,7 +3,9 @@
 use maud::{DOCTYPE, Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::commands::advice;
 use super::parameters::RequestParameters;
+use crate::config::Trigger;
 use crate::operate::{DisplayState, Problem, ProblemKind, TriggerReport, time};
 
 pub fn page(title: &str, body: &Markup, can_sign_out: bool) -> Markup {
@@ -21,7 +23,7 @@ pub fn page(title: &str, body: &Markup, can_sign_out: bool) -> Markup {
             body {
                 div.banners {
                     p #stale role="alert" hidden {}
-                    p #feedback role="status" tabindex="-1" hidden { span {} button #dismiss type="button" { "Close" } }
+                    div #feedback hidden { ul role="status" {} button #close type="button" { "Close" } }
                 }
                 header {
                     a.brand href="/" { img src="/icon.svg" alt="" width="22" height="22"; "rowcall" }
@@ -55,7 +57,7 @@ pub fn state(report: &TriggerReport) -> Markup {
     let tone = match report.state {
         DisplayState::Disabled => "",
         _ if report.has(ProblemKind::Broken) || report.is_failing() => "bad",
-        _ if report.paused || !report.problems.is_empty() => "warn",
+        _ if report.paused || report.waits_to_be_fired || !report.problems.is_empty() => "warn",
         DisplayState::Running => "busy",
         _ => "good",
     };
@@ -78,20 +80,25 @@ fn capitalised(text: &str) -> String {
 
 /// Shows what stands between backticks as code.
 pub fn prose(text: &str) -> Markup {
-    let is_paired = text.matches('`').count().is_multiple_of(2);
-    html! { @if is_paired { @for (place, part) in text.split('`').enumerate() { @if place % 2 == 1 { code { (part) } } @else { (part) } } } @else { (text) } }
+    prose_with(text, |code| html! { code { (code) } })
 }
 
-fn problem(problem: &Problem, now: i64) -> Markup {
-    html! { p.notice.bad { strong { (capitalised(&problem.heading(now))) ": " } (prose(&problem.cause)) span.next { (prose(&problem.next)) "." } } }
+pub fn prose_with(text: &str, show_code: impl Fn(&str) -> Markup) -> Markup {
+    let is_paired = text.matches('`').count().is_multiple_of(2);
+    html! { @if is_paired { @for (place, part) in text.split('`').enumerate() { @if place % 2 == 1 { (show_code(part)) } @else { (part) } } } @else { (text) } }
+}
+
+fn problem(trigger: &Trigger, place: usize, problem: &Problem, now: i64) -> Markup {
+    let next = advice(&problem.next, trigger, &format!("{}-{place}-", problem.kind.name()));
+    html! { form.notice.bad method="post" { strong { (capitalised(&problem.heading(now))) ": " } (prose(&problem.cause)) span.next { (next) "." } } }
 }
 
 /// Its problems, its warnings, and what it is at or waits for.
-pub fn notices(report: &TriggerReport, now: i64) -> Markup {
+pub fn notices(trigger: &Trigger, report: &TriggerReport, now: i64) -> Markup {
     html! {
-        @for own in &report.problems { (problem(own, now)) }
+        @for (place, own) in report.problems.iter().enumerate() { (problem(trigger, place, own, now)) }
         @for warning in &report.warnings { p.notice.warn { strong { "Warning: " } (prose(warning)) "." } }
-        @for note in report.notes(now) { p.notice.faint { (capitalised(&note)) "." } }
+        @for note in report.notes(now) { form.notice.faint method="post" { (advice(&capitalised(&note), trigger, "note-")) "." } }
     }
 }
 
@@ -119,22 +126,29 @@ pub fn backlog(report: &TriggerReport) -> Markup {
     html! { @match report.backlog() { Some(age) => (age), None => span.faint { "–" } } }
 }
 
+pub fn delivery_delay(report: &TriggerReport) -> Markup {
+    html! { @match report.delivery_seconds.zip(report.delivered_at) {
+        Some((seconds, at)) => span title={ "of the changes that were delivered at " (time::plain(at)) } { (time::span((seconds * 1000.0) as i64)) },
+        None => span.faint { "–" },
+    } }
+}
+
 pub fn tile(label: &str, value: &Markup, is_bad: bool) -> Markup {
     html! { div.tile.bad[is_bad] { dt { (label) } dd { (value) } } }
 }
 
 /// The buttons for one trigger. Each has an ID that says what it does and to what, so that neither the focus
 /// nor a second click passes to another.
-pub fn buttons(report: &TriggerReport) -> Markup {
+pub fn buttons(trigger: &Trigger, report: &TriggerReport) -> Markup {
     let name = &report.name;
     let path = path_of(&report.name);
     let (switch, label) = if report.paused { ("resume", "Resume") } else { ("pause", "Pause") };
     html! {
         @if report.state != DisplayState::Disabled {
-            form.buttons method="post" {
+            form.buttons id={ "buttons-" (name) } method="post" {
                 @for firing in &report.under_way {
                     button id={ "interrupt-" (firing.id) } formaction={ (path) "/interrupt" } name="firing" value=(firing.id)
-                        data-confirm={ "End " (firing) "? Its rows wait again." } { "Interrupt" }
+                        data-confirm={ "End " (firing) "? Its rows " (trigger.fate_of_interrupted_rows()) "." } { "Interrupt" }
                 }
                 button id={ (switch) "-" (name) } formaction={ (path) "/" (switch) } aria-label={ (label) " " (name) } { (label) }
                 button id={ "fire-" (name) } formaction={ (path) "/fire" } aria-label={ "Fire " (name) " now" } disabled[report.paused] { "Fire now" }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::activity::{ActivityBar, STEP, STEPS, first};
-use super::parts::grouped;
+use super::parts::{grouped, path_of};
 use crate::model::counted;
 use crate::operate::time;
 
@@ -41,21 +41,25 @@ pub fn bars(day: &[ActivityBar], now: Option<i64>) -> Markup {
 fn totals(day: &[ActivityBar]) -> [String; 2] {
     let total =
         |of: fn(&ActivityBar) -> i64, noun| counted(grouped(day.iter().map(of).sum::<i64>().unsigned_abs()), noun);
-    [format!("{} delivered", total(|bar| bar.rows, "row")), format!("{} failed", total(|bar| bar.failures, "firing"))]
+    [format!("{} delivered", total(|bar| bar.rows, "row")), total(|bar| bar.failures, "error")]
 }
 
 fn summary(day: &[ActivityBar]) -> String {
     totals(day).join(", ")
 }
 
-pub fn figure(day: &[ActivityBar], now: i64) -> Markup {
+/// Of one trigger, or of all.
+pub fn figure(day: &[ActivityBar], trigger: Option<&str>, now: i64) -> Markup {
     let [rows, failures] = totals(day);
     html! {
         figure.card {
             figcaption {
                 h2 { "Last 24 hours" }
                 span.legend.rows { (rows) }
-                span.legend.failures { (failures) }
+                @match trigger {
+                    Some(name) => a.legend.failures #errors href={ (path_of(name)) "?outcome=error&since=24h" } { (failures) },
+                    None => span.legend.failures { (failures) },
+                }
             }
             (bars(day, Some(now)))
             div.axis aria-hidden="true" { @for hours in [24, 18, 12, 6] { span { (hours) " h ago" } } span { "now" } }

@@ -94,6 +94,8 @@ pub async fn sign_in(State(web): WebState, headers: HeaderMap, body: Bytes) -> R
     let wanted = own_path(form.text("next"));
     match &web.settings.token {
         Some(token) if digest(form.text("token")) == digest(token.expose()) => {
+            // The browser is about to forget it, and could then never end it.
+            end_sessions_in(&web, &headers);
             with_cookie(&web, &headers, &web.sessions.begin(Instant::now()), LIFETIME, wanted)
         }
         Some(_) => page(wanted, true),
@@ -101,9 +103,13 @@ pub async fn sign_in(State(web): WebState, headers: HeaderMap, body: Bytes) -> R
     }
 }
 
-pub async fn sign_out(State(web): WebState, headers: HeaderMap) -> Response {
-    let own = sessions_in(&web, &headers);
+fn end_sessions_in(web: &WebServer, headers: &HeaderMap) {
+    let own = sessions_in(web, headers);
     web.sessions.live(Instant::now()).retain(|session, _| !own.contains(session));
+}
+
+pub async fn sign_out(State(web): WebState, headers: HeaderMap) -> Response {
+    end_sessions_in(&web, &headers);
     with_cookie(&web, &headers, "", Duration::ZERO, "/")
 }
 

@@ -5,12 +5,12 @@ use maud::{Markup, html};
 
 use super::parameters::RequestParameters;
 use super::parts::{self, count, tile};
-use super::{ErrorResponse, WebServer, WebState, firings, plot};
+use super::{ErrorResponse, WebServer, WebState, failing_rows, firings, followers, plot, search, upkeep};
 use crate::config::Trigger;
-use crate::model::counted;
-use crate::operate::{FailingRow, TriggerReport};
-
-const FAILING_ROWS: usize = 100;
+use crate::model::Result;
+use crate::operate::{RowAnswer, TriggerReport};
+use crate::source::named_row::KeyShape;
+use crate::source::{self, Source};
 
 pub async fn show(
     State(web): WebState,
@@ -18,103 +18,72 @@ pub async fn show(
     parameters: RequestParameters,
 ) -> Result<Markup, ErrorResponse> {
     let trigger = web.trigger(&name)?;
-    web.activity.freshen().await;
-    web.counts.freshen().await;
-    let (overview, reports) = web.reports([&trigger].into_iter()).await?;
+    let runner = web.runner();
+    tokio::join!(web.activity.freshen(), web.counts.freshen());
+    let (overview, reports) = web.reports([&trigger].into_iter().chain(runner.config.followers_of(&name))).await?;
     let now = overview.now;
-    let report = &reports[0];
-    let found = firings::searchable(&web, &name, &parameters, now).await?;
-    let is_searched = firings::is_searched(&parameters);
+    let (report, of_followers) = reports.split_first().expect("there is one for each trigger");
+    let source = &*source::of(&trigger, &runner.config, &runner.databases, &web.ledger);
+    let key = search::typed_key(&parameters);
+    let (answer, listed) = match (firings::filter(&name, &parameters), &key) {
+        (Err(mistake), _) => (None, html! { p.notice.bad { (mistake) } }),
+        (Ok(filter), None) => (None, firings::list(&web.ledger.history(&filter).await?, &parameters, now)),
+        (Ok(filter), Some(key)) => {
+            let answer: RowAnswer = search::find(&web, key, &filter).await?;
+            let listed = firings::list(&answer.firings, &parameters, now);
+            (Some(answer), listed)
+        }
+    };
+    let is_searched = key.is_some() || firings::is_filtered(&parameters);
     let body = html! {
-        div.bar.title { h1 { (name) } (parts::state(report)) span.grow.faint { (trigger.route()) } (parts::buttons(report)) }
+        div.bar.title #title { h1 { (name) } (parts::state(report)) span.grow.faint { (trigger.route()) } (parts::buttons(&trigger, report)) }
         @if let Some(description) = &trigger.description { p.faint.about { (description) } }
-        (parts::notices(report, now))
-        // The answer to a search comes first.
-        @if is_searched { (found) }
-        (tiles(report, now))
-        (failing_rows(&web, report, &parameters, now).await?)
-        (plot::figure(&web.activity.day(Some(&name), now), now))
+        (parts::notices(&trigger, report, now))
+        section.card #finding {
+            div.bar { h2 { "What became of a row?" } (search::form(&key_shapes(&web, source, report).await?, &parameters)) }
+            @if let Some(answer) = &answer { (search::answer(answer)) }
+        }
+        @if is_searched { (listed) }
+        (tiles(&trigger, report, now))
+        (followers::table(&runner.config, of_followers))
+        (failing_rows::table(&web, source, report, answer.as_ref(), &parameters, now).await?)
+        (upkeep::card(&web, &trigger, report, now))
+        (plot::figure(&web.activity.day(Some(&name), now), Some(&name), now))
         (firings::latest_errors(&web, &name, now).await?)
-        @if !is_searched { (found) }
+        @if !is_searched { (listed) }
         (settings(&trigger))
     };
     Ok(web.page(&name, &body))
 }
 
-fn tiles(report: &TriggerReport, now: i64) -> Markup {
+/// The catalog is asked only while the ledger has no note, and only if the last count has reached the database.
+async fn key_shapes(web: &WebServer, source: &dyn Source, report: &TriggerReport) -> Result<Vec<KeyShape>> {
+    let noted = KeyShape::noted(&web.ledger, &report.name).await?;
+    Ok(if noted.is_empty() && report.claimed.is_some() { KeyShape::in_catalog(source).await } else { noted })
+}
+
+fn tiles(trigger: &Trigger, report: &TriggerReport, now: i64) -> Markup {
     html! {
         dl.tiles {
             @if let (Some(lag), Some(retained)) = (report.lag_bytes, report.retained_bytes) {
                 (tile("Behind the log", &html! { (bytesize::ByteSize(lag)) }, false))
                 (tile("Log retained", &html! { (bytesize::ByteSize(retained)) }, false))
             } @else {
-                (tile("Waiting", &count(report.waiting), false))
-                (tile("Claimed", &count(report.claimed), false))
+                (tile("Waiting", &html! {
+                    (count(report.undelivered()))
+                    @if let Some(claimed @ 1..) = report.claimed { small { " " (parts::grouped(claimed)) " being sent" } }
+                }, false))
             }
-            @if report.backfilled_rows.is_some() { (tile("Backfilled so far", &count(report.backfilled_rows), false)) }
             (tile("Retrying", &count(Some(report.retrying)), report.retrying > 0))
             @if report.held > 0 { (tile("Held behind those", &count(Some(report.held)), false)) }
             (tile("Parked", &count(Some(report.parked)), report.parked > 0))
             (tile("Backlog", &parts::backlog(report), false))
+            @if report.delivery_seconds.is_some() {
+                (tile(if trigger.journal().is_some() { "Commit to journal" } else { "Commit to delivery" }, &parts::delivery_delay(report), false))
+            }
             (tile("Last success", &parts::ago(report.last_success_at, now), false))
+            @if trigger.has_comparable_copy() { (tile("Copy last agreed", &parts::ago(report.verified_at, now), false)) }
         }
-    }
-}
-
-async fn failing_rows(
-    web: &WebServer,
-    report: &TriggerReport,
-    parameters: &RequestParameters,
-    now: i64,
-) -> Result<Markup, ErrorResponse> {
-    let name = &report.name;
-    let total = report.parked + report.retrying;
-    let after = parameters.number("after")?.cast_signed();
-    let mut records = match parameters.text("key") {
-        _ if total == 0 => return Ok(html! {}),
-        "" => web.ledger.failing(name, after, FAILING_ROWS + 1).await?,
-        key => web.ledger.failing_with(name, key).await?,
-    };
-    let next = records.get(FAILING_ROWS).map(|_| records[FAILING_ROWS - 1].serial);
-    records.truncate(FAILING_ROWS);
-    let rows = Vec::from_iter(records.into_iter().map(FailingRow::from));
-    let path = parts::path_of(name);
-    Ok(html! {
-        form.card #failing method="post" action={ (path) "/requeue" } {
-            div.bar { h2 { "Parked and failing rows" } button #requeue-all { "Requeue all " (parts::grouped(total)) } }
-            @if rows.is_empty() { p.empty { "None is listed here, of " (counted(total, "row")) "." } } @else {
-                div.scroll { table {
-                    thead { tr { th { "Key" } th { "Event" } th { "State" } th.number { "Tries" } th { "First failed" } th { "Error" } th { span.unseen { "Actions" } } } }
-                    @for row in &rows { (failing_row(&path, row, now)) }
-                } }
-            }
-            @if after > 0 || next.is_some() {
-                nav.bar aria-label="Pages of rows" { span {} span.links {
-                    @if after > 0 { a #first-rows href={ (parameters.link("after", 0)) "#failing" } { "First" } }
-                    @if let Some(next) = next { a #next-rows href={ (parameters.link("after", next)) "#failing" } { "Next" } }
-                } }
-            }
-        }
-    })
-}
-
-fn failing_row(path: &str, row: &FailingRow, now: i64) -> Markup {
-    let key = &row.key;
-    let id = parts::encoded(&row.key);
-    html! {
-        tbody { tr {
-            td.whole { a id={ "key-" (id) } href={ "?key=" (id) } { code { (key) } } }
-            td data-label="Event" { (row.event) }
-            td.bad[row.parked] data-label="State" { (row.state()) }
-            td.number data-label="Tries" { (row.failures) }
-            td.tight data-label="First failed" { (parts::ago(row.since, now)) }
-            td.wide.whole { (row.error) }
-            td.whole { span.buttons {
-                button id={ "requeue-row-" (id) } name="key" value=(key) aria-label={ "Requeue " (key) } { "Requeue" }
-                button id={ "discard-row-" (id) } formaction={ (path) "/discard" } name="key" value=(key) aria-label={ "Discard " (key) }
-                    data-confirm={ "Give up the " (row.event) " of " (key) "? It will never be sent." } { "Discard" }
-            } }
-        } }
     }
 }
 

@@ -30,6 +30,7 @@ mod layers;
 mod limits;
 mod locks;
 mod log;
+mod manual;
 mod operation;
 mod outages;
 mod probe;

@@ -1,14 +1,16 @@
-mod mark;
 mod request;
 mod restarts;
 
 use std::sync::Arc;
 
+use super::progress::Terminal;
 use super::{CommandResult, TriggerChoice, output, usage};
 use crate::config::{Config, Trigger};
-
-const GAP_CLOSED: &str =
-    "That closes the gap. Rows that were deleted during it are not sent, so their deletes may be missing.";
+use crate::db::Database;
+use crate::ledger::Ledger;
+use crate::operate;
+use crate::source::SourceContext;
+use crate::source::status::StatusSource;
 
 /// Send the rows that a table has now, beside the live changes
 ///
@@ -17,7 +19,7 @@ const GAP_CLOSED: &str =
 ///
 /// For a capture it serves each follower in turn.
 ///
-/// For a log, a shadow, a ring, a cursor or a follower it records a request and waits. A runner sends the rows as inserts, or
+/// For a log, a shadow, a ring, a cursor, a comparison or a follower it records a request and waits. A runner sends the rows as inserts, or
 /// this command does if none is up. The request outlives both.
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,7 +75,11 @@ async fn backfill(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> 
         Some(_) if args.cancel || args.table.is_some() || !args.keys.is_empty() => {
             Err(usage(format!("{name} has a status column, whose rows are marked at once; choose them with --where")))
         }
-        Some(settings) => mark::execute(config, trigger, settings, args).await,
+        Some(settings) => {
+            let context = SourceContext::new(trigger, config, &Database::all(config), &Ledger::reader(config));
+            let status = StatusSource::new(context, settings);
+            Ok(operate::backfill::mark(&status, args.condition.as_deref(), args.dry_run, &Terminal::default()).await?)
+        }
         None if trigger.takes_backfill_requests() => request::execute(config, trigger, args).await,
         None if args.which.all => output::print("It has no table of its own to send."),
         None => Err(usage(format!("{name} has no table of its own to send; {}", trigger.how_to_resend()))),

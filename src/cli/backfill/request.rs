@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Args;
 use super::restarts::RestartDetector;
-use super::{Args, GAP_CLOSED};
-use crate::cli::{CommandResult, output, progress, run};
+use crate::cli::progress::Terminal;
+use crate::cli::{CommandResult, output, run};
 use crate::config::{Config, Trigger};
 use crate::engine::{self, ProcessState, RunMode, Runner};
 use crate::model::{Error, FaultKind, Result, counted};
-use crate::operate::{DisplayState, LedgerOverview, ShownGap};
+use crate::operate::backfill::{self, GAP_CLOSED, RequestedBackfill};
+use crate::operate::{DisplayState, LedgerOverview, Reporter, ShownGap};
 use crate::source::backfill::{BackfillFilter, BackfillRequest};
-use crate::source::{self, Source, diagnosis};
+use crate::source::{self, Source};
 
 /// Failed firings in a row, after which the command waits no longer.
 const PATIENCE: i32 = 3;
@@ -39,28 +41,13 @@ pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) 
     if args.cancel {
         return cancel(&runner, source).await;
     }
-    // Changes that come during the walk must be captured, or the rows behind it would be stale.
-    for own in trigger.followed().map(|capture| &config.triggers[&capture.name]).into_iter().chain([trigger]) {
-        if let Some(problem) =
-            diagnosis::keep(&*source::of(own, config, &runner.databases, ledger), None).await?.0.problem()
-        {
-            return Err(Error::setup(format!("{} is broken, so no backfill was begun: {problem}", own.name)).into());
-        }
-    }
-    engine::reposition(&runner, trigger, None).await?;
-    let gaps = ledger.gaps(Some(name)).await?.len();
-    let (request, rows) = BackfillRequest::new(source, wish).await?;
     let restarts = RestartDetector::watch(config, trigger).await;
-    request.record(ledger, name).await?;
-    if args.condition.is_none() && args.keys.is_empty() {
-        engine::audit::note_backfill(source, args.table.as_deref()).await?;
-    }
-    ledger.fire(trigger).await?;
-    let bar = progress::bar(rows);
+    let RequestedBackfill { request, rows, had_gap } = backfill::request(&runner, trigger, wish).await?;
+    let terminal = Terminal::default();
     let showing = async {
         loop {
             let all = BackfillRequest::all(ledger, name).await.unwrap_or_default();
-            all.iter().filter(|own| own.is(&request)).for_each(|own| bar.set_position(own.rows));
+            all.iter().filter(|own| own.is(&request)).for_each(|own| terminal.progress(own.rows, rows));
             tokio::time::sleep(LOOK_EVERY).await;
         }
     };
@@ -68,7 +55,7 @@ pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) 
         tokio::select! { done = see_through(&runner, trigger, &request, restarts) => done, failed = showing => failed }
     };
     let ended = run::until_stopped(&runner.process, config.shutdown_timeout, waiting).await;
-    bar.finish_and_clear();
+    drop(terminal);
     ended?;
     output::print(format!(
         "Sent what the {} had: about {}.",
@@ -76,7 +63,7 @@ pub async fn execute(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) 
         counted(rows, "row")
     ))?;
     match ledger.gaps(Some(name)).await?.first() {
-        None if gaps > 0 => output::print(GAP_CLOSED),
+        None if had_gap => output::print(GAP_CLOSED),
         None => Ok(()),
         Some(gap) if trigger.has_comparable_copy() => {
             output::print(format!("A gap stays: {}.", output::flat(&ShownGap::new(gap, trigger).to_string())))

@@ -9,10 +9,10 @@ use serde::Serialize;
 use super::settings::PartialConfig;
 use super::{CommandError, CommandResult, output};
 use crate::config::{Config, Trigger};
-use crate::db::Database;
+use crate::db::{Database, Databases};
 use crate::ledger::Ledger;
 use crate::model::Result;
-use crate::operate::{self, DisplayState, FailingRow, LedgerOverview, TriggerReport};
+use crate::operate::{self, DisplayState, FailingRow, FailingRows, LedgerOverview, TriggerReport};
 use crate::source::{self, Backlog, Diagnosis, Source, diagnosis};
 
 /// Failing rows listed for each trigger: of all triggers, and of one that is asked for.
@@ -50,7 +50,8 @@ pub async fn execute(settings: &PartialConfig, args: &Args) -> CommandResult {
     let names = settings.names(&args.triggers)?;
     let ledger = Ledger::reader(config);
     let triggers = names.iter().filter_map(|name| config.triggers.get(name)).filter(|trigger| trigger.enabled);
-    let mut found = ask_databases(config, &ledger, &Vec::from_iter(triggers)).await;
+    let databases = Database::all(config);
+    let mut found = ask_databases(config, &databases, &ledger, &Vec::from_iter(triggers)).await;
     let mut overview = LedgerOverview::read(&ledger, config).await?;
     let mut entries = Vec::new();
     for name in &names {
@@ -63,9 +64,9 @@ pub async fn execute(settings: &PartialConfig, args: &Args) -> CommandResult {
         }
         let report = overview.report_on(name, trigger.map(Arc::as_ref), counted.as_ref());
         let listed = if args.json || !args.triggers.is_empty() { LISTED } else { GLIMPSE };
-        let failing =
-            if report.parked + report.retrying > 0 { ledger.failing(name, 0, listed).await? } else { Vec::new() };
-        entries.push(StatusEntry { report, failing_rows: failing.into_iter().map(FailingRow::from).collect() });
+        let source = trigger.map(|trigger| source::of(trigger, config, &databases, &ledger));
+        let failing_rows = FailingRows::list(&ledger, source.as_deref(), &report, 0, listed).await?.rows;
+        entries.push(StatusEntry { report, failing_rows });
     }
     if args.json { output::json(&entries) } else { text::print(config, &overview, &entries) }?;
     let fails = |report: &TriggerReport| {
@@ -83,10 +84,10 @@ pub async fn execute(settings: &PartialConfig, args: &Args) -> CommandResult {
 /// Each by itself, so that a silent one costs one timeout, and holds up no other.
 async fn ask_databases(
     config: &Arc<Config>,
+    databases: &Databases,
     ledger: &Ledger,
     triggers: &[&Arc<Trigger>],
 ) -> HashMap<String, SourceFindings> {
-    let databases = &Database::all(config);
     let each = databases.iter().map(async |(name, database)| {
         let own = Vec::from_iter(triggers.iter().filter(|trigger| trigger.connection == *name));
         let outage = if own.is_empty() { None } else { database.session().await.err() };

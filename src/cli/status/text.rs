@@ -6,7 +6,6 @@ use clap::builder::styling::AnsiColor;
 use super::StatusEntry;
 use crate::cli::{CommandResult, output};
 use crate::config::Config;
-use crate::model::counted;
 use crate::operate::{DisplayState, FailingRow, LedgerOverview, Problem, ProblemKind, TriggerReport, time};
 
 pub fn print(config: &Config, overview: &LedgerOverview, entries: &[StatusEntry]) -> CommandResult {
@@ -129,9 +128,10 @@ fn notes(report: &TriggerReport, is_alone: bool, now: i64) -> Vec<String> {
     if let (Some(lag), Some(retained)) = (report.lag_bytes.map(ByteSize), report.retained_bytes.map(ByteSize)) {
         notes.push(format!("{lag} behind the end of the log, of which the server keeps {retained}"));
     }
-    notes.extend(
-        report.backfilled_rows.map(|rows| format!("a backfill is under way, and has passed {}", counted(rows, "row"))),
-    );
+    if let Some((seconds, at)) = report.delivery_seconds.zip(report.delivered_at).filter(|_| is_alone) {
+        let delay = time::span((seconds * 1000.0) as i64);
+        notes.push(format!("its last changes took {delay} from commit to delivery, {}", time::ago(at, now)));
+    }
     notes.extend(report.warnings.iter().map(|warning| format!("warning: {warning}")));
     notes
 }

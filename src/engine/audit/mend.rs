@@ -5,6 +5,7 @@
 use std::time::Instant;
 
 use super::Audit;
+use super::state::{AuditState, RecordedMend};
 use super::trial::{DifferenceKind, RowDifference, RowsOnBothSides};
 use super::walk::{keys_in_copy, keys_in_source};
 use crate::destination::TablePair;
@@ -47,7 +48,16 @@ impl Audit<'_> {
             })
             .await;
             let record = written.map(|()| self.record_of(table, &part, why, began));
+            let firing = record.as_ref().ok().and_then(|record| record.firings.first()).map(|(own, _)| own.clone());
             Box::pin(interval.end(self.runner, &*self.source, record)).await?;
+            if let Some(Firing { id, reason, .. }) = firing {
+                let mend = RecordedMend { at: self.ledger().now().await?, firing: id, what: reason };
+                let note = |state: &mut AuditState| {
+                    state.note_mend(mend.clone());
+                    Ok(())
+                };
+                AuditState::update(self.ledger(), self.trigger(), note).await?;
+            }
             done.append(&mut part);
         }
         self.ledger().call_for_requests(self.name()).await?;

@@ -22,7 +22,7 @@ mod walk;
 
 pub use pass::{AuditObserver, verify};
 pub use remarks::{ask_for_pass, note_backfill, note_install, remarks};
-pub use state::{AuditProblem, AuditState};
+pub use state::{AuditProblem, AuditProgress, AuditState};
 pub use tally::AuditCounts;
 pub use trial::{DifferenceKind, RowDifference};
 pub(super) use upkeep::{after_drain, keep_auditing};

@@ -23,6 +23,9 @@ const SAVE_EVERY: Duration = Duration::from_secs(10);
 
 /// Is told what a pass finds.
 pub trait AuditObserver: Send {
+    /// So many rows of the table at hand.
+    fn has_compared(&mut self, _rows: u64) {}
+
     fn differs(&mut self, _table: &str, _difference: &RowDifference) {}
 
     fn table_ended(&mut self, _table: &str, _tally: &AuditCounts) {}
@@ -185,6 +188,10 @@ struct ManualPass<'a> {
 }
 
 impl AuditObserver for ManualPass<'_> {
+    fn has_compared(&mut self, rows: u64) {
+        self.observer.has_compared(rows);
+    }
+
     fn differs(&mut self, table: &str, difference: &RowDifference) {
         self.observer.differs(table, difference);
     }

@@ -11,6 +11,7 @@ use crate::ledger::{Gap, Ledger, millis};
 use crate::model::{Result, backoff};
 
 const NOTE: &str = "audit";
+const MENDS_KEPT: usize = 5;
 
 /// Why a copy is not known to equal its source.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -18,6 +19,23 @@ pub struct AuditProblem {
     pub since: i64,
     pub cause: String,
     pub keys: Vec<String>,
+}
+
+/// One transaction's worth of rows that an audit has written to the copy.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RecordedMend {
+    pub at: i64,
+    /// Its entry in the history, which has the keys.
+    pub firing: String,
+    pub what: String,
+}
+
+/// How far a runner's pass was when it last said so.
+#[derive(Debug, Clone, Serialize)]
+pub struct AuditProgress {
+    pub table: String,
+    pub compared_rows: u64,
+    pub further_tables: usize,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -98,6 +116,8 @@ pub struct AuditState {
     /// Passes in a row that failed or left trouble.
     pub(super) setbacks: u32,
     pub(super) failure: Option<AuditProblem>,
+    /// The last few, newest first.
+    pub mends: Vec<RecordedMend>,
 }
 
 impl AuditState {
@@ -151,6 +171,17 @@ impl AuditState {
         let names = Vec::from_iter(lacking.map(|(name, _)| name.as_str())).join(", ");
         let load = format!("`rowcall backfill {trigger}` sends the rows that it lacks");
         (!names.is_empty()).then(|| format!("the copy of {names} was never loaded; {load}"))
+    }
+
+    pub fn progress(&self) -> Option<AuditProgress> {
+        let pass = self.urgent.as_ref().or(self.routine.as_ref())?;
+        let (table, further) = pass.tables.split_first()?;
+        Some(AuditProgress { table: table.clone(), compared_rows: pass.progress.rows(), further_tables: further.len() })
+    }
+
+    pub(super) fn note_mend(&mut self, mend: RecordedMend) {
+        self.mends.insert(0, mend);
+        self.mends.truncate(MENDS_KEPT);
     }
 
     pub fn failure(&self) -> Option<&AuditProblem> {

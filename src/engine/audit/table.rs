@@ -25,6 +25,12 @@ pub struct TableAuditProgress {
     allowance: Option<u64>,
 }
 
+impl TableAuditProgress {
+    pub fn rows(&self) -> u64 {
+        self.position.rows
+    }
+}
+
 /// How a table's audit has ended.
 pub struct TableAuditResult {
     pub tally: AuditCounts,
@@ -77,6 +83,7 @@ impl<'a> TableAudit<'a> {
                 self.judge(observer).await?;
             }
             self.suspects.extend(suspects);
+            observer.has_compared(self.walk.position.rows);
             return Ok(None);
         }
         self.judge(observer).await?;

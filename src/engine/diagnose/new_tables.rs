@@ -57,7 +57,8 @@ pub async fn make_copies(watch: &TriggerLoop) -> Result<Vec<NewCopy>> {
 pub async fn load(watch: &TriggerLoop, copies: &[NewCopy]) -> Result<()> {
     for NewCopy(trigger, table) in copies {
         let wish = BackfillFilter { table: Some(&table.shown), condition: None, keys: &[] };
-        BackfillRequest::new(&*source_of(watch, trigger), wish).await?.0.record(watch.ledger(), &trigger.name).await?;
+        let (request, rows) = BackfillRequest::new(&*source_of(watch, trigger), wish).await?;
+        request.record(watch.ledger(), &trigger.name, rows).await?;
         watch.note_call();
         watch.ledger().call_for_requests(&trigger.name).await?;
         // A request is known by its millisecond.

@@ -163,7 +163,7 @@ impl SourceProbeRun<'_> {
                 self.runner.process.ledger.history(&HistoryFilter { limit: 1, ..HistoryFilter::default() }).await?;
             return Err(Error::setup(format!(
                 "the firing failed: {}",
-                history.first().map(crate::operate::failure_of).unwrap_or_default()
+                history.first().map(crate::ledger::Firing::cause).unwrap_or_default()
             )));
         }
         let mut arrived = self.take_delivered()?;

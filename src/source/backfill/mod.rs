@@ -22,6 +22,8 @@ use holders::HolderRequest;
 const KEYS_PER_REQUEST: usize = 500;
 /// The follower's note of the time of the last request that a replay made.
 const OF_REPLAY: &str = "replay-backfill";
+/// The note of a request's time and the number of its rows.
+const TOTAL: &str = "backfill-total";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BackfillRequest {
@@ -41,6 +43,7 @@ pub struct BackfillRequest {
 }
 
 /// Which rows are to be sent.
+#[derive(Clone, Copy, Default)]
 pub struct BackfillFilter<'a> {
     pub table: Option<&'a str>,
     pub condition: Option<&'a str>,
@@ -114,8 +117,16 @@ impl BackfillRequest {
         Ok(Checkpoint { put: parts.into_iter().zip(first..).flat_map(request).collect(), ..Checkpoint::default() })
     }
 
-    pub async fn record(&self, ledger: &Ledger, trigger: &str) -> Result<()> {
+    /// `rows` is about how many it will send.
+    pub async fn record(&self, ledger: &Ledger, trigger: &str, rows: u64) -> Result<()> {
+        ledger.set_note(trigger, TOTAL, &stored::encode(&(self.asked_at, rows))).await?;
         ledger.checkpoint(trigger, &self.checkpoint()).await
+    }
+
+    /// Known only of the last that a person has asked for.
+    pub async fn total(&self, ledger: &Ledger, trigger: &str) -> Result<Option<u64>> {
+        let noted = ledger.note(trigger, TOTAL).await?.map(|bytes| stored::decode::<(i64, u64)>(&bytes, trigger));
+        Ok(noted.transpose()?.filter(|(asked_at, _)| *asked_at == self.asked_at).map(|(_, rows)| rows))
     }
 
     /// A trigger's, the oldest first.
@@ -238,11 +249,10 @@ async fn has_repeats(session: &mut Session, selection: &TableSelection) -> Resul
 }
 
 fn key_of(columns: &[Column], text: &str) -> Result<Key> {
-    let parts = if columns.len() > 1 { Key::split(text) } else { vec![text.into()] };
-    if parts.len() != columns.len() {
+    let Some(parts) = Key::split(text, columns.len()) else {
         let names = Vec::from_iter(columns.iter().map(|column| column.name.as_str())).join(",");
         return Err(Error::setup(format!("`{text}` is no key of that table; give the values of {names}")));
-    }
+    };
     let value = |(column, part): (&Column, String)| match part.trim().parse() {
         Ok(number) if column.is_numeric() => Ok(Value::Integer(number)),
         Err(_) if column.range.is_some() && part.trim().parse::<u64>().is_err() => {

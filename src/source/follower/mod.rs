@@ -187,7 +187,13 @@ impl Source for FollowerSource {
     /// Of all the journal's changes, as it cannot tell its own without reading them.
     async fn backlog(&self) -> Result<Backlog> {
         let (position, extent) = self.standing().await?;
-        Ok(Backlog { waiting: extent.last_number.abs_diff(position.passed), ..Backlog::default() })
+        let is_replaying = position.replay.is_some();
+        let oldest_at = self.context.ledger.captured_at(&extent.trigger_name, position.passed).await?;
+        Ok(Backlog {
+            waiting: extent.last_number.abs_diff(position.passed),
+            oldest_at: oldest_at.filter(|_| !is_replaying),
+            ..Backlog::default()
+        })
     }
 
     fn snapshot(&self) -> &dyn Snapshot {

@@ -10,6 +10,7 @@ use crate::ledger::{Checkpoint, Gap, JournalExtent};
 use crate::model::{Change, Error, Event, Key, Result, digest};
 use crate::source::Source;
 use crate::source::backfill::BackfillRequest;
+use crate::source::named_row::NamedRow;
 use crate::spool::{MemberTable, RowLayout};
 
 /// Of a table with more keys than this, all rows are backfilled.
@@ -140,7 +141,11 @@ impl FollowerSource {
 
     /// A truncation cannot be sent for some keys alone, so their replay begins behind it.
     async fn choose_keys(&self, plan: &mut ReplayPlan, numbers: Range<i64>, wanted: &[String]) -> Result<()> {
-        let mut unfound: HashMap<String, bool> = wanted.iter().map(|key| (Key::loosely(key), true)).collect();
+        let mut rows = Vec::new();
+        for key in wanted {
+            rows.push(NamedRow::in_source(self, key).await);
+        }
+        let mut are_found = vec![false; rows.len()];
         let mut keys = BTreeSet::new();
         let mut tables = Vec::new();
         let mut moves = Vec::new();
@@ -156,9 +161,8 @@ impl FollowerSource {
             }
             moves.extend(change.former_key.iter().map(|former| (digest(&former.0), digest(&change.item.key.0))));
             for key in [&change.item.key].into_iter().chain(&change.former_key) {
-                for shown in [key.to_string(), layout.own_key(key).to_string()] {
-                    let Some(is_unfound) = unfound.get_mut(&Key::loosely(&shown)) else { continue };
-                    *is_unfound = false;
+                for (_, is_found) in rows.iter().zip(&mut are_found).filter(|(row, _)| row.is(key)) {
+                    *is_found = true;
                     keys.insert(digest(&key.0));
                     if !tables.contains(&layout.member) {
                         tables.push(layout.member.clone());
@@ -168,7 +172,7 @@ impl FollowerSource {
             Ok(ControlFlow::Continue(()))
         };
         self.walk(&plan.extent.clone(), numbers, usize::MAX, look).await?;
-        if let Some(key) = wanted.iter().find(|key| unfound[&Key::loosely(key)]) {
+        if let Some((key, _)) = wanted.iter().zip(are_found).find(|(_, is_found)| !is_found) {
             return Err(Error::setup(format!(
                 "the journal has no change with the key `{key}` that was sent to {} since then",
                 self.name()

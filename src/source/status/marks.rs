@@ -5,13 +5,32 @@ use async_trait::async_trait;
 use super::acknowledge::{self, carriers};
 use super::operate::SMALL;
 use super::{StatusSource, StatusTable, among};
-use crate::db::{Select, Sql, sql};
+use crate::db::{Column, Select, Sql, sql};
 use crate::model::{AckGroup, ChangeRef, ChangeRefs, Error, Event, ExecutionTriple, Key, Result};
+use crate::rules::ColumnMasks;
 use crate::source::AckPlan;
 use crate::source::restatus::StatusUpdate;
-use crate::source::roles::{RowMarks, StrayMarks};
+use crate::source::roles::{RowMark, RowMarks, StrayMarks};
+use crate::source::selection::{TableSelection, order_of};
 
 impl StatusSource {
+    fn has_column_alone(&self) -> bool {
+        self.context.trigger.events.len() + self.settings.unwatched.len() == Event::ALL.len()
+    }
+
+    /// For a parked row that the ledger has no record of.
+    fn event_of_unknown(&self) -> Event {
+        self.plain_event([Event::Update, Event::Insert]).unwrap_or(Event::Delete)
+    }
+
+    /// Hashes the parts of a key that a rule hashes.
+    fn as_shown(&self, key: &[Column]) -> impl Fn(Key) -> Key + use<> {
+        let rules = &self.context.trigger.rules;
+        let masks =
+            Vec::from_iter(key.iter().map(|own| ColumnMasks::of([rules], Some(&self.settings.table.name), own)));
+        move |key| Key(key.0.iter().zip(&masks).map(|(value, masks)| masks.apply_to_key(value)).collect())
+    }
+
     fn survey_query(&self, watched: &StatusTable) -> Sql {
         let status = &watched.column.reference;
         let (first, last) = self.context.config.pool.ids().into_inner();
@@ -64,7 +83,7 @@ impl RowMarks for StatusSource {
         Ok(AckGroup { items, rows, ..AckGroup::default() })
     }
 
-    async fn still_marked(&self, items: &[ChangeRef]) -> Result<Vec<ChangeRef>> {
+    async fn marks_of(&self, keys: &[Key]) -> Result<Vec<(Key, RowMark)>> {
         let session = &mut self.context.database.session().await?;
         let StatusTable { selection, column, .. } = self.watched(session).await?;
         let table = &selection.table;
@@ -75,11 +94,36 @@ impl RowMarks for StatusSource {
         let marked =
             selection.narrowed(sql!("(", among(&status, own), " OR ", status, " BETWEEN ", first, " AND ", last, ")"));
         let mut found = Vec::new();
-        for keys in ChangeRef::keys(items).chunks(table.dialect.keys_per_statement(key)) {
-            let select = Select::new(table, key, sql!(table.dialect.keys_in(key, keys), " AND ", marked));
-            found.extend(session.keys(&select).await?.into_iter().map(|key| ChangeRef::new(key, Event::Update, 0)));
+        let read = [key.as_slice(), std::slice::from_ref(&column)].concat();
+        let shown = self.as_shown(key);
+        for keys in keys.chunks(table.dialect.keys_per_statement(key)) {
+            let select = Select::new(table, &read, sql!(table.dialect.keys_in(key, keys), " AND ", marked));
+            for mut row in session.select(&select).await? {
+                let mark = match row.pop().and_then(|status| status.as_integer()) {
+                    Some(status) if (first..=last).contains(&status) => RowMark::Claimed,
+                    status if status == self.settings.values.failed => RowMark::Parked,
+                    _ => RowMark::Waiting,
+                };
+                found.push((shown(Key(row)), mark));
+            }
         }
         Ok(found)
+    }
+
+    async fn parked(&self, keys: Option<&[Key]>, limit: usize) -> Result<Vec<ChangeRef>> {
+        let session = &mut self.context.database.session().await?;
+        let StatusTable { selection, column, .. } = self.watched(session).await?;
+        let TableSelection { table, key, .. } = &selection;
+        let failed = self.settings.values.failed.filter(|_| self.has_column_alone() && !key.is_empty());
+        let Some(failed) = failed.filter(|_| keys.is_none_or(|keys| !keys.is_empty())) else { return Ok(Vec::new()) };
+        let chosen = keys.map(|keys| sql!(" AND ", table.dialect.keys_in(key, keys)));
+        let filter = selection.narrowed(sql!(among(&column.reference, [failed]), chosen));
+        let found = session.keys(&Select::new(table, key, filter).order(order_of(key)).limit(limit)).await?;
+        let shown = self.as_shown(key);
+        Ok(found
+            .into_iter()
+            .map(|key| ChangeRef::new(shown(key), self.event_of_unknown(), ChangeRef::ANY_VERSION))
+            .collect())
     }
 
     async fn unpark(&self, parked: &[ChangeRef], all: bool) -> Result<u64> {
@@ -121,9 +165,8 @@ impl RowMarks for StatusSource {
             )));
         }
         // Those that the ledger does not know may be another trigger's, on a shared column.
-        let has_column_alone = self.context.trigger.events.len() + self.settings.unwatched.len() == Event::ALL.len();
-        if all && has_column_alone {
-            let mut rest = back_to(self.plain_event([Event::Update, Event::Insert]).unwrap_or(Event::Delete));
+        if all && self.has_column_alone() {
+            let mut rest = back_to(self.event_of_unknown());
             rest.condition = Some(selection.narrowed(sql!("1 = 1")));
             loop {
                 session.begin().await?;

@@ -2,8 +2,10 @@
 // The page works without this.
 
 const PERIOD = 2000;
-/** An answer that takes longer counts as none. */
+/** After this long with no answer, the page says that it is old. */
 const PATIENCE = 4000;
+/** After a search, the page rests for so many times as long as that took. */
+const REST_FACTOR = 5;
 /** A click this soon after another button has moved under the pointer was meant for the one before. */
 const SETTLING = 700;
 
@@ -11,7 +13,8 @@ const stale = /** @type {HTMLElement} */ (document.getElementById("stale"));
 const feedback = /** @type {HTMLElement} */ (document.getElementById("feedback"));
 let shownAt = new Date();
 let latest = 0;
-let isActing = false;
+/** The requests that wait for their answers, each with its line among the messages. */
+const pending = /** @type {Map<string, HTMLElement>} */ (new Map());
 let settledAt = 0;
 let pointer = { x: -1, y: -1 };
 
@@ -32,26 +35,59 @@ function shifting(change) {
 }
 
 /**
- * Replaces all but the search form, so that typing goes on undisturbed.
+ * Gives `shown` the contents of `fresh`. A form that is typed into stays, so that typing goes on undisturbed.
  * @param {Element} shown
  * @param {Element} fresh
  * @returns {void}
  */
 function replace(shown, fresh) {
-  let [own, twin] = [shown, fresh].map((each) => each.querySelector("#search"));
-  if (!own || !twin) {
-    shown.replaceWith(fresh);
-    return;
+  /** @param {Element} element */
+  const formIn = (element) => (element.matches(".typed") ? element : element.querySelector(".typed"))?.id;
+  const kept = new Map([...shown.children].filter(formIn).map((child) => [formIn(child), child]));
+  const wanted = [...fresh.childNodes].map((node) => {
+    const own = node instanceof Element && kept.get(formIn(node));
+    if (own && !own.matches(".typed")) replace(own, node);
+    return own || node;
+  });
+  for (const node of [...shown.childNodes]) if (!wanted.includes(node)) node.remove();
+  for (const [place, node] of wanted.entries()) {
+    if (shown.childNodes[place] !== node) shown.insertBefore(node, shown.childNodes[place] ?? null);
   }
-  while (own !== shown && own.parentElement && twin.parentElement) {
-    /** @type {[Element, Element]} */
-    const parents = [own.parentElement, twin.parentElement];
-    const siblings = [...parents[1].childNodes];
-    for (const node of [...parents[0].childNodes]) if (node !== own) node.remove();
-    own.before(...siblings.slice(0, siblings.indexOf(twin)));
-    own.after(...siblings.slice(siblings.indexOf(twin) + 1));
-    [own, twin] = parents;
+}
+
+/**
+ * Says how to find an element again: by its own ID or that of an ancestor, and the places of the children below that.
+ * @param {Element | null} element
+ * @returns {{id: string, places: number[]}[]} The nearest first.
+ */
+function waysTo(element) {
+  const ways = [];
+  const places = [];
+  for (let own = element; own?.parentElement && own.closest("main"); own = own.parentElement) {
+    if (own.id) ways.push({ id: own.id, places: [...places] });
+    places.unshift([...own.parentElement.children].indexOf(own));
   }
+  return ways;
+}
+
+/**
+ * If what had the focus is gone, the focus goes to what holds its place, and never to another button. Tab goes on from there.
+ * @param {{id: string, places: number[]}[]} ways
+ * @returns {void}
+ */
+function refocus(ways) {
+  const way = ways.find(({ id }) => document.getElementById(id));
+  let found = way && document.getElementById(way.id);
+  if (!way || !found) return;
+  const isOwnGone = way !== ways[0];
+  for (const place of way.places) {
+    /** @type {Element | null} */
+    const child = found.children[place] ?? found.lastElementChild;
+    if (!(child instanceof HTMLElement) || child.matches(isOwnGone ? "a, button" : "button")) break;
+    found = child;
+  }
+  if (found.tabIndex < 0) found.tabIndex = -1;
+  found.focus({ preventScroll: true });
 }
 
 /**
@@ -61,13 +97,15 @@ function replace(shown, fresh) {
  * @returns {void}
  */
 function show(shown, fresh) {
-  const focused = document.activeElement?.id;
-  const scrolled = [...shown.querySelectorAll(".scroll")].map((each) => each.scrollLeft);
+  const focused = document.activeElement;
+  const ways = waysTo(focused);
+  const scrollers = () => [...shown.querySelectorAll(".scroll, pre")];
+  const scrolled = scrollers().map((each) => ({ left: each.scrollLeft, top: each.scrollTop }));
   const top = scrollY;
   replace(shown, fresh);
-  for (const [place, each] of document.querySelectorAll(".scroll").entries()) each.scrollLeft = scrolled[place] ?? 0;
+  for (const [place, each] of scrollers().entries()) each.scrollTo(scrolled[place] ?? {});
   scrollTo(scrollX, top);
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (!focused?.isConnected) refocus(ways);
 }
 
 /**
@@ -82,19 +120,36 @@ function setStale(why) {
   document.body.classList.toggle("stale", Boolean(why));
 }
 
+/**
+ * A runner that is up answers `/healthz` at once, whatever its ledger does.
+ * @returns {Promise<string>}
+ */
+async function whoIsSlow() {
+  const health = await fetch("/healthz", { signal: AbortSignal.timeout(PATIENCE / 2) }).catch(() => undefined);
+  return health?.ok ? "the runner is up, but its ledger or a database is slow to answer" : "the runner does not answer";
+}
+
 /** @returns {Promise<void>} */
 async function refresh() {
   const own = ++latest;
+  let isWaiting = true;
+  const watching = setInterval(async () => {
+    const why = await whoIsSlow();
+    if (isWaiting && own === latest) setStale(why);
+  }, PATIENCE);
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE) });
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(70_000) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const [fresh, shown] = [page, document].map((each) => each.getElementById("rowcall"));
+    const problem = document.getElementById("problem") ? null : page.getElementById("problem");
     const selection = getSelection();
     if (own !== latest) return;
     if (!fresh || !shown) {
       setStale(`the runner does not answer, and a proxy says ${response.status}`);
     } else if (response.status === 401) {
       location.reload();
+    } else if (problem) {
+      setStale(problem.textContent?.replace(/\.$/, "") ?? "");
     } else if (selection?.isCollapsed === false && shown.contains(selection.anchorNode)) {
       if (Date.now() - shownAt.getTime() > 5 * PERIOD) setStale("it is not refreshed while text is selected");
     } else {
@@ -106,51 +161,73 @@ async function refresh() {
     }
   } catch {
     if (own === latest) setStale("the runner does not answer");
+  } finally {
+    isWaiting = false;
+    clearInterval(watching);
   }
 }
 
 /**
- * Shows a message until it is closed or another comes.
+ * Shows a message until it is closed or another button is pressed.
+ * @param {HTMLElement} line
  * @param {string} text
  * @param {boolean} isBad
  * @returns {void}
  */
-function tell(text, isBad) {
-  if (feedback.firstElementChild) feedback.firstElementChild.textContent = text;
-  feedback.className = isBad ? "bad" : "";
+function tell(line, text, isBad) {
+  line.textContent = text;
+  line.className = isBad ? "bad" : "";
+  feedback.firstElementChild?.append(line);
   feedback.hidden = false;
+  document.documentElement.style.setProperty("--bar", `${feedback.offsetHeight}px`);
+  const focused = document.activeElement;
+  const isCovered = focused && focused.getBoundingClientRect().bottom > feedback.getBoundingClientRect().top;
+  if (isCovered && focused.closest("main") && focused.matches("a, button, input")) focused.scrollIntoView({ block: "nearest" });
 }
 
 /**
+ * Any number of requests may wait at once, but not the same one twice.
  * @param {HTMLButtonElement} button
  * @param {string} url
+ * @param {URLSearchParams} body
  * @returns {Promise<void>}
  */
-async function act(button, url) {
-  const body = new URLSearchParams(button.name ? { [button.name]: button.value } : {});
-  tell(`${button.getAttribute("aria-label") ?? button.textContent}…`, false);
+async function act(button, url, body) {
+  const request = `${url}?${body}`;
+  const label = button.getAttribute("aria-label") ?? button.textContent;
+  const earlier = pending.get(request);
+  if (earlier) return tell(earlier, `${label}: still waiting for the answer…`, false);
+  if (button.dataset.confirm && !confirm(button.dataset.confirm)) return;
+  feedback.firstElementChild?.replaceChildren(...pending.values());
+  const line = document.createElement("li");
+  pending.set(request, line);
+  tell(line, `${label}…`, false);
   try {
-    const request = { method: "POST", body, headers: { accept: "text/plain" }, signal: AbortSignal.timeout(70_000) };
-    const response = await fetch(url, request);
+    const options = { method: "POST", body, headers: { accept: "text/plain" }, signal: AbortSignal.timeout(70_000) };
+    const response = await fetch(url, options);
     const isOwn = response.headers.get("content-type")?.startsWith("text/plain");
     const answer = isOwn ? await response.text() : `the answer was ${response.status} ${response.statusText}`;
-    tell(response.ok ? answer : `Not done: ${answer}`, !response.ok);
+    tell(line, response.ok ? answer : `Not done: ${answer}`, !response.ok);
   } catch {
-    tell("The runner did not answer, so it is not known whether that was done.", true);
+    tell(line, "The runner did not answer, so it is not known whether that was done.", true);
   }
   await refresh();
-  if (document.activeElement === document.body) feedback.focus({ preventScroll: true });
+  pending.delete(request);
 }
 
-document.addEventListener("submit", async (event) => {
-  const [form, button] = [event.target, event.submitter];
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  const button = event.submitter;
   if (!(form instanceof HTMLFormElement) || form.method !== "post" || form.matches(".sign-in, .plain")) return;
   event.preventDefault();
-  if (isActing || !(button instanceof HTMLButtonElement)) return;
-  if (button.dataset.confirm && !confirm(button.dataset.confirm)) return;
-  isActing = true;
-  await act(button, button.getAttribute("formaction") ?? form.action);
-  isActing = false;
+  if (!(button instanceof HTMLButtonElement)) return;
+  const fields = [...new FormData(form, button)].map(([name, value]) => [name, String(value)]);
+  act(button, button.getAttribute("formaction") ?? form.action, new URLSearchParams(fields));
+});
+
+// Back may bring a page as it was left, with the next search already typed in.
+addEventListener("pageshow", (event) => {
+  if (event.persisted) for (const form of document.forms) form.reset();
 });
 
 document.addEventListener("click", (event) => {
@@ -167,14 +244,18 @@ for (const kind of /** @type {const} */ (["pointermove", "pointerdown"])) {
   });
 }
 
-document.getElementById("dismiss")?.addEventListener("click", () => {
+document.getElementById("close")?.addEventListener("click", () => {
   feedback.hidden = true;
+  document.documentElement.style.removeProperty("--bar");
 });
 
 /** @returns {Promise<void>} */
 async function keepRefreshing() {
+  const began = performance.now();
   if (!document.hidden) await refresh();
-  setTimeout(keepRefreshing, PERIOD);
+  const isSearch = new URLSearchParams(location.search).has("key") && stale.hidden;
+  const rest = isSearch ? Math.min(REST_FACTOR * (performance.now() - began), 5 * PERIOD) : 0;
+  setTimeout(keepRefreshing, Math.max(PERIOD, rest));
 }
 
 if (!document.querySelector(".sign-in")) {

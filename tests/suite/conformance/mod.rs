@@ -6,6 +6,7 @@ mod crashing;
 mod destinations;
 mod discarding;
 mod failing;
+mod finding;
 mod sending;
 mod subjects;
 

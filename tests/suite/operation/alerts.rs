@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::rig::{Line, Partner, Proxy, REJECT_BAD, Rig, until};
 
 cases!(native: parked_rows_are_named_once_across_runners);
-cases!(tools: an_alert_is_kept_until_its_url_takes_it);
+cases!(tools: an_alert_is_kept_until_its_url_takes_it, the_heartbeat_comes_only_while_the_runner_is_well);
 cases!(sqlite: a_hung_alert_script_holds_up_no_firing, an_interrupted_script_has_not_recovered, single_runs_tell_each_thing_once, a_wrong_alert_setting_is_named);
 cases!(postgres: an_outage_of_the_ledger_is_told_without_it);
 
@@ -139,4 +139,35 @@ fn an_interrupted_script_has_not_recovered(rig: Rig) {
     rig.release();
     until_alert(&rig, "recovered");
     runner.stop();
+}
+
+/// Each line of the log of Python's own server is one call.
+fn the_heartbeat_comes_only_while_the_runner_is_well(rig: Rig) {
+    let port = crate::rig::free_port().to_string();
+    let mut server = std::process::Command::new("python3");
+    let monitor = rig.spawn(server.args(["-u", "-m", "http.server", "-b", "127.0.0.1", &port]).current_dir(rig.path("firings")));
+    monitor.until_it_says("Serving HTTP");
+    let beats = || monitor.log().matches("GET /?token=hunter2 ").count();
+    rig.orders(&[1]);
+    rig.trigger(&format!("/ledger.lease-seconds = 1\n/alert.heartbeat-url = http://127.0.0.1:{port}/?token=hunter2"));
+    rig.script("exit 1");
+    rig.rowcall(&["check"]).exits(0).says("alert.heartbeat-url");
+    rig.once().exits(1);
+    assert_eq!(beats(), 0);
+    rig.script("");
+    rig.once().exits(0);
+    until("a single run has called", || beats() == 1);
+    let runner = rig.start();
+    until("the runner calls again and again", || beats() >= 3);
+    rig.sql("ALTER TABLE orders RENAME TO gone");
+    let pauses = || runner.log().matches("no heartbeat is sent, as a trigger is broken").count();
+    until("it keeps silent", || pauses() >= 1);
+    let before = beats();
+    until("it keeps silent again", || pauses() >= 2);
+    assert_eq!(beats(), before);
+    rig.sql("ALTER TABLE gone RENAME TO orders");
+    until("it calls once more", || beats() > before);
+    drop(monitor);
+    runner.until_it_says("calling `alert.heartbeat-url`");
+    runner.stop().never_says("hunter2");
 }

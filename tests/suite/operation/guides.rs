@@ -300,7 +300,7 @@ fn on_call(rig: Rig) {
     guide.follow("Be told");
     runner.signal(nix::sys::signal::Signal::SIGHUP);
     rig.sql("INSERT INTO orders (id, note) VALUES (7, 'bad'), (8, 'bad')");
-    until_status(&guide, "2 rows, one of them");
+    until_status(&guide, "2 rows. One of them");
     until("an alert has come", || rig.read("properties/alerts.jsonl").contains("\"parked\""));
     guide.follow("Rows are parked").says("parked, failing since").says("bad-data");
     rig.write("properties/mended", "");

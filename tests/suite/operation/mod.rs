@@ -1,6 +1,7 @@
 //! `status`, `history`, `pause`, `resume`, `fire`, `requeue`, `backfill` and `init`.
 
 mod alerts;
+mod finding;
 mod guides;
 mod schedules;
 mod states;
@@ -17,7 +18,6 @@ cases!(sqlite:
     history_is_bounded_by_its_days,
     a_refused_row_is_no_success_in_the_history_and_fire_tries_it_at_once,
     a_timed_pause_ends_by_itself,
-    a_key_is_found_as_people_type_it,
     completions_offer_the_triggers,
     the_manual_and_completions_cover_every_command,
 );
@@ -212,18 +212,6 @@ fn a_timed_pause_ends_by_itself(rig: Rig) {
     rig.until_statuses(&[0]);
     assert_eq!(status(&rig)["paused"], false);
     runner.stop();
-}
-
-fn a_key_is_found_as_people_type_it(rig: Rig) {
-    rig.sql("CREATE TABLE orders (id INTEGER, region TEXT, status INTEGER, PRIMARY KEY (id, region))");
-    rig.sql("INSERT INTO orders VALUES (7, 'EU', 1), (8, 'AB12  ', 1); CREATE TABLE notes AS SELECT * FROM orders");
-    rig.trigger(&crate::firing::second_trigger("notes", "insert"));
-    rig.once().exits(0);
-    for key in ["7,EU", "7, EU", "8,AB12", "8,\"AB12  \""] {
-        rig.rowcall(&["history", "t", "--key", key]).exits(0).says("success");
-    }
-    rig.rowcall(&["history", "t", "--key", "7"]).exits(0).says("No firing matches").says("as in 4711 or 7,EU");
-    rig.rowcall(&["history", "u", "--key", "7"]).exits(0).says("cannot tell whether that row was sent");
 }
 
 fn init_takes_several_tables_and_chooses_a_shadow_for_deletes(rig: Rig) {

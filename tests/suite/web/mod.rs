@@ -1,6 +1,7 @@
 //! Health, metrics and the dashboard.
 
 mod browser;
+mod keys;
 mod pages;
 
 use std::process::Command;
@@ -14,6 +15,11 @@ cases!(postgres: readiness_follows_the_database_and_the_ledger);
 
 pub fn serve(rig: &Rig, settings: &str) -> (Running, String) {
     rig.trigger(&format!("/web.listen = 127.0.0.1:0\n{settings}"));
+    start_serving(rig)
+}
+
+/// For properties that have `web.listen`.
+fn start_serving(rig: &Rig) -> (Running, String) {
     let runner = rig.start();
     runner.until_it_says("running");
     let url = runner

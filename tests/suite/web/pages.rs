@@ -4,7 +4,13 @@ use super::{ask, serve};
 use crate::rig::{Rig, until};
 
 cases!(tools: every_firing_row_and_key_can_be_reached, the_days_totals_agree_with_the_history, sessions_differ_and_end, mistakes_get_plain_words);
-cases!(tools: the_first_look_after_a_quiet_spell_has_new_counts);
+cases!(tools:
+    the_first_look_after_a_quiet_spell_has_new_counts,
+    a_steady_day_has_no_spike_and_its_errors_are_those_that_the_filter_lists,
+    an_older_page_stays_as_it_is_while_firings_come,
+    rows_that_are_being_sent_wait_too_and_a_sum_that_lacks_a_database_says_so,
+    a_backlog_keeps_its_age_when_its_bad_rows_are_set_aside,
+);
 
 /// The pages from `url` on, by the links with the ID `next`.
 fn walk(url: &str, next: &str) -> Vec<String> {
@@ -31,7 +37,7 @@ fn the_first_look_after_a_quiet_spell_has_new_counts(rig: Rig) {
             parked += 1;
             rig.sql(&format!("INSERT INTO orders VALUES ({parked}, 'tea', 9)"));
             let answer = ask(&format!("{url}{route}"), &[]).1;
-            answer.contains(&format!("{parked} rows, one of them"))
+            answer.contains(&format!("{parked} rows, and the ledger"))
                 || answer.contains(&format!("rowcall_parked_rows{{trigger=\"t\"}} {parked}\n"))
         });
     }
@@ -73,6 +79,61 @@ fn the_days_totals_agree_with_the_history(rig: Rig) {
     assert_eq!(rig.rowcall(&["history", "--json", "--since", "24h"]).json().as_array().unwrap().len(), 2);
 }
 
+fn a_steady_day_has_no_spike_and_its_errors_are_those_that_the_filter_lists(rig: Rig) {
+    rig.orders(&[]);
+    rig.trigger("");
+    rig.rowcall(&["pause", "t"]).exits(0);
+    let now = jiff::Timestamp::now().as_millisecond();
+    rig.ledger().sql(&format!(
+        "WITH RECURSIVE minutes (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM minutes WHERE n < 1500)
+         INSERT INTO rowcall_firing SELECT printf('%036d', n), 't', {now} - n * 60000, 1,
+         CASE n WHEN 5 THEN 'failed' WHEN 6 THEN 'bad-data' WHEN 7 THEN 'timed-out' ELSE 'success' END, 1, 0, 0, 1, 1, '', '' FROM minutes"
+    ));
+    let (_runner, url) = serve(&rig, "");
+    let page = || ask(&format!("{url}/triggers/t"), &[]).1;
+    until("the day has its errors", || page().contains("href=\"/triggers/t?outcome=error&amp;since=24h\">3 errors<"));
+    assert_eq!(count(&walk(&format!("{url}/triggers/t?outcome=error&since=24h"), "next"), "id=\"firing-"), 3);
+    let bars = Vec::from_iter(page().split("Z: ").skip(1).filter_map(|title| title.split(' ').next()?.parse::<u32>().ok()));
+    assert!(bars.len() >= 95 && bars.iter().all(|rows| *rows <= 15), "{bars:?}");
+}
+
+fn an_older_page_stays_as_it_is_while_firings_come(rig: Rig) {
+    rig.orders(&[1; 30]);
+    let (_runner, url) = serve(&rig, "max-rows = 1");
+    rig.until_statuses(&[0; 30]);
+    let first = ask(&format!("{url}/triggers/t"), &[]).1;
+    let link = first.split_once("id=\"next\" href=\"").unwrap().1.split('"').next().unwrap();
+    let older = || {
+        let page = ask(&format!("{url}/triggers/t{link}"), &[]).1;
+        Vec::from_iter(page.split("id=\"firing-").skip(1).map(|rest| rest[..36].to_owned()))
+    };
+    let before = older();
+    rig.sql("UPDATE orders SET status = 2 WHERE id < 6");
+    rig.until_statuses(&[0; 30]);
+    assert!(before.len() == 10 && older() == before);
+}
+
+fn rows_that_are_being_sent_wait_too_and_a_sum_that_lacks_a_database_says_so(rig: Rig) {
+    rig.orders(&[1, 1, 1]);
+    rig.write("hold", "");
+    let away = format!("/connection.away.url = postgres://app@127.0.0.1:{}/shop", crate::rig::free_port());
+    let other = "/trigger.u.connection = away\n/trigger.u.table = t\n/trigger.u.source = queue\n/trigger.u.script = true";
+    let (_runner, url) = serve(&rig, &format!("{away}\n{other}"));
+    until("the tile shows them", || ask(&format!("{url}/triggers/t"), &[]).1.contains("<dd>3<small> 3 being sent"));
+    assert!(ask(&url, &[]).1.contains("<dd>≥ 3<small class=\"aside\">1 trigger not counted"));
+}
+
+fn a_backlog_keeps_its_age_when_its_bad_rows_are_set_aside(rig: Rig) {
+    rig.orders(&[1, 1]);
+    rig.script(r#"echo '{"row": 1}' >"$ROWCALL_REPORT""#);
+    rig.trigger("");
+    rig.report();
+    rig.ledger().sql("UPDATE rowcall_trigger SET waiting_since = waiting_since - 3600000");
+    rig.once().exits(1);
+    let report = rig.report();
+    assert!(report["retrying"] == 1 && report["backlog_seconds"].as_i64() >= Some(3600), "{report}");
+}
+
 fn sessions_differ_and_end(rig: Rig) {
     rig.orders(&[]);
     let (_runner, url) = serve(&rig, "/web.token = hunter2");
@@ -85,6 +146,9 @@ fn sessions_differ_and_end(rig: Rig) {
     assert_eq!(ask(&format!("{url}/sign-out"), &["-b", &cookies[0], "-d", ""]).0, 303);
     assert_eq!(cookies.map(|cookie| ask(&url, &["-b", &cookie]).0), [401, 200]);
     assert!(ask(&format!("{url}/sign-in"), &[]).1.contains("web.token"));
+    let first = sign_in();
+    assert_eq!(ask(&format!("{url}/sign-in"), &["-b", &first, "-d", "token=hunter2"]).0, 303);
+    assert_eq!(ask(&url, &["-b", &first]).0, 401, "signing in again leaves the browser's first session alive");
 }
 
 fn mistakes_get_plain_words(rig: Rig) {
@@ -92,7 +156,7 @@ fn mistakes_get_plain_words(rig: Rig) {
     let (_runner, url) = serve(&rig, "");
     let cases = [
         ("/?page=abc", 400, "give a whole number"),
-        ("/triggers/t?page=99999999999999999999", 400, "give a whole number"),
+        ("/triggers/t?after=99999999999999999999", 400, "give a whole number"),
         ("/triggers/t?since=tea", 200, "such as 90m"),
         ("/triggers/t/pause", 405, "only a button"),
     ];
