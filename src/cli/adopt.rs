@@ -14,7 +14,7 @@ pub struct Args {
     /// The name that the trigger had before
     #[arg(long, value_name = "NAME")]
     from: Option<String>,
-    /// Drop them instead
+    /// Discard the position and parked rows instead of keeping them
     #[arg(long)]
     drop: bool,
 }
@@ -34,6 +34,9 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     output::print(match &args.from {
         _ if !done.is_empty() => done.join("\n"),
         Some(former) => format!("The ledger has no position and no row set aside for {former}."),
-        None => format!("All that the ledger has for {} is about its database, table and key.", trigger.name),
+        None => format!(
+            "Nothing to do: what the ledger has for {} already matches its database, table and key.",
+            trigger.name
+        ),
     })
 }

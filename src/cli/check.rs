@@ -20,16 +20,16 @@ use crate::platform::{ReloadSignals, StopSignals};
 use crate::source::{Source, SourceContext, diagnosis};
 use crate::{destination, operate, source};
 
-/// Try the configuration, connections, tables, rights and scripts; change nothing
+/// Test the configuration, connections, tables, permissions and scripts, without changing anything
 #[derive(clap::Args)]
 pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Instead, prove this connection's engine on scratch tables, which are created and dropped
+    /// Instead, test that rowcall works with this connection's database, using scratch tables that it creates and drops
     #[arg(long, value_name = "CONNECTION", conflicts_with = "triggers")]
     probe: Option<String>,
-    /// Only these [default: all]
+    /// Check only these triggers [default: all]
     #[arg(value_name = "TRIGGER")]
     triggers: Vec<String>,
 }

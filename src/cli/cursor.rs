@@ -9,7 +9,7 @@ use crate::engine::{self, ProcessState, RunMode, Runner};
 pub struct Args {
     /// The trigger's name, as `list-triggers` shows it
     trigger: String,
-    /// `now`, `beginning`, or the values to go on after, between commas
+    /// The new position: `now`, `beginning`, or the comma-separated values to continue after
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
     set: Option<String>,
     /// Print JSON

@@ -5,9 +5,9 @@ use crate::config::Config;
 use crate::engine::{ProcessState, RunMode, Runner};
 use crate::operate;
 
-/// Give up a parked or failing change: acknowledge it as a success would, without sending it
+/// Give up on a parked or failing change: acknowledge it as if it had been delivered, without sending it
 ///
-/// The history notes that, and the changes that waited behind it go on.
+/// The history records the discard, and the changes that waited behind it are then sent.
 #[derive(clap::Args)]
 pub struct Args {
     /// The trigger's name, as `list-triggers` shows it

@@ -6,12 +6,12 @@ use crate::engine::{self, ProcessState, RunMode, Runner};
 use crate::model::{Error, counted};
 use crate::operate;
 
-/// Poll now, whatever delay, schedule or error holds the trigger; with no runner up, fire once from here
+/// Poll now, ignoring any delay, schedule or earlier error; if no runner is up, this command fires the trigger once itself
 #[derive(clap::Args)]
 pub struct Args {
     /// The trigger's name, as `list-triggers` shows it
     trigger: String,
-    /// Send the deletes that `source = compare` has held back, as they were so many
+    /// Send the deletes that `source = compare` held back because there were suspiciously many
     #[arg(long)]
     confirm_deletes: bool,
 }
@@ -32,9 +32,10 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
         }
         match engine::confirm_deletes(&runner, &trigger).await? {
             0 => {
-                return Err(
-                    Error::setup(format!("{name} holds no deletes back, so there is nothing to confirm")).into()
-                );
+                return Err(Error::setup(format!(
+                    "{name} is not holding back any deletes, so there is nothing to confirm"
+                ))
+                .into());
             }
             held => {
                 output::print(format!("The next pass sends every delete that it finds; the last held back {held}."))?

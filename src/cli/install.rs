@@ -70,7 +70,7 @@ async fn install(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> C
         copy.install(statements).await?;
         let is_loaded_anyway = matches!(&trigger.source, SourceSettings::Compare(compare) if compare.start == StartPosition::Beginning)
             && source::position(&*source).await?.is_none();
-        let note = format!("the copy has none of the values from before now; {}.", trigger.how_to_resend());
+        let note = format!("existing values have not been copied yet; {}.", trigger.how_to_resend());
         plan.notes.extend((!is_loaded_anyway).then_some(note));
     }
     let is_log = trigger.log().is_some();
@@ -108,9 +108,9 @@ async fn install(config: &Arc<Config>, trigger: &Arc<Trigger>, args: &Args) -> C
             let gaps = gaps.iter().map(|gap| ShownGap::new(gap, trigger).to_string());
             problems.chain(gaps).try_for_each(|warning| output::print(format!("Warning: {}.", output::flat(&warning))))
         }
-        Some(Err(error)) => {
-            output::print(format!("Warning: the ledger has no record of this, nor of any gap that it ends: {error}"))
-        }
+        Some(Err(error)) => output::print(format!(
+            "Warning: this install could not be recorded in the ledger, and neither could any gap that it ends: {error}"
+        )),
         None => Ok(()),
     }
 }

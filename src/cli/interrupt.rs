@@ -3,7 +3,7 @@ use super::{CommandResult, output};
 use crate::ledger::Ledger;
 use crate::operate;
 
-/// End a trigger's firings that are under way, on any runner; their rows wait again
+/// Stop a trigger's running firings, on any runner; their rows go back to waiting
 #[derive(clap::Args)]
 pub struct Args {
     /// The trigger's name, as `list-triggers` shows it

@@ -61,6 +61,6 @@ async fn note_absence(settings: &PartialConfig, ledger: &Ledger, names: &[String
     let what = if let [name] = names { name } else { "any of them" };
     let ledger = &settings.config.ledger;
     output::print(format!(
-        "Note: no runner has {what} on the ledger {ledger}. If one is up, give --config as it was given."
+        "Note: no runner has {what} on the ledger {ledger}. If a runner is up, repeat this command with the same --config as that runner."
     ))
 }

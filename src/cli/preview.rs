@@ -14,7 +14,7 @@ pub struct Args {
     /// Print an XSD or a JSON Schema of the payload instead
     #[arg(long)]
     schema: bool,
-    /// Whose schema, if the trigger has several
+    /// The table whose schema to print, if the trigger has several tables
     #[arg(long, requires = "schema")]
     table: Option<String>,
 }

@@ -6,7 +6,7 @@ use crate::db::Database;
 use crate::ledger::Ledger;
 use crate::source;
 
-/// Let parked rows wait again, each with its own event
+/// Queue parked rows to be sent again, each with its original event
 #[derive(clap::Args)]
 pub struct Args {
     /// The trigger's name, as `list-triggers` shows it

@@ -25,10 +25,10 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// or SIGHUP reloads the configuration.
 #[derive(Default, clap::Args)]
 pub struct Args {
-    /// Drain what waits, and exit
+    /// Deliver the changes that are waiting, then exit
     #[arg(long)]
     once: bool,
-    /// Only these [default: all that are enabled; with --once, but for `schedule = manual`]
+    /// Run only these triggers [default: all that are enabled; --once skips those with `schedule = manual`]
     #[arg(value_name = "TRIGGER")]
     triggers: Vec<String>,
 }
@@ -192,7 +192,7 @@ pub async fn until_stopped(
         tracing::warn!("stopping the scripts that still run");
         process.force.cancel();
         tokio::time::timeout(LAST_WAIT, stops.next()).await.ok();
-        tracing::error!("ending with work unsettled; the next runner recovers it");
+        tracing::error!("exiting before all work was acknowledged; the next runner will recover it");
         Err(CommandError::Reported)
     };
     tokio::select! {

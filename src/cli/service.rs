@@ -27,7 +27,7 @@ pub struct Args {
 enum ServiceAction {
     /// Have Windows run this configuration, from its next start or from `sc start`
     Install,
-    /// Stop the service in order, and remove it
+    /// Stop the service gracefully, and remove it
     Uninstall,
     /// What Windows starts
     #[command(hide = true)]
@@ -44,7 +44,7 @@ pub async fn execute(inputs: &ConfigInputs, args: &Args) -> CommandResult {
     let config = std::path::absolute(&inputs.path)?;
     let log = log_path(&config, name);
     if !inputs.overrides.is_empty() {
-        return Err(usage("a service keeps no -D; put the key in a properties file"));
+        return Err(usage("-D is not saved with a service; put the key in a properties file"));
     }
     match args.action {
         ServiceAction::Install => {

@@ -50,7 +50,7 @@ impl PartialConfig {
                 };
                 let ledger = &config.ledger;
                 output::tell(&format!(
-                    "{mistakes}\nWarning: with those mistakes, this goes by the ledger {ledger} alone.\n"
+                    "{mistakes}\nWarning: because of those mistakes, this command uses only the ledger {ledger} and not the triggers' settings.\n"
                 ));
                 (config, names, false)
             }

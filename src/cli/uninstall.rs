@@ -55,7 +55,9 @@ async fn uninstall(config: &Arc<Config>, trigger: &Arc<Trigger>, is_forced: bool
         && own.usage().await?.unsent_bytes > 0
     {
         let slowest = own.slowest(extent).await?.map_or("no follower has had".into(), |own| own.name + " has not had");
-        let message = format!("the journal holds changes that {slowest}; let those through, or drop them with --force");
+        let message = format!(
+            "the journal holds changes that {slowest}; wait until they are delivered, or drop them with --force"
+        );
         return Err(Error::setup(message).into());
     }
     let had_position = reads_by_position && crate::source::position(&*source).await?.is_some();

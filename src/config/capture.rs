@@ -82,7 +82,10 @@ impl CaptureSettings {
 
     pub(super) fn check(&self, section: &ConfigSection, events: &[Event], endpoint: Option<&Endpoint>) {
         if section.has("watch-columns") && self.watch_columns.is_some() && !events.contains(&Event::Update) {
-            section.reject("watch-columns", "only updates go by it, and none are watched; add `update` to `events`");
+            section.reject(
+                "watch-columns",
+                "this key applies only to updates, and the trigger does not watch updates; add `update` to `events`",
+            );
         }
         if self.definer.is_some() && matches!(endpoint, Some(Endpoint::Postgres(_) | Endpoint::Sqlite(_))) {
             section.reject("install.definer", "only MySQL and MariaDB have definers; remove the line");

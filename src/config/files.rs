@@ -123,7 +123,7 @@ pub fn read(inputs: &ConfigInputs, problems: &SettingErrors) -> Option<PropertyT
         && let Some(other) = names_ledger(&folder)
     {
         let message = format!(
-            "this file alone would use another ledger than {} names; give the whole folder, with --config {}, or set `ledger.url` here too",
+            "on its own, this file would use another ledger than the one set in {}; pass the whole folder with --config {}, or set `ledger.url` in this file too",
             other.display(),
             folder.display()
         );

@@ -61,7 +61,7 @@ impl FollowerSettings {
         let capture = section.shown("from", find)??;
         let why = format!("a follower gets its changes from {}; set it there, or remove the line", capture.name);
         section.refuse(["connection", "source", "key-columns", "watch-columns", "order-by", "wake"], &why);
-        section.refuse(["keep"], "a follower has no journal of its own; let others follow its capture");
+        section.refuse(["keep"], "a follower has no journal of its own; point other followers at its capture instead");
         let listed = capture.source.table_list();
         let default_schema = config.connections.get(&capture.connection)?.endpoint.default_schema();
         let chosen = section.shown("table", |text| {
@@ -149,7 +149,12 @@ impl Trigger {
             _ => false,
         };
         if may_capture_twice && self.delivery == DeliveryGuarantee::AtMostOnce && capture.delivery != self.delivery {
-            section.reject("delivery", format!("after a crash {name} may capture a row twice; give it this line too"));
+            section.reject(
+                "delivery",
+                format!(
+                    "after a crash {name} may capture a row twice; set `delivery = at-most-once` on that trigger too"
+                ),
+            );
         }
     }
 }

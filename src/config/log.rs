@@ -44,7 +44,10 @@ impl LogSettings {
         let retention = section.word("log.retention").unwrap_or_default();
         let replica_identity = section.word("log.replica-identity").unwrap_or_default();
 
-        section.refuse(["order-by"], "the log's changes go in the order of their commits; remove the line");
+        section.refuse(
+            ["order-by"],
+            "changes from the log are always sent in the order of their commits; remove the line",
+        );
         section.refuse(["wake"], "the log wakes its trigger at each commit; remove the line");
         let table = match tables.as_deref() {
             Some([name]) if !name.is_wildcard() => {

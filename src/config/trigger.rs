@@ -358,12 +358,18 @@ impl Trigger {
             _ if !matches!(self.source.origin(), SourceSettings::Log(_) | SourceSettings::Shadow(_)) => {
                 "only `source = log` and `shadow` send `schema`; leave it out"
             }
-            _ if self.events.is_empty() => "`schema` goes ahead of rows, so name an event of theirs too",
-            DestinationSettings::Journal(_) => "give `schema` to the followers that want it",
+            _ if self.events.is_empty() => {
+                "a `schema` change is only sent ahead of changed rows; add a row event too, such as `insert`"
+            }
+            DestinationSettings::Journal(_) => {
+                "a capture does not send `schema` itself; add it to the `events` of the followers that need it"
+            }
             DestinationSettings::Copy(_) | DestinationSettings::Cache(_) => {
                 "a copy or a cache has no use for `schema`; leave it out"
             }
-            _ if self.shaping.template.is_some() => "a `schema` change has no row for the `template`; leave one out",
+            _ if self.shaping.template.is_some() => {
+                "a `schema` change has no row to fill the `template` with; remove either `schema` or `template`"
+            }
             _ if has_row_values => "a `schema` change has no row to fill the URL or the topic with; leave it out",
             _ => return,
         };
@@ -404,7 +410,7 @@ impl Trigger {
         if self.slots() > 1 && self.status().is_none_or(|status| status.claim == ClaimMode::Optimistic) {
             section.reject(
                 "concurrency",
-                "these rows go to several scripts at once only by `order-key`, the columns in which rows that must stay in order agree; set that, or set this to 1",
+                "with this source, rows can be split between parallel scripts only by `order-key`; set `order-key` to the columns that group the rows which must stay in order (such as a customer ID), or set `concurrency` to 1",
             );
         }
         let may_wait = self.park || !self.order_key.is_empty();
@@ -412,12 +418,12 @@ impl Trigger {
         if self.events.contains(&Event::Truncate) && !can_truncate {
             section.reject(
                 "events",
-                "only `source = log` can send a `truncate`, and a shadow on PostgreSQL to a copy; leave it out",
+                "only `source = log` can send a `truncate` (or a shadow table on PostgreSQL, when it feeds a copy); remove `truncate` from `events`",
             );
         } else if self.events.contains(&Event::Truncate) && may_wait && !self.copies_truncations() {
             section.reject(
                 "events",
-                "with `park` or `order-key` a row could wait, and follow the `truncate` that removed it; leave one out",
+                "with `park` or `order-key`, a row could wait and then arrive after the `truncate` that removed it; remove that setting, or remove `truncate` from `events`",
             );
         } else if self.events.len() > 1 && !self.source.tells_events() {
             section.reject(
@@ -430,10 +436,10 @@ impl Trigger {
         self.log().into_iter().for_each(|log| log.check(section, endpoint));
         if let SourceSettings::Query(query) = &self.source {
             if self.park && !query.independent {
-                section.reject("park", "`query.after` would run past a parked row; set `query.independent = true` if rows may pass each other");
+                section.reject("park", "`query.after` could move past a parked row; if rows may be delivered out of order, set `query.independent = true`");
             }
             if !self.order_key.is_empty() && !query.independent {
-                section.reject("order-key", "`query.after` would run past a row that waits; set `query.independent = true` if rows may pass each other");
+                section.reject("order-key", "`query.after` could move past a row that is still waiting; if rows may be delivered out of order, set `query.independent = true`");
             }
             if query.isolation.is_some() && matches!(endpoint, Some(Endpoint::Sqlite(_))) {
                 section.reject("query.isolation", "SQLite is always serializable; remove the line");
@@ -468,7 +474,7 @@ impl Trigger {
             _ => {}
         }
         if self.destination.mirrors_rows() && self.destination.files().is_none() && self.slots() > 1 {
-            section.reject("concurrency", "two states of a row could pass each other on the way to a copy or a cache; set `order-key` to the key, or set this to 1");
+            section.reject("concurrency", "two versions of a row could pass each other and reach the copy or cache in the wrong order; set `order-key` to the row's key columns, or set `concurrency` to 1");
         }
     }
 

@@ -112,9 +112,15 @@ impl Trigger {
             if !can_watch {
                 section.reject(&key, "only `source = log` and a managed `shadow` can watch a second table");
             } else if !self.events.contains(&Event::Update) {
-                section.reject(&key, "the row is sent again as an `update`; add that to `events`");
+                section.reject(
+                    &key,
+                    "when a related row changes, the main row is sent again as an `update`; add that to `events`",
+                );
             } else if !related.name.is_ascii() {
-                section.reject(&key, "it makes a trigger of this name, so choose one in ASCII letters");
+                section.reject(
+                    &key,
+                    "the relation's name becomes part of a trigger's name, so it must use only ASCII characters",
+                );
             }
         }
     }

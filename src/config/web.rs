@@ -27,7 +27,7 @@ impl WebSettings {
         if listen.is_some_and(|listen| !listen.ip().is_loopback()) && !section.has("web.token") {
             section.reject(
                 "web.listen",
-                "beyond loopback anyone could pause triggers and read keys; add `web.token = ${ROWCALL_TOKEN}`",
+                "this address is not loopback, so anyone who can reach it could pause triggers and read row keys; add `web.token = ${ROWCALL_TOKEN}`",
             );
         }
         Some(Self {

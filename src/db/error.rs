@@ -58,7 +58,7 @@ pub(super) fn advised(state: &str, error: Error) -> Error {
         return error.advise("grant this user that right");
     }
     if state == "42501" || says("command denied") {
-        return error.advise("grant this user SELECT on the table, and the right to change what the trigger settles");
+        return error.advise("grant this user SELECT on the table, and permission to update or delete the rows that the trigger acknowledges");
     }
     if error.fault == FaultKind::Denied {
         return error.advise("check the user and the password");

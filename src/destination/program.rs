@@ -66,7 +66,7 @@ fn hint(path: &Path) -> String {
     let neighbours = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten().take(2000);
     match did_you_mean(&name, neighbours.map(|entry| entry.file_name().to_string_lossy().into_owned())) {
         hint if hint.is_empty() => {
-            "; a relative path counts from the properties file's folder, and a bare name is also looked for on PATH"
+            "; a relative path starts from the properties file's folder, and a bare name is also looked up on PATH"
                 .into()
         }
         hint => hint,

@@ -72,7 +72,7 @@ async fn tell_of_lock(runner: &Runner, trigger: &str, database: &Database, left:
     if let Some(cause) = recorded.ok().filter(|_| is_news) {
         tracing::info!(
             trigger,
-            "the application has locked some rows of a firing; they are settled once it lets go: {cause}"
+            "the application has locked some rows of a firing; rowcall acknowledges them once the locks are released: {cause}"
         );
     }
 }

@@ -96,7 +96,7 @@ async fn adopt_holdings(source: &dyn Source, former: &str, drops: bool) -> Resul
             && FollowerPosition::load(ledger, former).await?.is_some_and(|theirs| theirs.passed > own.passed)
         {
             return Err(Error::setup(format!(
-                "{name} has a position of its own, and would skip changes with that of {former}; let it catch up first"
+                "{name} already has a position of its own, and would skip changes if it took the position of {former}; let it catch up first"
             )));
         }
         if holdings.has_journal && ledger.journal(name).await?.is_some_and(|own| own.last_number > 0) {

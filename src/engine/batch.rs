@@ -443,7 +443,7 @@ impl<'a> Batch<'a> {
     pub fn unclaimable(&self) -> Option<Error> {
         let labels = self.spool.has_unfit.then(|| self.spool.labels().ok()).flatten().filter(|_| self.due.is_none())?;
         let Some(Unsendable::Unclaimable(error)) = &labels[0].unfit else { return None };
-        let advice = "if a constraint keeps execution IDs out of the status column, let it allow them, or set `claim = optimistic`";
+        let advice = "if a constraint keeps execution IDs out of the status column, change it to allow them, or set `claim = optimistic`";
         Some(Error::setup(format!("claiming the row {}: {error}", labels[0].item.key)).advise(advice))
     }
 

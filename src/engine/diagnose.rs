@@ -104,7 +104,7 @@ impl DiagnosisTracker {
                 trigger,
                 added,
                 gone,
-                "the table has other columns, and a migration changes no row, so a receiver has the rows that were sent before as they were then; {}",
+                "the table's columns have changed; a migration does not count as a change to any row, so rows that were already sent still have the old columns at the destination; {}",
                 watch.trigger.how_to_resend()
             );
         }

@@ -58,7 +58,7 @@ impl FailureTracker {
             match error.fault.retry() {
                 Retry::Never => tracing::error!(
                     trigger,
-                    "{subject}stopped: {message}; once that is mended, `rowcall fire` or a restart goes on"
+                    "{subject}stopped: {message}; once the problem is mended, run `rowcall fire` or restart the runner to continue"
                 ),
                 _ => tracing::error!(trigger, "{subject}{message} (retrying)"),
             }

@@ -89,7 +89,7 @@ impl<'a> Journal<'a> {
         let mut findings = Vec::from_iter(self.absence().await?);
         for name in self.unconfigured_followers().await? {
             findings.push(Finding::warning(format!(
-                "the journal keeps changes for the follower `{name}`, which is not configured; if that is gone for good, run `rowcall adopt {capture} --from {name} --drop`"
+                "the journal keeps changes for the follower `{name}`, which is not configured; if that follower is gone for good, run `rowcall adopt {capture} --from {name} --drop`"
             )));
         }
         if self.follower_names().await?.is_empty() {

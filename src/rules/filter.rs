@@ -138,7 +138,7 @@ pub async fn judge(
     let meets = meeting(session, given, filter).await.map_err(|error| match error.fault {
         // The server's words may quote a value.
         FaultKind::Rejected => Error::setup(
-            "it fails on the values of some row, as a cast or a division by zero does; have it allow for those",
+            "it fails on the values of some row, for example in a cast or a division by zero; change it to handle those values",
         ),
         _ => error,
     })?;

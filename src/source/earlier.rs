@@ -34,7 +34,7 @@ pub async fn diagnose(source: &dyn Source, before: &StoredDiagnosis) -> Result<D
     }
     let install = format!("run `rowcall install {}`", trigger.name);
     earlier.findings.push(match trigger.events.contains(&Event::Delete) {
-        true => Finding::note(format!("a TRUNCATE is a gap, and does not empty the copy; to have it do so, {install}")),
+        true => Finding::note(format!("a TRUNCATE is recorded as a gap, and does not empty the copy; to make it empty the copy, {install}")),
         false => Finding::warning(format!(
             "the database triggers capture inserts alone, so the copy misses updates and deletes; {install} to capture those too, or set `events = insert`"
         )),

@@ -404,7 +404,7 @@ impl SourceContext {
         let has_key = !key.is_empty();
         let needs_key = [(trigger.park, "park = true"), (!trigger.order_key.is_empty(), "order-key")];
         if let Some((_, setting)) = needs_key.iter().find(|(is_set, _)| *is_set && !has_key) {
-            return Err(Error::setup(format!("`{setting}` needs a key to know a row by; set `key-columns`")));
+            return Err(Error::setup(format!("`{setting}` needs a key that identifies each row; set `key-columns`")));
         }
         Ok(SourceCapabilities {
             has_key,

@@ -26,6 +26,6 @@ pub fn decode_extended<T: DeserializeOwned, More: DeserializeOwned + Default>(
 
 pub fn foreign(trigger: &str) -> Error {
     Error::setup(format!(
-        "the position in the ledger was taken under other settings; choose a new one with `rowcall cursor {trigger} --set`"
+        "the position in the ledger was saved with different settings; choose a new position with `rowcall cursor {trigger} --set`"
     ))
 }

@@ -118,11 +118,11 @@ impl SourceIdentity {
             return Ok(());
         };
         let keeping = match stored.is_shaped_like(self, holdings) {
-            true => format!("if these are the same rows, `rowcall adopt {name}` keeps that"),
-            false => "to keep that, put the settings back".into(),
+            true => format!("if these are the same rows, run `rowcall adopt {name}` to keep this state"),
+            false => "to keep this state, put the settings back".into(),
         };
         Err(Error::setup(format!(
-            "the ledger has {held} for {difference}; {keeping}, and `rowcall adopt {name} --drop` drops it"
+            "the ledger has {held} for {difference}; {keeping}; to discard it, run `rowcall adopt {name} --drop`"
         )))
     }
 }
@@ -184,7 +184,7 @@ pub async fn under_former_names(source: &dyn Source) -> Result<Vec<(LedgerHoldin
             continue;
         }
         found.extend(holdings.in_words().map(|held| (holdings, format!(
-            "the ledger has {held} of the trigger `{former}`, which watched this table and is not configured; if this is its new name, run `rowcall adopt {name} --from {former}`, and if not, add `--drop` to that"
+            "the ledger has {held} of the trigger `{former}`, which watched this table and is no longer configured; if you renamed that trigger, run `rowcall adopt {name} --from {former}`; otherwise run the same command with `--drop`"
         ))));
     }
     Ok(found)

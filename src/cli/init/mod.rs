@@ -19,22 +19,22 @@ pub struct Args {
     /// The database, such as postgres://app:password@localhost/shop or sqlite:shop.db
     #[arg(long)]
     url: String,
-    /// The table, as in the database's own SQL; several go between commas, and the log also takes `schema.*`
+    /// The table, written as in the database's own SQL; separate several with commas. --source log also accepts `schema.*`
     #[arg(long, required = true)]
     table: Vec<String>,
     /// How changes are found: by a status column, in a shadow table, in the server's own log, or by comparing rows, which needs only SELECT [default: status]
     #[arg(long, ignore_case = true)]
     source: Option<SourceChoice>,
-    /// Rows that a plain DELETE removes must be sent too; this chooses a shadow table
+    /// Also send rows that a plain DELETE removes; this chooses a shadow table
     #[arg(long)]
     deletes: bool,
-    /// An integer column that is rowcall's to write; `install` adds it if it is missing [default: rowcall_status]
+    /// An integer column that rowcall may overwrite; `install` adds it if it is missing [default: rowcall_status]
     #[arg(long, value_name = "COLUMN")]
     status_column: Option<Identifier>,
     /// With --source compare: the columns that tell the rows apart, between commas [default: the primary key]
     #[arg(long, value_name = "COLUMNS")]
     key_columns: Option<String>,
-    /// The trigger's name; with a trigger for each of several tables, the file's [default: the table's]
+    /// The trigger's name, or the file's name if several tables each get a trigger [default: the table's name]
     #[arg(long)]
     name: Option<String>,
     /// Where rows go, in place of a script: the URL of an HTTP endpoint, a broker, or a database for a copy; or a folder, s3:// or az:// for files
@@ -117,7 +117,7 @@ fn check_names(stem: &str, drafts: &[TriggerDraft], existing: Option<&Config>) -
         if name.is_empty() || name.len() > 100 || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
             return Err(usage("a trigger's name is made of letters, digits, `-` and `_`"));
         } else if existing.is_some_and(is_taken) || place < names.len() && names[..place].contains(&name) {
-            let apart = if names.len() > 1 { "give that table an `init` of its own, and " } else { "" };
+            let apart = if names.len() > 1 { "run a separate `init` for that table, and " } else { "" };
             return Err(usage(format!("the name `{name}` is in use; {apart}choose another with --name")));
         }
     }

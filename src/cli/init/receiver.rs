@@ -50,7 +50,7 @@ impl DestinationChoice {
             Self::files(url).map_err(wrong)
         } else {
             let endpoint = Endpoint::parse(url, &std::env::current_dir()?).map_err(|error| {
-                wrong(format!("it is no folder, and no URL of HTTP, a broker, S3 or Azure; as a database's, {error}"))
+                wrong(format!("this is not a folder or an HTTP, broker, S3 or Azure URL, and it is not a valid database URL either: {error}"))
             })?;
             Self::copy(url, &endpoint, name, existing, source)
         }

@@ -110,9 +110,11 @@ impl SourceChoice {
         lines.push(String::new());
         lines.extend(receiver.settings(name, self == Self::Log));
         let pace = match self {
-            Self::Compare => {
-                ["", "# The time between passes. Each has the database read the whole table.", "interval = 60s"]
-            }
+            Self::Compare => [
+                "",
+                "# The time between comparisons. Each one makes the database read the whole table.",
+                "interval = 60s",
+            ],
             _ => ["", "# The time between polls.", "interval = 2s"],
         };
         let parking = match self {
@@ -155,8 +157,12 @@ impl SourceChoice {
         match self {
             Self::Status => format!("adds {column}an index and marking triggers; --print shows the SQL"),
             Self::Shadow => "adds a shadow table and the triggers that fill it; --print shows the SQL".into(),
-            Self::Compare => "makes room for the hashes in the ledger; the first pass then sends every row".into(),
-            Self::Log => "names any setting that the server lacks, and fixes where the log is read from".into(),
+            Self::Compare => {
+                "prepares the ledger to store row hashes; the first comparison then sends every row".into()
+            }
+            Self::Log => {
+                "reports any setting that the server lacks, and records where in the log to start reading".into()
+            }
         }
     }
 

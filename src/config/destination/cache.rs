@@ -50,7 +50,7 @@ impl CacheSettings {
             section.reject("cache.key", "the tables' rows would overwrite each other; add `{{ table }}` to the key");
         }
         if trigger.events.contains(&Event::Truncate) {
-            section.reject("events", "a `truncate` names no key, so it opens a gap for a cache; leave it out");
+            section.reject("events", "a `truncate` names no key to delete from the cache, so rowcall records it as a gap instead; remove `truncate` from `events`");
         }
     }
 }
@@ -61,7 +61,8 @@ fn key(text: &str) -> Result<AddressPattern, String> {
     if key.columns().next().is_none() {
         Err("all rows would have one key; add a value, as in `product:{{ row.id }}`".into())
     } else if key.0.contains(&PatternPiece::Event) {
-        Err("a delete would not find what an insert has set; leave `{{ event }}` out".into())
+        Err("a delete would use a different key from the insert, so the entry would stay; leave `{{ event }}` out"
+            .into())
     } else if starts_with_column {
         Err("a row could overwrite any key in Redis; begin with a word, as in `product:{{ row.id }}`".into())
     } else {

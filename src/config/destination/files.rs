@@ -102,7 +102,10 @@ impl FilesSettings {
         let max_wait = section.seconds("files.max-wait", 0.0).unwrap_or(Duration::from_secs(60));
         let max_bytes = section.bytes("files.max-bytes").unwrap_or(32 << 20);
         section.refuse(["max-bytes"], "for files, write `files.max-bytes`");
-        section.refuse(["concurrency"], "files are numbered in one order, so they are written by one firing at a time");
+        section.refuse(
+            ["concurrency"],
+            "files are numbered in a single sequence, so they must be written by one firing at a time",
+        );
         Some(Self { place: place?, format, compression, formulas, max_wait, max_bytes })
     }
 }

@@ -45,7 +45,7 @@ impl Endpoint {
 
     fn parse_in(text: &str, folder: &Path, environment: &libpq::Environment) -> Result<Self, String> {
         if BridgeSettings::is_needed_for(text) {
-            return Err("only SQLite, PostgreSQL and MySQL serve here; ODBC and JDBC are for `connection.C.url` in a properties file".into());
+            return Err("this URL must be for SQLite, PostgreSQL or MySQL; ODBC and JDBC work only in `connection.C.url` in a properties file".into());
         }
         if let Some(rest) = after(after(text, "jdbc:").unwrap_or(text), "sqlite:") {
             return match rest.strip_prefix("//").unwrap_or(rest).trim() {

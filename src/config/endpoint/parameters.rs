@@ -52,7 +52,10 @@ const REFUSED: [(&str, &str); 12] = [
         "sslcipher enabledsslciphersuites tlsciphersuites",
         "rowcall offers only modern ciphers, and they cannot be chosen",
     ),
-    ("requireauth", "rowcall cannot limit the ways of signing in; `channel_binding=require` insists on SCRAM"),
+    (
+        "requireauth",
+        "rowcall cannot restrict the authentication methods; to require SCRAM, use `channel_binding=require`",
+    ),
     ("requirepeer", "rowcall cannot check who owns a socket"),
     ("replication", "rowcall chooses the kind of connection itself"),
     (

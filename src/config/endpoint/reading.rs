@@ -123,7 +123,9 @@ impl ServerUrlParser {
                 let seconds = if is_in_milliseconds { number / 1000.0 } else { number };
                 server.connect_timeout = Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
             }
-            "readonly" if flag(&word)? => return Err("is not supported: rowcall writes as it settles rows".into()),
+            "readonly" if flag(&word)? => {
+                return Err("is not supported: rowcall needs to write when it acknowledges rows".into());
+            }
             "readonly" => {}
             "allowcleartextpasswords" | "enablecleartextplugin" if !is_postgres => {
                 server.allows_cleartext = flag(&word)?
@@ -223,7 +225,10 @@ impl ServerUrlParser {
         }
         let conflicts = [
             (tls.certificate.is_some() != tls.key.is_some(), "a client certificate and its key must be given together"),
-            (tls.without_1_2 && tls.without_1_3, "rowcall speaks TLS 1.2 and 1.3, and neither is allowed"),
+            (
+                tls.without_1_2 && tls.without_1_3,
+                "rowcall supports only TLS 1.2 and 1.3, and these settings allow neither",
+            ),
             (tls.is_direct && tls.mode < TlsMode::Require, "`sslnegotiation=direct` needs `sslmode=require` or more"),
         ];
         conflicts.into_iter().find(|(is_so, _)| *is_so).map_or(Ok(self.server), |(_, conflict)| Err(conflict.into()))

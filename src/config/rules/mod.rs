@@ -49,12 +49,14 @@ impl RuleSettings {
         let mut rules = Self { columns: ColumnRule::read_all(section), ..Self::default() };
         if let Some(rule) = rules.columns.iter().find(|rule| rule.action == ColumnAction::Mask(Mask::Hash)) {
             if !section.has("mask-secret") {
-                let mend = "a hash needs `mask-secret`; give one from the environment, as `openssl rand -hex 32` makes";
+                let mend = "a hash needs `mask-secret`; generate a secret with `openssl rand -hex 32`, and pass it in an environment variable";
                 section.report(&rule.key, mend);
             }
             rules.secret = section.parse("mask-secret", |text| match text.len() {
                 SHORTEST_SECRET.. => Ok(Secret::new(text)),
-                _ => Err(format!("give at least {SHORTEST_SECRET} characters, as `openssl rand -hex 32` makes")),
+                _ => Err(format!(
+                    "the secret needs at least {SHORTEST_SECRET} characters; generate one with `openssl rand -hex 32`"
+                )),
             });
         }
         if matches!(source, Some(SourceSettings::Log(_) | SourceSettings::Follower(_))) {

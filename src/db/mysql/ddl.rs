@@ -210,8 +210,8 @@ impl Ddl for Mysql {
         )];
         notes.extend(match capture.work {
             CaptureAction::Mark(_) => None,
-            CaptureAction::Copy(_) => Some(format!("After a column of {table} is added, renamed, retyped or dropped, changes arrive as partial and the trigger is broken until `install` runs again; `on-drift = repair` does that, and a copy has it done by default.")),
-            CaptureAction::Slot(_) => Some(format!("After a key column of {table} is renamed or retyped, the trigger is broken until `install` runs again; `on-drift = repair` does that, and a copy has it done by default.")),
+            CaptureAction::Copy(_) => Some(format!("After a column of {table} is added, renamed, retyped or dropped, changes arrive as partial and the trigger is broken until `install` runs again. With `on-drift = repair`, the default for a copy, rowcall runs it for you.")),
+            CaptureAction::Slot(_) => Some(format!("After a key column of {table} is renamed or retyped, the trigger is broken until `install` runs again. With `on-drift = repair`, the default for a copy, rowcall runs it for you.")),
         });
         let parents: Vec<String> = parents.into_iter().map(|parent| parent.name).collect();
         notes.extend((!parents.is_empty()).then(|| {

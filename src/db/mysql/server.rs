@@ -6,7 +6,7 @@ use crate::model::Value;
 pub const LOGS_STATEMENTS: &str = "@@log_bin AND @@GLOBAL.binlog_format = 'STATEMENT'";
 
 pub fn statement_logging(logs_statements: &Value) -> Option<String> {
-    let why = "the server has binlog_format = STATEMENT, which refuses rowcall's writes, as they are READ COMMITTED so as to lock no gaps; use SET GLOBAL binlog_format = 'MIXED', or `source = cursor`";
+    let why = "the server has binlog_format = STATEMENT, which rejects writes at READ COMMITTED, the level that rowcall uses to avoid gap locks; use SET GLOBAL binlog_format = 'MIXED', or `source = cursor`";
     logs_statements.is_true().then(|| why.into())
 }
 

@@ -263,7 +263,9 @@ impl Ddl for Postgres {
         let CaptureAction::Copy(copying) = &capture.work else { return Ok(findings) };
         let overtaking = site.overtaking(capture, |other| !other.is_before && other.name.as_str() < "_rowcall");
         if let Some(mut finding) = overtaking {
-            finding.message.push_str("; they fire by name, so give it one that begins with a small letter");
+            finding.message.push_str(
+                "; database triggers fire in name order, so give it a name that begins with a lower-case letter",
+            );
             findings.push(finding);
         }
         let only_notes = |trigger: &&ExistingTrigger| {
@@ -271,7 +273,7 @@ impl Ddl for Postgres {
         };
         if copying.sends_truncate && own.iter().any(only_notes) {
             findings.push(Finding::note(format!(
-                "a TRUNCATE of {} is a gap and no change, until `install` renews an earlier rowcall's database triggers",
+                "a TRUNCATE of {} is recorded as a gap instead of being sent, until `install` upgrades the database triggers that an older rowcall created",
                 capture.table.name
             )));
         }

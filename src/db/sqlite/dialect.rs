@@ -267,7 +267,7 @@ impl Dialect for Sqlite {
     }
 
     async fn remarks(&self, session: &mut Session) -> Result<Vec<String>> {
-        let remark = "in this journal mode rowcall's reads make the application's writes wait; PRAGMA journal_mode = WAL ends that";
+        let remark = "in this journal mode, rowcall's reads block the application's writes; to avoid that, run PRAGMA journal_mode = WAL";
         let wal = session.value(sql!("PRAGMA journal_mode")).await?.to_text() == "wal";
         Ok(if wal { Vec::new() } else { vec![remark.into()] })
     }

@@ -34,7 +34,7 @@ pub type AsyncSqliteConnection = SyncConnectionWrapper<SqliteConnection>;
 pub async fn connect(path: &Path, create: bool, lock_wait: Duration) -> Result<AsyncSqliteConnection> {
     if !create && !path.is_file() {
         return Err(Error::setup(
-            "there is no such file; check the path, which counts from the properties file's folder",
+            "there is no such file; check the path, which is relative to the properties file's folder",
         ));
     }
     let mode = if create { "rwc" } else { "rw" };

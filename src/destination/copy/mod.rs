@@ -210,7 +210,7 @@ impl TableCopy {
             true => Some(format!("the table does not exist; `rowcall install {name}` creates it")),
             false if lacking.is_empty() => None,
             false => Some(format!(
-                "the table lacks {}; `rowcall install {name}` adds that, and so does `on-drift = repair`",
+                "the table lacks {}; to add what is missing, run `rowcall install {name}` or set `on-drift = repair`",
                 lacking.join(", ")
             )),
         }
@@ -249,7 +249,7 @@ impl TableCopy {
             return Err(Error::setup(drift));
         } else if !found.is_in_shape() {
             findings.push(Finding::warning(format!(
-                "{}: the source has other types or another key by now; `rowcall install {}` alters the table",
+                "{}: the source's column types or key have changed; `rowcall install {}` alters the table to match",
                 self.doing(form),
                 self.trigger.name
             )));

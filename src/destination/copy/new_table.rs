@@ -17,7 +17,7 @@ impl TableCopy {
             return Ok(());
         }
         Err(Error::setup(format!(
-            "{}: a table of that name is there, and rowcall did not make it for this; rename it, or run `rowcall install {}` to write into it",
+            "{}: a table with that name already exists, and rowcall did not make it for this copy; rename it, or run `rowcall install {}` to write into it",
             self.doing(form),
             self.trigger.name
         )))

@@ -202,8 +202,9 @@ impl Destination for HttpDestination {
         self.settings.aws.as_ref().map(|_| aws::credentials()).transpose()?;
         self.token().await?;
         let origin = &self.settings.origin;
-        let mut findings =
-            vec![Finding::note(format!("{origin} is not tried, as any request could count as a change"))];
+        let mut findings = vec![Finding::note(format!(
+            "{origin} was not contacted, because the endpoint could treat any request as a real change"
+        ))];
         let accepted = self.settings.statuses.meaning(Outcome::Success);
         if let Some(status) = accepted.iter().find(|status| **status >= 400).filter(|_| !self.trigger.each_row) {
             findings.push(Finding::warning(format!(

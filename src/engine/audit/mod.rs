@@ -76,7 +76,7 @@ impl<'a> Audit<'a> {
         }
         waited.map_err(|why| {
             let message =
-                format!("rows may differ only as their changes wait, and {why}; try again once they are delivered");
+                format!("rows may differ only because their changes have not been delivered yet, and {why}; try again once they are delivered");
             Error::new(FaultKind::Busy, message)
         })
     }

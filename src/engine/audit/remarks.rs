@@ -80,7 +80,7 @@ pub async fn remarks(source: &dyn Source, copies: &Databases, forms: &[PayloadLa
     for form in forms.iter().filter(|_| settings.audit.is_some() && settings.repair.is_none()) {
         if matches!(copy.is_own(form).await, Ok(Some(false))) {
             findings.push(Finding::note(format!(
-                "the copy of {} counts as yours, as it lacks the mark that `install` gives its own, so the audit only reports what differs; `copy.repair = true` has it mend that",
+                "the copy of {} counts as yours, because it lacks the mark that `install` puts on the tables it creates; the audit therefore reports differences but does not fix them, unless you set `copy.repair = true`",
                 form.table_name()
             )));
         }

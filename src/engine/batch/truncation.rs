@@ -49,7 +49,7 @@ pub async fn outdated(watch: &TriggerLoop, spool: &Spool, decision: &BatchDecisi
         tracing::info!(
             trigger = watch.name(),
             changes = serials.len(),
-            "a TRUNCATE took changes along that were set aside"
+            "a TRUNCATE also removed changes that were parked or waiting for a retry"
         );
     }
     Ok(OutdatedChanges { serials, portion: (rows > 0).then_some(AckGroup { verdict: AckAction::Done, items, rows }) })

@@ -212,7 +212,7 @@ pub async fn require_key(session: &mut Session, selection: &TableSelection) -> R
     let table = &selection.table;
     if selection.key.is_empty() {
         return Err(Error::setup(format!(
-            "{} has no key to walk it by; give it a primary key, or set `key-columns`",
+            "{} has no key, which a backfill needs to page through it; add a primary key, or set `key-columns`",
             table.name
         )));
     } else if let Some(hidden) = table.dialect.hidden_rows(session, table, &["SELECT"]).await? {
@@ -221,7 +221,7 @@ pub async fn require_key(session: &mut Session, selection: &TableSelection) -> R
     for column in selection.walked_by().iter().filter(|column| column.nullable) {
         if session.exists(table, sql!(column.reference, " IS NULL"), None).await? {
             return Err(Error::setup(format!(
-                "some rows of {} have no {}, so a walk by key would miss them",
+                "some rows of {} have no {}, so a backfill, which reads in key order, would miss them",
                 table.name, column.name
             )));
         }

@@ -206,7 +206,9 @@ impl Seek for CompareSource {
         let SourceContext { trigger, ledger, .. } = &self.context;
         let mut walk = match start {
             Some(StartPosition::After(_)) => {
-                return Err(Error::setup("a comparison has no place to go on after; give `now` or `beginning`"));
+                return Err(Error::setup(
+                    "a comparison cannot start from a particular value; use `now` or `beginning`",
+                ));
             }
             Some(start) => Walk::afresh(ComparedTable::resolve(&self.context).await?, start),
             None => self.walk().await?,

@@ -75,7 +75,7 @@ impl CursorSource {
         Ok(match highest.zip(*lowest) {
             Some((highest, (_, lowest))) if highest > lowest => blind(format!("but rows are being added at {highest}")),
             Some((highest, _)) => Some(Finding::warning(format!(
-                "the cursor stands at {at}, but the highest {} is {highest}; if rows are numbered from there again, they are missed until `rowcall cursor {trigger} --set {highest}`",
+                "the cursor stands at {at}, but the highest {} is {highest}; if the numbering was reset, new rows are missed until you run `rowcall cursor {trigger} --set {highest}`",
                 column.name
             ))),
             None => None,

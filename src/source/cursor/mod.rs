@@ -303,7 +303,7 @@ impl Diagnose for CursorSource {
         }
         findings.extend(unplaced.then(|| {
             Finding::warning(format!(
-                "the cursor has no position, so its first run would pass over the rows that are there, and open a gap; `rowcall install {}` has it begin now, and `cursor.start` where you say",
+                "the cursor has no position, so its first run would skip the existing rows and open a gap; run `rowcall install {}` to start from now, or set `cursor.start` to choose where to start",
                 self.context.trigger.name
             ))
         }));
@@ -351,12 +351,14 @@ impl CursorSource {
     async fn late_rows(&self, view: &CursorTable) -> Result<String> {
         let window = self.settings.late_window.as_secs_f64();
         Ok(match self.transactions().await? {
-            _ if self.settings.late_window.is_zero() => "a row that commits behind the cursor is missed".into(),
+            _ if self.settings.late_window.is_zero() => {
+                "a row is missed if it is committed after the cursor has moved past its position".into()
+            }
             Some(_) => format!(
                 "a row is missed only if its transaction begins more than {window} s after the cursor has passed its place"
             ),
             None if view.is_numbered() => format!(
-                "this user cannot see other transactions, so after {window} s a late row is found only in the newest {} holes of the key",
+                "this user cannot see other transactions, so a row that commits more than {window} s late is found only if its key is in one of the newest {} holes in the numbering",
                 window::KEPT_HOLES
             ),
             None => format!(

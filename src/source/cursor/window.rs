@@ -107,7 +107,7 @@ impl CursorSource {
         let running = self.transactions().await?.unwrap_or_default();
         Ok(awaited.running.iter().find(|own| running.contains(own)).map(|name| {
             Finding::warning(format!(
-                "the transaction {name} has been open for over an hour, and until it ends the ledger keeps a digest of each row that is sent, in case it commits one behind the cursor"
+                "the transaction {name} has been open for over an hour; it could still commit a row behind the cursor, so until it ends the ledger keeps a digest of every row that is sent"
             ))
         }))
     }

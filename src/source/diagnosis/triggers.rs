@@ -140,7 +140,7 @@ impl<'a> TriggerInspection<'a> {
         {
             diagnosis.is_unverified = true;
             diagnosis.findings.push(Finding::warning(format!(
-                "this user may not see the database triggers on {}, so their loss would go unnoticed; grant it TRIGGER on the table",
+                "this user may not see the database triggers on {}, so rowcall would not notice if they were dropped; grant the user TRIGGER on the table",
                 self.table.name
             )));
         } else if self.own.is_empty() {
@@ -211,9 +211,12 @@ impl<'a> TriggerInspection<'a> {
             self.own.iter().find(|trigger| !trigger.definition.is_empty() && trigger.fingerprint().is_none())
         {
             findings.push(
-                Finding::error(format!("the database trigger {} is not as `install` made it", edited.name))
-                    .missing_changes()
-                    .drift(),
+                Finding::error(format!(
+                    "the database trigger {} differs from the one that `install` created",
+                    edited.name
+                ))
+                .missing_changes()
+                .drift(),
             );
         } else if made.iter().any(|made| made.assumptions != wanted.assumptions) {
             findings.push(stale(capture).after_migration());
@@ -339,7 +342,7 @@ impl<'a> TriggerInspection<'a> {
             });
         match (is_current, &capture.work) {
             (true, _) => Finding::warning(format!(
-                "the database triggers on {table} are an earlier rowcall's, and name every column, so a migration can make writes fail or go uncaptured; `rowcall install {trigger}` upgrades them"
+                "the database triggers on {table} come from an older rowcall and refer to every column by name, so after a migration writes could fail or not be captured; `rowcall install {trigger}` upgrades them"
             )),
             (false, CaptureAction::Mark(_)) if capture.watched.is_none() => stale(capture).drift(),
             (false, _) => Finding::error(format!(
@@ -361,6 +364,6 @@ fn stale(capture: &CaptureSpec<'_>) -> Finding {
             Finding::error(format!("{name} has changed under its shadow table, and with no key the values that are not captured cannot be looked up")).missing_changes()
         }
         CaptureAction::Copy(_) => Finding::error(format!("{name} has changed under its shadow table, so changes may arrive as partial")),
-        CaptureAction::Slot(_) => Finding::error(format!("the key of {name} has changed under its ring")),
+        CaptureAction::Slot(_) => Finding::error(format!("the key of {name} has changed since its ring was installed")),
     }
 }

@@ -94,7 +94,7 @@ impl FollowerSource {
         self.confirm_narrowing().await?;
         if let Some(former) = self.journal().unconfigured_follower_under_way(extent).await? {
             return Err(Error::setup(format!(
-                "the follower `{former}` is no longer configured, and has had changes that {name} would begin with; if this is its new name, run `rowcall adopt {name} --from {former}`, and if not, add `--drop` to that"
+                "the follower `{former}` is no longer configured, and it already received changes that {name} would start with; if you renamed the follower, run `rowcall adopt {name} --from {former}`; otherwise run the same command with `--drop`"
             )));
         }
         let gap = self.journal().gap_after(extent, extent.expired_number).await?;

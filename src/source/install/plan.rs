@@ -256,7 +256,7 @@ async fn take_back(database: &Database, mut done: Vec<&DdlStep>) -> String {
     match done.as_slice() {
         [] => "Nothing was changed.".into(),
         left => format!(
-            "Run it again once that is mended. These took effect and stay: {}",
+            "Run the command again once the problem is mended. These steps were applied and have not been undone: {}",
             left.iter().map(heading).collect::<Vec<_>>().join("; ")
         ),
     }

@@ -97,7 +97,7 @@ impl LogSource {
                 findings.extend(log.holdup(session, &installed.names).await?.map(Finding::error));
                 let retained = log.lag(session, &installed.names, &position.point).await?.retained;
                 findings.extend((retained > MUCH).then(|| {
-                    Finding::warning(format!("the server retains over {} GiB of its log for this trigger; keep a runner at work on it, or run `rowcall uninstall {}`", 1 << (retained / MUCH).ilog2(), self.name()))
+                    Finding::warning(format!("the server retains over {} GiB of its log for this trigger; keep a runner going so that the log is read, or run `rowcall uninstall {}`", 1 << (retained / MUCH).ilog2(), self.name()))
                 }));
             }
             Ok(Some(Err(why))) => findings.push(Finding::error(why).missing_changes().drift()),
@@ -113,14 +113,19 @@ impl LogSource {
         );
         if !new.is_empty() {
             findings.push(
-                Finding::error(format!("changes to {} are not read, being new to this trigger", new.join(", ")))
-                    .missing_changes()
-                    .drift(),
+                Finding::error(format!(
+                    "changes to {} are not read, because the trigger was installed without them",
+                    new.join(", ")
+                ))
+                .missing_changes()
+                .drift(),
             );
         } else if wanted.len() < installed.tables.len() || names != installed.names {
             findings.push(
-                Finding::error("`table` or the `log.` settings stand for other things than when it was installed")
-                    .drift(),
+                Finding::error(
+                    "the tables that `table` matches, or the `log.` settings, have changed since `install` ran",
+                )
+                .drift(),
             );
         } else {
             findings.extend(log.drift(session, &needs).await?);

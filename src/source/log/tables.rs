@@ -137,7 +137,7 @@ impl LogSource {
                     continue;
                 }
                 findings.push(Finding::warning(format!(
-                    "`{written}` leaves out {name}, which is {why}, so that its changes are not in the log; to be rid of this warning, name it in `exclude-tables`"
+                    "`{written}` leaves out {name}, which is {why}, so its changes are not in the log; to silence this warning, add it to `exclude-tables`"
                 )));
             }
         }
@@ -158,7 +158,7 @@ async fn expanded(session: &mut Session, written: &TableName) -> Result<Vec<Tabl
     let mut names = super::log_of(session).tables_in(session, &schema).await?;
     names.retain(|name| !name.starts_with("rowcall_"));
     if names.is_empty() {
-        return Err(Error::setup(format!("`{written}` stands for no table that this user may see")));
+        return Err(Error::setup(format!("`{written}` matches no table that this user may see")));
     }
     Ok(names
         .into_iter()

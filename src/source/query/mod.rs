@@ -92,7 +92,7 @@ impl QueryReader<'_> {
         let keys = session.keys(&Select::new(&self.result, &self.key, sql!("1 = 1")).limit(skip.len() + 1)).await?;
         Ok((keys.len() >= limit.max(1) && keys.iter().all(|key| skip.covers(&ChangeRef::new(key.clone(), context.trigger.events[0], 0)))).then(|| {
             Finding::error(format!(
-                "all {} rows that `query.sql` returns are parked or failing, so those behind its limit are never reached; remove the limit, as `max-rows` bounds a firing, or mend them and run `rowcall requeue {}`",
+                "all {} rows that `query.sql` returns are parked or failing, so the rows behind its limit are never reached; remove the limit from the query (`max-rows` already limits a firing), or fix the rows and run `rowcall requeue {}`",
                 keys.len(),
                 context.trigger.name
             ))

@@ -48,7 +48,7 @@ impl SqlTemplate {
                         let before = &tokens[..tokens.len() - tail.len() - 1];
                         if *sign == "?" && !starts_a_clause(before) {
                             return Err(Error::setup(format!(
-                                "`?{name}` stands for `{name} = value`, which has no place here; for the value alone write `^{name}`"
+                                "`?{name}` expands to `{name} = value`, which is not valid here; for the value alone write `^{name}`"
                             )));
                         }
                         let column = result.column(&name.parse::<Identifier>().map_err(Error::setup)?)?;

@@ -182,8 +182,9 @@ impl Install for RingSource {
                 head.reference, self.settings.size
             )));
         } else {
-            buffer::column(&head, "HEADER")
-                .map_err(|error| error.advise("it is no ring's head, so choose another `ring.head-table`"))?;
+            buffer::column(&head, "HEADER").map_err(|error| {
+                error.advise("that table is not the head table of a ring; choose another `ring.head-table`")
+            })?;
         }
         if let Some(settings) = &self.settings.table {
             let selection = TableSelection::resolve(session, settings).await?;

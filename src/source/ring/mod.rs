@@ -126,11 +126,11 @@ impl Diagnose for RingSource {
         let slots = TableSelection::whole(buffer.slots.clone(), Vec::new());
         let mut findings = Vec::from_iter(slots.table.missing_index(buffer.index(), "every poll reads the whole ring"));
         if self.current(&buffer, self.stored(&buffer).await?.as_ref()).await?.is_none() {
-            findings.push(Finding::warning("the ring's writers have lapped this trigger, and changes are lost; `ring.on-overrun` decides what follows"));
+            findings.push(Finding::warning("the ring filled up and unread slots were overwritten, so changes are lost; `ring.on-overrun` decides what happens next"));
         }
         if !buffer.has_counter() {
             findings.push(Finding::note(
-                "this ring has no counter, so a lap that leaves the last slot taken just as it was cannot be seen",
+                "this ring has no counter, so an overrun cannot be seen if it rewrites the last slot that rowcall read with the same contents",
             ));
         }
         if let Some(selection) = &selection {

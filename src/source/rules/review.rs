@@ -122,7 +122,7 @@ fn confirm_usable(trigger: &Trigger, dialect: &dyn Dialect, table: &RuledTable) 
                 "is among `cursor.columns`, whose values the ledger keeps; to leave it out of the payload, use `columns`"
             }
             SourceSettings::Query(query) if [&query.after].into_iter().chain(&query.on_failure).any(is_named) => {
-                "is needed to settle its row, so the ledger keeps its values; name the row by its key"
+                "is needed to settle its row, so its values would be stored in the ledger; identify the row by its key instead"
             }
             _ => continue,
         };
@@ -176,7 +176,7 @@ async fn confirm_matched(source: &dyn Source, tables: &[RuledTable]) -> Result<(
     for rule in rules.tables.iter().filter(|rule| !rule.origin.is_default) {
         if !tables.iter().filter_map(|table| table.name.as_ref()).any(|name| rule.table.matches(name)) {
             let hint = did_you_mean(&rule.table.0.name.text, table_names(tables));
-            let mend = if hint.is_empty() { "; mend its name, or remove the line".into() } else { hint };
+            let mend = if hint.is_empty() { "; correct the name, or remove the line".into() } else { hint };
             return Err(Error::setup(format!(
                 "{}: the trigger has no table `{}`{mend}",
                 rule.origin.shown, rule.table.0

@@ -33,7 +33,7 @@ impl ShadowSource {
             && session.exists(&shadow, sql!("NOT (", self.own_rows(&shadow)?, ")"), None).await?
         {
             diagnosis.findings.push(Finding::warning(format!(
-                "{} holds changes of another table than {}, which no trigger here delivers; put `table` back until they are, or delete them",
+                "{} holds changes of another table than {}, and no configured trigger delivers them; restore the previous `table` setting until they are delivered, or delete them",
                 shadow.name, self.settings.table.name
             )));
         }

@@ -265,7 +265,7 @@ impl Diagnose for ShadowSource {
             TableSelection::resolve(session, &self.settings.table).await?.try_reading(session).await?;
         } else if self.settings.managed && rows.selection.is_narrowed() {
             findings.push(Finding::warning(
-                "`where` needs more than the columns that are sent, so changes that it leaves out stay in the shadow table for ever, and a copy keeps a row that stops meeting it; `shadow.when` keeps such changes out of the shadow",
+                "`where` uses more than the columns that are sent, so the changes that it filters out stay in the shadow table for ever, and a copy keeps rows that no longer match; use `shadow.when` to keep such changes out of the shadow table",
             ));
         }
         Ok(findings)

@@ -87,7 +87,7 @@ impl StatusSource {
         session.rollback().await?;
         match result {
             Err(error) if error.fault == FaultKind::Rejected => Ok(vec![Finding::warning(format!(
-                "a waiting row would not take the execution ID {first_id}: {error}; let the constraint allow the pool, or set `claim = optimistic`"
+                "rowcall could not write the execution ID {first_id} to a waiting row: {error}; change the constraint to allow the pool of execution IDs, or set `claim = optimistic`"
             ))]),
             result => result.map(|()| Vec::new()),
         }

@@ -77,7 +77,7 @@ fn acting(inspection: &TriggerInspection<'_>, other: &ExistingTrigger, status: &
     match () {
         () if other.is_before && is_restored => None,
         () if is_passed_over => {
-            Some(Finding::note(format!("{acts}; what it would change in that row is passed over")).side_effect())
+            Some(Finding::note(format!("{acts}; any change that it would make to that row is ignored")).side_effect())
         }
         () if other.mentions(&status.name) => Some(Finding::note(acts).side_effect()),
         () if ddl.can_undo(other) && other.name.as_str() < TriggerPurpose::LAST => Some(

@@ -240,7 +240,7 @@ impl Install for StatusSource {
                 ddl.triggers(session, Some(table)).await?.iter().find(|other| other.copies_whole_rows())
             {
                 return Err(Error::setup(format!(
-                    "the database trigger {} copies whole rows of {}, so with one more column the application's writes may fail; use `source = shadow`, or add the column {} yourself, there and wherever the rows go, and run `install` again",
+                    "the database trigger {} copies whole rows of {}, so adding a column could make the application's writes fail; use `source = shadow`, or add the column {} yourself, both to this table and to the tables that the rows are copied to, and run `install` again",
                     copier.name, table.name, column.name
                 )));
             }

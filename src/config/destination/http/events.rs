@@ -24,7 +24,7 @@ impl EventRequest {
         });
         let url = section.parse(&format!("http.url.{event}"), |text| match HttpSettings::url(text)? {
             (_, own) if origin.is_some_and(|origin| origin != own) => {
-                Err("it must have the scheme, host and port of `http.url`, whose credentials it gets".to_owned())
+                Err("this URL is sent the same credentials as `http.url`, so it must have the scheme, host and port of `http.url`".to_owned())
             }
             (url, _) => Ok(url),
         });
@@ -52,7 +52,7 @@ impl HttpSettings {
         if !trigger.each_row && (self.url.varies() || names_table) {
             section.reject(
                 "http.url",
-                "a URL with a row's value, event or table takes one row a request; add `each-row = true`",
+                "a URL that contains a row's value, event or table needs a separate request for each row; add `each-row = true`",
             );
         }
         for event in Event::ALL {

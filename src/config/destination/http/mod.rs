@@ -100,7 +100,7 @@ impl HttpSettings {
         let pattern: AddressPattern = text.parse()?;
         let fixed = text.split("{{").next().unwrap_or_default();
         if fixed.len() < text.len() && fixed.matches('/').count() < 3 {
-            return Err("a value may stand in the path, and never in the host".into());
+            return Err("a placeholder for a value is allowed in the path, but never in the host".into());
         }
         match Url::parse(fixed) {
             Ok(url) if !url.username().is_empty() || url.password().is_some() => {

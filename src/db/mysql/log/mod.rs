@@ -157,7 +157,7 @@ async fn objection(session: &mut Session, table: &Table, status: Option<&Row>) -
     };
     if lists(2) == Some(false) || lists(3) == Some(true) {
         let message = format!(
-            "the server's binlog_do_db or binlog_ignore_db leaves {schema} out of the binlog; mend its option file, and restart it"
+            "the server's binlog_do_db or binlog_ignore_db leaves {schema} out of the binlog; change that in the server's option file, and restart the server"
         );
         return Ok(Some(Finding::error(message).missing_changes()));
     }
@@ -283,7 +283,7 @@ impl LogDialect for Mysql {
             .filter(|seconds| *seconds > 0)
             .map_or("when it is told to".into(), |seconds| format!("after {} hours", seconds / 3600));
         let mut findings = vec![Finding::note(format!(
-            "the server purges its binlog {kept}, read or not, and rowcall then reports a gap. Amazon RDS keeps it only as long as CALL mysql.rds_set_configuration('binlog retention hours', 168) says"
+            "the server purges its binlog {kept}, even if rowcall has not read it yet, in which case rowcall reports a gap. On Amazon RDS, set how long it is kept with CALL mysql.rds_set_configuration('binlog retention hours', 168)"
         ))];
         if let Some((catalog, tables)) = unlogged_keys(session, needs).await? {
             findings.extend(cascades(&catalog, &tables));

@@ -47,7 +47,7 @@ WHERE CASE WHEN NOT pg_is_in_recovery() THEN coalesce(NOT s.active AND s.restart
   AND EXISTS (SELECT FROM pg_replication_slots own WHERE to_jsonb(own) ->> 'failover' = 'true' AND own.slot_name::text = "#;
 
 const UNLIMITED: &str = "while no runner reads the slot, or the trigger is paused or failing, the server keeps all its WAL, and a full disk stops the application";
-const SET_A_LIMIT: &str = "run ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf(), or set that in Amazon RDS's parameter group. Past it, rowcall reports a gap. `log.retention = unlimited` accepts the risk instead";
+const SET_A_LIMIT: &str = "run ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf(), or set that in Amazon RDS's parameter group. If the slot exceeds that limit, rowcall reports a gap. To accept the risk instead, set `log.retention = unlimited`";
 
 /// What `max_slot_wal_keep_size` says.
 #[derive(PartialEq)]
@@ -279,7 +279,7 @@ impl LogDialect for Postgres {
         }
         for (table, _) in needs.tables.iter().filter(|(table, _)| table.shape == crate::db::TableKind::Partitioned) {
             findings.push(Finding::note(format!(
-                "the log does not tell of rows that come or go with a whole partition of {}, by ATTACH, DETACH, DROP or TRUNCATE", table.name
+                "the log does not report rows that are added or removed with a whole partition of {} (by ATTACH, DETACH, DROP or TRUNCATE)", table.name
             )));
         }
         findings.extend(objections::notes(needs, &members(session, needs).await?));

@@ -38,7 +38,7 @@ pub fn against(
         return Some(Finding::error(message));
     } else if member.has_heirs {
         return Some(Finding::error(format!(
-            "other tables inherit from {name}, and the log tells their changes as their own; list those in `table`, and leave {name} out"
+            "other tables inherit from {name}, and the log reports their changes under their own names; list those tables in `table`, and leave {name} out"
         )));
     } else if !needs.changes_rows() {
         return None;
@@ -53,7 +53,7 @@ pub fn against(
         });
     }
     if let Some(column) = compared.iter().find(|column| !member.logs_old_value_of(&column.name)) {
-        let message = format!("the log lacks the old values of {name}.{}, which this trigger goes by", column.name);
+        let message = format!("the log lacks the old values of {name}.{}, which this trigger needs", column.name);
         return Some(wants_full(needs, family, member, message, "go by its key alone"));
     }
     let why = member.any_refusal(&member.identity)?;
