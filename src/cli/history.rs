@@ -72,7 +72,7 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
             match (args.json, args.answer) {
                 (true, true) => return output::json(&answer),
                 (true, false) => {}
-                (false, _) => tell(&answer)?,
+                (false, _) => tell(&answer, filter.trigger.is_none())?,
             }
             if !args.json && (args.answer || answer.firings.is_empty()) {
                 return Ok(());
@@ -110,11 +110,12 @@ pub async fn execute(config: &Arc<Config>, args: &Args) -> CommandResult {
     ))
 }
 
-fn tell(answer: &RowAnswer) -> CommandResult {
-    let rows = answer
-        .rows
-        .iter()
-        .map(|row| format!("{}, key `{}`: {}. {}", row.trigger, row.key, row.state.name(), row.answer));
+/// `names_tables`, as among all triggers one key may be that of several tables.
+fn tell(answer: &RowAnswer, names_tables: bool) -> CommandResult {
+    let rows = answer.rows.iter().map(|row| {
+        let table = row.table.as_ref().filter(|_| names_tables).map(|table| format!(" of {table}")).unwrap_or_default();
+        format!("{}, key `{}`{table}: {}. {}", row.trigger, row.key, row.state.name(), row.answer)
+    });
     let similar = answer.similar.iter().map(|other| {
         format!("The history of {} has the similar key `{}`, which is another row's.", other.trigger, other.key)
     });

@@ -24,10 +24,10 @@ impl AlertUrl {
                 Err("an alert's URL takes no values".to_owned())
             }
             Ok((_, origin)) => Ok(Self { url: Secret::new(url), origin }),
-            Err(_) if url.contains('@') && key == Self::HEARTBEAT => {
-                Err("this URL can have no user or password".into())
+            Err(_) if url.contains('@') && key == Self::HEARTBEAT => Err("this URL cannot hold credentials".into()),
+            Err(_) if url.contains('@') => {
+                Err("this URL cannot hold credentials; to call a URL that needs them, use `alert.script`".into())
             }
-            Err(_) if url.contains('@') => Err("a URL with credentials needs `alert.script` to call it".into()),
             Err(error) => Err(error),
         })
     }

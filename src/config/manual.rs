@@ -21,7 +21,7 @@ const SOURCES: [&str; 10] = [
     "source = shadow\ntable = a\nshadow.managed = false\nshadow.table = b",
     "source = ring\ntable = a",
     "source = log\ntable = public.*",
-    "source = log\ntable = a\nschedule = @daily\nmask.x = hash",
+    "source = log\ntable = a\nschedule = @daily\nmask.column = hash",
 ];
 const DESTINATIONS: [&str; 9] = [
     "script = s\nformat = field",
@@ -47,7 +47,7 @@ fn listed_keys() -> Vec<String> {
             _ => is_in_table = line == "| Key | Default | Meaning |" || is_in_table && line.starts_with('|'),
         }
         let key = line.strip_prefix("| `").and_then(|rest| rest.split_once("` |")).filter(|_| is_in_table);
-        keys.extend(key.map(|(key, _)| format!("{prefix}{key}")));
+        keys.extend(key.map(|(key, _)| format!("{prefix}{}", key.to_lowercase())));
     }
     keys
 }
@@ -70,13 +70,13 @@ fn the_manual_lists_each_key_that_is_read_once_and_no_other() {
         // Some keys are read only beside another.
         listed.iter().for_each(|key| load(url, own, &format!("{key} = a\n")));
     }
-    let mut read = ASKED.take();
+    let mut read = BTreeSet::from_iter(ASKED.take().iter().map(|key| key.replace("defaults.", "trigger.t.")));
     for (prefix, known) in [("trigger.t.", trigger::KEYS), ("connection.c.", connection::KEYS)] {
         let keys = known.iter().flat_map(|(_, keys)| keys.iter());
         read.extend(keys.map(|key| format!("{prefix}{}", key.trim_end_matches("NAME"))));
     }
     let is_listed = |key: &String| listed.iter().any(|own| own == key || key.ends_with('.') && own.starts_with(key));
-    let unlisted = Vec::from_iter(read.iter().filter(|key| !is_listed(key) && *key != "trigger.t.mask.x"));
+    let unlisted = Vec::from_iter(read.iter().filter(|key| !is_listed(key)));
     let unread = Vec::from_iter(listed.iter().filter(|key| !read.contains(*key)));
     assert!(unlisted.is_empty() && unread.is_empty(), "not listed: {unlisted:?}; not read: {unread:?}");
     assert_eq!(BTreeSet::from_iter(&listed).len(), listed.len(), "a key is listed twice");

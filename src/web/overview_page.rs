@@ -20,8 +20,9 @@ pub async fn show(State(web): WebState, parameters: RequestParameters) -> Result
     let page = parameters.page()?;
     tokio::join!(web.activity.freshen(), web.counts.freshen());
     let (overview, all) = web.reports(config.triggers.values()).await?;
-    let answer = match search::typed_key(&parameters) {
-        Some(key) => Some(search::find(&web, &key, &HistoryFilter::default()).await?),
+    let key = search::typed_key(&[], &parameters);
+    let answer = match &key {
+        Some(key) => Some(search::find(&web, key, &HistoryFilter::default()).await?),
         None => None,
     };
     let followers_of = |capture: &str| {
@@ -62,7 +63,7 @@ pub async fn show(State(web): WebState, parameters: RequestParameters) -> Result
             div.bar {
                 h2 { "What became of a row?" }
                 form.typed #find-row role="search" autocomplete="off" {
-                    input #key type="search" name="key" value=[search::typed_key(&parameters)] placeholder="Its key: 4711, or 7,EU" aria-label="A row's key";
+                    input #key type="search" name="key" value=[&key] placeholder="Its key: 4711, or 7,EU" aria-label="A row's key";
                     button #find-key { "Find" }
                 }
             }

@@ -11,16 +11,18 @@ use crate::operate::{RowAnswer, RowFate, RowFinder, RowState};
 use crate::source::named_row::KeyShape;
 
 /// The fields' values as one key, as a listing would show it. Spaces count, as they may be part of a key.
-pub fn typed_key(parameters: &RequestParameters) -> Option<String> {
+pub fn typed_key(shapes: &[KeyShape], parameters: &RequestParameters) -> Option<String> {
+    let table = parameters.text("table");
+    let has_one_column = shapes.iter().any(|shape| shape.table == table && shape.column_names().len() == 1);
     let parts = parameters.all("key");
     if parts.iter().all(String::is_empty) {
         return None;
     }
     let own = match &parts[..] {
-        [whole] => whole.clone(),
+        [whole] if !has_one_column => whole.clone(),
         _ => Vec::from_iter(parts.iter().map(|part| Key::quoted(part))).join(","),
     };
-    Some(match parameters.text("table") {
+    Some(match table {
         "" => own,
         table => format!("{},{own}", Key::quoted(table)),
     })
@@ -84,6 +86,7 @@ fn fate(row: &RowFate) -> Markup {
             span class={ "state " (tone) } { (row.state.name()) }
             div {
                 a.name href=(link_to(&row.trigger, &row.key)) { (row.trigger) } " " code.key { (row.key) }
+                @if let Some(table) = &row.table { small { " in the table " (table) } }
                 p { (parts::prose(&row.answer)) }
             }
         }

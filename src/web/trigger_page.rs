@@ -24,7 +24,8 @@ pub async fn show(
     let now = overview.now;
     let (report, of_followers) = reports.split_first().expect("there is one for each trigger");
     let source = &*source::of(&trigger, &runner.config, &runner.databases, &web.ledger);
-    let key = search::typed_key(&parameters);
+    let shapes = key_shapes(&web, source, report).await?;
+    let key = search::typed_key(&shapes, &parameters);
     let (answer, listed) = match (firings::filter(&name, &parameters), &key) {
         (Err(mistake), _) => (None, html! { p.notice.bad { (mistake) } }),
         (Ok(filter), None) => (None, firings::list(&web.ledger.history(&filter).await?, &parameters, now)),
@@ -40,7 +41,7 @@ pub async fn show(
         @if let Some(description) = &trigger.description { p.faint.about { (description) } }
         (parts::notices(&trigger, report, now))
         section.card #finding {
-            div.bar { h2 { "What became of a row?" } (search::form(&key_shapes(&web, source, report).await?, &parameters)) }
+            div.bar { h2 { "What became of a row?" } (search::form(&shapes, &parameters)) }
             @if let Some(answer) = &answer { (search::answer(answer)) }
         }
         @if is_searched { (listed) }

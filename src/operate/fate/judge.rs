@@ -31,6 +31,11 @@ pub enum RowState {
 }
 
 impl RowState {
+    /// Whether the change is yet to go.
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::Waiting | Self::Failing | Self::Parked)
+    }
+
     pub fn name(self) -> &'static str {
         ["waiting", "failing", "parked", "sent", "captured", "discarded", "dropped", "unknown"][self as usize]
     }
@@ -39,6 +44,8 @@ impl RowState {
 #[derive(Serialize)]
 pub struct RowFate {
     pub trigger: String,
+    /// None where the key begins with it, or the trigger has none.
+    pub table: Option<String>,
     pub key: String,
     pub state: RowState,
     /// Whole sentences.
@@ -144,7 +151,6 @@ impl TriggerFacts<'_> {
     fn fate(&self, key: &str, evidence: &RowEvidence) -> RowFate {
         let successes = Vec::from_iter(evidence.firings.iter().filter(|firing| firing.is(Outcome::Success)));
         let (state, newest) = self.newest_change(key, evidence);
-        let is_pending = matches!(state, RowState::Waiting | RowState::Failing | RowState::Parked);
         let is_done = matches!(state, RowState::Sent | RowState::Captured);
         let deliveries = match self.deliveries(&successes) {
             Some(deliveries) if is_done => format!("It was {deliveries}."),
@@ -159,9 +165,10 @@ impl TriggerFacts<'_> {
             )
         });
         let doubt =
-            self.source.doubt.as_ref().filter(|_| !is_pending).map(|why| format!("A newer change may wait, as {why}."));
+            self.source.doubt.as_ref().filter(|_| !state.is_pending()).map(|why| format!("A newer change may wait, as {why}."));
         RowFate {
             trigger: self.state.name.clone(),
+            table: self.trigger.and_then(Trigger::table).map(|table| table.name.plain()),
             key: key.into(),
             state,
             answer: Vec::from_iter(newest.into_iter().chain([deliveries]).chain(cut_short).chain(doubt)).join(" "),

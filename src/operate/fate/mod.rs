@@ -101,6 +101,7 @@ impl RowFinder<'_> {
             self.judge(name, question.row_of(name), own, found.is_cut)
         });
         let mut rows = Vec::from_iter(try_join_all(Vec::from_iter(judged)).await?.into_iter().flatten());
+        self.note_changes_at_captures(&mut rows);
         let is_known = rows.iter().any(|row| row.state != RowState::Unknown);
         if is_known && question.scope.is_none() {
             let before = rows.len();
@@ -118,6 +119,18 @@ impl RowFinder<'_> {
         let is_listed = |firing: &Firing| filter.trigger.as_ref().is_none_or(|name| firing.trigger_name == *name);
         let firings = listed.firings.into_iter().map(|(firing, _)| firing).filter(is_listed);
         Ok(RowAnswer { rows, similar, remarks, firings: firings.take(filter.limit).collect() })
+    }
+
+    /// A follower knows nothing yet of a change that its capture has not taken.
+    fn note_changes_at_captures(&self, rows: &mut [RowFate]) {
+        let pending = rows.iter().filter(|row| row.state.is_pending());
+        let pending = Vec::from_iter(pending.map(|row| (row.trigger.clone(), row.key.clone())));
+        for row in rows.iter_mut().filter(|row| !row.state.is_pending()) {
+            let Some(capture) = self.config.triggers.get(&row.trigger).and_then(|own| own.followed()) else { continue };
+            if pending.iter().any(|(trigger, key)| *trigger == capture.name && key.ends_with(&row.key)) {
+                row.answer += &format!(" A newer change may wait, as {} is yet to capture one.", capture.name);
+            }
+        }
     }
 
     fn source_of(&self, trigger: &Arc<Trigger>) -> Box<dyn source::Source> {

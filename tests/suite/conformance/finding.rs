@@ -21,7 +21,7 @@ fn the_answer_follows_a_row_from_waiting_to_sent_parked_and_discarded(rig: Rig) 
         on.put([1], "tea");
         on.put([2], "bad");
         if on.source == "follower" {
-            on.rowcall(&["history", "t", "--key", "1"]).says("u, key `1`: waiting");
+            on.rowcall(&["history", "t", "--key", "1"]).says("u, key `1`: waiting").says("u is yet to capture one");
             on.rowcall(&["run", "--once", "u"]).exits(0);
         }
         match on.source {
@@ -30,7 +30,10 @@ fn the_answer_follows_a_row_from_waiting_to_sent_parked_and_discarded(rig: Rig) 
         }
         on.once().exits(1);
         let [sent, parked] = ["1", "2"].map(|key| fate(on, key));
-        assert_eq!((&sent["state"], &sent["times_sent"], &sent["destination"]), (&"sent".into(), &1.into(), &"script.sh".into()));
+        assert_eq!(
+            (&sent["state"], &sent["times_sent"], &sent["destination"]),
+            (&"sent".into(), &1.into(), &"script.sh".into())
+        );
         assert!(parked["state"] == "parked" && parked["answer"].as_str().unwrap().contains("no good"), "{parked}");
         on.rowcall(&["discard", "t", "--key", "2"]).exits(0);
         on.rowcall(&["history", "t", "--key", "2"]).says("t, key `2`: discarded");

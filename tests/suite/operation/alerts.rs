@@ -145,7 +145,8 @@ fn an_interrupted_script_has_not_recovered(rig: Rig) {
 fn the_heartbeat_comes_only_while_the_runner_is_well(rig: Rig) {
     let port = crate::rig::free_port().to_string();
     let mut server = std::process::Command::new("python3");
-    let monitor = rig.spawn(server.args(["-u", "-m", "http.server", "-b", "127.0.0.1", &port]).current_dir(rig.path("firings")));
+    let monitor =
+        rig.spawn(server.args(["-u", "-m", "http.server", "-b", "127.0.0.1", &port]).current_dir(rig.path("firings")));
     monitor.until_it_says("Serving HTTP");
     let beats = || monitor.log().matches("GET /?token=hunter2 ").count();
     rig.orders(&[1]);

@@ -42,16 +42,19 @@ fn a_key_is_read_by_its_columns_and_a_similar_one_is_only_named(rig: Rig) {
 
 fn a_search_of_many_triggers_reads_the_key_by_each_ones_columns(rig: Rig) {
     rig.orders(&[0, 0, 0, 0, 0, 0, 1]);
-    let mut settings = String::from("/defaults.connection = db\n/defaults.script = true\n/defaults.source = queue\nsource = status\n");
+    let mut settings =
+        String::from("/defaults.connection = db\n/defaults.script = true\n/defaults.source = queue\nsource = status\n");
     for number in 0..22 {
-        rig.sql(&format!("CREATE TABLE q{number} (id TEXT PRIMARY KEY); INSERT INTO q{number} VALUES ('{number:03}'), ('all')"));
+        rig.sql(&format!(
+            "CREATE TABLE q{number} (id TEXT PRIMARY KEY); INSERT INTO q{number} VALUES ('{number:03}'), ('all')"
+        ));
         settings += &format!("/trigger.q{number}.table = q{number}\n");
     }
     rig.trigger(&settings);
     rig.once().exits(0);
     let search = |key| rig.rowcall(&["history", "--key", key, "--answer"]).exits(0);
-    search("007").says("t, key `7`: sent").says("q7, key `007`: sent").says("No other trigger has a record");
-    search("7").says("t, key `7`: sent").never_says("q7");
+    search("007").says("t, key `7` of orders: sent").says("q7, key `007` of q7: sent").says("No other trigger has a record");
+    search("7").says("t, key `7` of orders: sent").never_says("q7");
     search("all").says("More triggers may have had that key");
     search("nothing").says("No trigger has a record");
 }

@@ -50,7 +50,10 @@ fn the_search_answers_for_a_status_column_a_shadow_and_a_cursor(rig: Rig) {
 
 fn the_controls_answer_and_keep_their_place(rig: Rig) {
     rig.sql("CREATE TABLE orders (id TEXT PRIMARY KEY, status INTEGER)");
-    rig.insert("orders", (0..300).map(|n| format!("('{}{n:03}', 9)", if n == 0 { "a".repeat(137) } else { "k".into() })));
+    rig.insert(
+        "orders",
+        (0..300).map(|n| format!("('{}{n:03}', 9)", if n == 0 { "a".repeat(137) } else { "k".into() })),
+    );
     let (_runner, url) = serve(&rig, "status.failed = 9\ndelivery = at-most-once");
     watch(&rig, &["controls", &url], |_| ());
     assert_eq!(rig.numbers("SELECT status FROM orders WHERE id IN ('k001', 'k002', 'k003') ORDER BY id"), [0, 9, 0]);
@@ -71,7 +74,10 @@ fn a_logs_followers_and_its_copy_are_shown_and_steered(rig: Rig) {
         _ => drop(rig.rowcall(&["cursor", "t", "--set", "now"]).exits(0)),
     });
     until("the row has come twice", || rig.ids() == [4, 4]);
-    assert_eq!(App::connect(&copy_url).sql("SELECT item FROM orders ORDER BY id"), rig.sql("SELECT item FROM orders ORDER BY id"));
+    assert_eq!(
+        App::connect(&copy_url).sql("SELECT item FROM orders ORDER BY id"),
+        rig.sql("SELECT item FROM orders ORDER BY id")
+    );
     let metrics = ask(&format!("{url}/metrics"), &[]).1;
     assert!(metrics.contains("rowcall_delivery_seconds_count{trigger=\"t\"} 2"), "{metrics}");
 }

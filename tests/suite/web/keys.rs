@@ -37,7 +37,8 @@ fn draw(rig: &Rig) -> Vec<DrawnTable> {
         let [sent, twin] = if n.is_multiple_of(2) { [".25", ".025"] } else { ["", ".001"] };
         [format!("'{second}{sent}'"), format!("'{second}{twin}'")]
     };
-    let bytes = |number: u32| rig.by_engine(format!("x'41{number}'"), format!("'\\x41{number}'"), format!("x'41{number}'"));
+    let bytes =
+        |number: u32| rig.by_engine(format!("x'41{number}'"), format!("'\\x41{number}'"), format!("x'41{number}'"));
     let mut tables = vec![
         table(&["BIGINT"], &|_, number| [format!("{number}"), format!("{number}0")]),
         table(&[text], &near_text),
@@ -52,7 +53,9 @@ fn draw(rig: &Rig) -> Vec<DrawnTable> {
     ];
     if rig.engine != Engine::Sqlite {
         tables.push(table(&[rig.by_engine("", "TIMESTAMPTZ", "TIMESTAMP(6)")], &time));
-        tables.push(table(&[rig.by_engine("", "BYTEA", "VARBINARY(9)")], &|_, number| [bytes(number), bytes(number + 1)]));
+        tables.push(table(&[rig.by_engine("", "BYTEA", "VARBINARY(9)")], &|_, number| {
+            [bytes(number), bytes(number + 1)]
+        }));
     }
     if rig.engine == Engine::Postgres {
         let uuid = |number: u32, last| format!("'0b7e{number}-5d2f-4c8e-9a71-6f1c7c3e9b1{last}'");
@@ -95,8 +98,14 @@ fn finds_each_sent_key_and_no_twin(rig: &Rig, settings: impl Fn(&str) -> String,
         }
     };
     for (number, table) in tables.iter().enumerate() {
-        let columns = String::from_iter(["a", "b"].iter().zip(&table.columns).map(|(name, own)| format!("{name} {own} NOT NULL, ")));
-        rig.sql(&format!("CREATE TABLE {} ({columns}twin INTEGER, status INTEGER, PRIMARY KEY ({}))", name(number), key_of(table)));
+        let columns = String::from_iter(
+            ["a", "b"].iter().zip(&table.columns).map(|(name, own)| format!("{name} {own} NOT NULL, ")),
+        );
+        rig.sql(&format!(
+            "CREATE TABLE {} ({columns}twin INTEGER, status INTEGER, PRIMARY KEY ({}))",
+            name(number),
+            key_of(table)
+        ));
     }
     insert(1);
     let all = String::from_iter((0..tables.len()).map(|number| settings(&name(number))));
@@ -117,10 +126,15 @@ fn finds_each_sent_key_and_no_twin(rig: &Rig, settings: impl Fn(&str) -> String,
             query.extend_pairs((trigger != table_name).then_some(("table", &table_name)));
             let page = ask(&format!("{url}/triggers/{trigger}?{}", query.finish()), &[]).1;
             let answer = page.split_once("id=\"answer\"").unwrap().1.split_once("</ul>").unwrap().0;
-            let is_right = answer.matches("class=\"fate\"").count() == 1 && answer.contains(&format!(">{wanted}</span>"));
+            let is_right =
+                answer.matches("class=\"fate\"").count() == 1 && answer.contains(&format!(">{wanted}</span>"));
             assert!(is_right, "{:?} {row:?}: {answer}", table.columns);
             if place % PAIRS == 1 {
-                let key = if trigger == table_name { row[1..].join(",") } else { format!("{table_name},{}", row[1..].join(",")) };
+                let key = if trigger == table_name {
+                    row[1..].join(",")
+                } else {
+                    format!("{table_name},{}", row[1..].join(","))
+                };
                 let answer: Value = rig.rowcall(&["history", &trigger, "--key", &key, "--answer", "--json"]).json();
                 assert_eq!(answer["rows"][0]["state"], wanted, "{key}: {answer}");
             }

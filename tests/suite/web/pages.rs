@@ -93,7 +93,8 @@ fn a_steady_day_has_no_spike_and_its_errors_are_those_that_the_filter_lists(rig:
     let page = || ask(&format!("{url}/triggers/t"), &[]).1;
     until("the day has its errors", || page().contains("href=\"/triggers/t?outcome=error&amp;since=24h\">3 errors<"));
     assert_eq!(count(&walk(&format!("{url}/triggers/t?outcome=error&since=24h"), "next"), "id=\"firing-"), 3);
-    let bars = Vec::from_iter(page().split("Z: ").skip(1).filter_map(|title| title.split(' ').next()?.parse::<u32>().ok()));
+    let bars =
+        Vec::from_iter(page().split("Z: ").skip(1).filter_map(|title| title.split(' ').next()?.parse::<u32>().ok()));
     assert!(bars.len() >= 95 && bars.iter().all(|rows| *rows <= 15), "{bars:?}");
 }
 
@@ -117,7 +118,8 @@ fn rows_that_are_being_sent_wait_too_and_a_sum_that_lacks_a_database_says_so(rig
     rig.orders(&[1, 1, 1]);
     rig.write("hold", "");
     let away = format!("/connection.away.url = postgres://app@127.0.0.1:{}/shop", crate::rig::free_port());
-    let other = "/trigger.u.connection = away\n/trigger.u.table = t\n/trigger.u.source = queue\n/trigger.u.script = true";
+    let other =
+        "/trigger.u.connection = away\n/trigger.u.table = t\n/trigger.u.source = queue\n/trigger.u.script = true";
     let (_runner, url) = serve(&rig, &format!("{away}\n{other}"));
     until("the tile shows them", || ask(&format!("{url}/triggers/t"), &[]).1.contains("<dd>3<small> 3 being sent"));
     assert!(ask(&url, &[]).1.contains("<dd>≥ 3<small class=\"aside\">1 trigger not counted"));
@@ -127,6 +129,7 @@ fn a_backlog_keeps_its_age_when_its_bad_rows_are_set_aside(rig: Rig) {
     rig.orders(&[1, 1]);
     rig.script(r#"echo '{"row": 1}' >"$ROWCALL_REPORT""#);
     rig.trigger("");
+    rig.rowcall(&["resume", "t"]).exits(0);
     rig.report();
     rig.ledger().sql("UPDATE rowcall_trigger SET waiting_since = waiting_since - 3600000");
     rig.once().exits(1);
