@@ -106,7 +106,7 @@ impl NatsClient {
         for message in messages {
             let mut publish = PublishMessage::build().payload(message.body.clone());
             let mut bytes = message.body.len() + 12;
-            // By `NatsClient-Msg-Id` a stream drops a repeat within its window for duplicates.
+            // By `Nats-Msg-Id` a stream drops a repeat within its window for duplicates.
             for (name, value) in message.headers().into_iter().chain([("Nats-Msg-Id", message.id.as_str())]) {
                 let value = utf8_percent_encode(value, IN_HEADER).to_string();
                 bytes += name.len() + value.len() + 4;

@@ -159,7 +159,10 @@ impl HttpDestination {
                 Some(Ok(token)) => token,
                 failed => return Ok(FiringResult::unreached(parcel, failed.and_then(Result::err))),
             };
-            let payload = parcel.payload_within(Some(self.max_bytes.load(Relaxed))).await?;
+            let payload = match target.is_bare_delete() {
+                true => parcel.confirm_lease().await.and_then(|()| Payload::empty_for_one_row())?,
+                false => parcel.payload_within(Some(self.max_bytes.load(Relaxed))).await?,
+            };
             let request = Box::pin(self.request(target, token.as_ref(), may_renew, parcel, &payload));
             match parcel.in_time(request).await.unwrap_or_else(RequestResult::Answered) {
                 RequestResult::Answered(answer) => return Ok(FiringResult::of(payload.size, answer)),

@@ -47,15 +47,12 @@ pub fn build(
     let trigger = parcel.contents.trigger();
     let RequestTarget { method, url, .. } = target;
     let mut file = payload.file.try_clone()?;
-    let mut digest = digest_of(&mut file)?;
-    let mut size = payload.size;
+    let digest = digest_of(&mut file)?;
+    let size = payload.size;
     let mut key = format!("{} {} {digest}", trigger.name, occasion(parcel, size.rows)?);
     if target.is_bare_delete() {
-        // An insert of the same payload may follow.
+        // One change may take two of them.
         key += url.as_str();
-        file = crate::platform::nameless_file(true)?;
-        digest = digest_of(&mut file)?;
-        size.bytes = 0;
     }
     let key = Sha256::digest(key);
     let key = uuid::Builder::from_custom_bytes(std::array::from_fn(|place| key[place])).into_uuid().to_string();

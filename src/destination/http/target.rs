@@ -17,6 +17,7 @@ pub struct RequestTarget {
     pub url: Url,
     /// Whether the URL holds a value of the row.
     pub names_row: bool,
+    has_no_body: bool,
 }
 
 impl RequestTarget {
@@ -69,12 +70,12 @@ impl RequestTarget {
             method: settings.method_for(event).clone(),
             url: url.parse().map_err(|error| Error::rejected(format!("its URL cannot be used: {error}")))?,
             names_row: settings.url_for(event).columns().next().is_some(),
+            has_no_body: settings.sends_no_body(event),
         })
     }
 
-    /// Its URL says all, so it has no body. Some servers refuse a DELETE with one.
     pub fn is_bare_delete(&self) -> bool {
-        self.method == Method::DELETE && self.names_row
+        self.has_no_body
     }
 }
 

@@ -81,6 +81,13 @@ pub struct Payload {
     pub annex: LargeValueFolder,
 }
 
+impl Payload {
+    pub fn empty_for_one_row() -> Result<Self> {
+        let file = crate::platform::nameless_file(true)?;
+        Ok(Self { file, size: PayloadSize { rows: 1, bytes: 0 }, annex: LargeValueFolder::default() })
+    }
+}
+
 /// A batch, with all that its payloads hold beside its own values. A change that cannot be written
 /// gives `FaultKind::Rejected`.
 pub struct BatchContents<'a> {

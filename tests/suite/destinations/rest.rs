@@ -7,6 +7,7 @@ cases!(tools:
     a_token_server_that_refuses_blames_no_row_and_no_secret_shows,
     a_listed_status_has_the_meaning_of_its_list,
     a_wrong_setting_of_an_endpoint_is_refused_with_its_line,
+    a_template_is_not_run_for_a_bare_delete_and_else_is_tried_on_a_key_alone,
 );
 cases!(native_with_tools: a_partner_holds_exactly_the_rows_that_meet_the_filter);
 
@@ -17,6 +18,25 @@ const SECRET: &str = "hunter2 +/%";
 fn posting(rig: &Rig, partner: &Partner, settings: &str) {
     let own = "script\nformat = json\neach-row = true\nstatus.failed = 9\nmax-attempts = 1";
     rig.trigger(&format!("{own}\nhttp.url = {}/orders\n{settings}", partner.url));
+}
+
+fn a_template_is_not_run_for_a_bare_delete_and_else_is_tried_on_a_key_alone(rig: Rig) {
+    rig.orders(&[0]);
+    let partner = Partner::start(&rig);
+    rig.write("body.json", r#"{"title": {{ row.item }}}"#);
+    let settings = format!("source = compare\ntable = orders\nscript\ntemplate = body.json\neach-row = true\nhttp.url = {}/orders/{{{{ row.id }}}}", partner.url);
+    rig.configure(&format!("{settings}\nhttp.method.delete = DELETE"));
+    rig.rowcall(&["install", "t"]).exits(0);
+    rig.rowcall(&["check"]).exits(0);
+    rig.once().exits(0);
+    rig.sql("DELETE FROM orders");
+    rig.insert("orders", ["(2, 'jam', 0)".into()]);
+    rig.once().exits(0);
+    assert_eq!(partner.calls(), ["POST /orders/1 200", "DELETE /orders/1 200", "POST /orders/2 200"]);
+    rig.configure(&settings);
+    rig.rowcall(&["check"]).exits(1).says("a made-up delete that has only its key");
+    rig.sql("UPDATE orders SET id = 3");
+    rig.once().exits(1).says("no value for item, status");
 }
 
 fn oauth(token_url: &str) -> String {

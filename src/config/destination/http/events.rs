@@ -47,6 +47,11 @@ impl HttpSettings {
         own.method.is_some() || own.url.is_some()
     }
 
+    /// Whether the URL of its request says all, so that it has no body. Some servers refuse a DELETE with one.
+    pub fn sends_no_body(&self, event: Event) -> bool {
+        self.method_for(event) == http::Method::DELETE && self.url_for(event).columns().next().is_some()
+    }
+
     pub(in crate::config) fn check(&self, trigger: &Trigger, section: &ConfigSection) {
         let names_table = trigger.has_several_tables() && self.url.0.contains(&PatternPiece::Table);
         if !trigger.each_row && (self.url.varies() || names_table) {

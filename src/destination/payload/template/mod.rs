@@ -5,6 +5,7 @@ mod exact;
 mod rewrite;
 mod values;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use super::form::{PayloadColumn, PayloadWriter};
 use super::meta::ChangeMetadata;
 use super::related::RelatedTable;
 use super::{BatchContents, PayloadLayout, PayloadSize};
-use crate::config::{TemplateSettings, TemplateSyntax, Trigger};
+use crate::config::{DestinationSettings, TemplateSettings, TemplateSyntax, Trigger};
 use crate::db::ColumnKind;
 use crate::model::{Change, ChangeIndexes, ChangeRef, Error, Event, FaultKind, Finding, Key, Result, Row, Value};
 use values::TemplateRow;
@@ -190,6 +191,7 @@ impl Template {
         let mut bytes = 0;
         // For each change, the size of it and of those before.
         let mut totals = Vec::new();
+        let mut absent = BTreeSet::new();
         if trigger.sends_singly() && places.is_empty() {
             return Ok(PayloadSize::default());
         }
@@ -204,6 +206,8 @@ impl Template {
             ));
             bytes += contents.values_of(change).map(|value| value.size() as u64 + 8).sum::<u64>() + 24;
             totals.push(bytes);
+            let lacking = own.fields.iter().zip(&change.values).filter(|(_, value)| **value == Value::Absent);
+            absent.extend(lacking.map(|(field, _)| field.column.name.clone()));
             Ok(bytes <= max_bytes)
         })?;
         loop {
@@ -215,6 +219,7 @@ impl Template {
             let text = rendered.map_err(|TemplateError { message, is_of_form, .. }| {
                 // No row is to blame for what fails with any row.
                 let fails_all = is_of_form && self.samples(&contents.forms[0]).all(|(_, tried)| tried.is_err());
+                let message = if is_of_form && !absent.is_empty() { with_absent(message, &absent) } else { message };
                 Error::new(if fails_all { FaultKind::Setup } else { FaultKind::Rejected }, message)
             })?;
             let size = PayloadSize { rows: changes.len(), bytes: text.len() as u64 };
@@ -225,13 +230,20 @@ impl Template {
         }
     }
 
-    /// What it makes of made-up rows, for each event that is watched.
+    /// What it makes of made-up rows, for each event that it is run for.
     fn samples(&self, form: &PayloadLayout) -> impl Iterator<Item = (Event, Result<String, TemplateError>)> {
         let related = Vec::from_iter(self.related.iter().map(|(.., fields)| [sample(fields), sample(fields)]));
-        form.trigger.events.iter().map(move |event| {
+        let has_body = |event: &&Event| !matches!(&form.trigger.destination, DestinationSettings::Http(http) if http.sends_no_body(**event));
+        form.trigger.events.iter().filter(has_body).map(move |event| {
             let old = (form.layout.has_old && *event != Event::Insert).then(|| sample(&self.fields));
             let item = ChangeRef::new(form.layout.labelled(Key(vec![Value::Integer(1)])), *event, 0);
-            let change = Change { old, ..Change::new(item, sample(&self.fields)) };
+            let mut change = Change { old, ..Change::new(item, sample(&self.fields)) };
+            if has_key_alone(*event, form) {
+                let is_key = |field: &PayloadColumn| form.layout.key.iter().any(|own| own.name == field.column.name);
+                let others = self.fields.iter().zip(&mut change.values).filter(|(field, _)| !is_key(field));
+                others.for_each(|(_, value)| *value = Value::Absent);
+                change.partial = change.values.contains(&Value::Absent);
+            }
             let given = self.given(form, &change, uuid::Uuid::nil().to_string(), related.iter().map(|rows| &rows[..]));
             (*event, self.render(&form.trigger, &vec![given; if form.trigger.sends_singly() { 1 } else { 2 }], 0))
         })
@@ -239,9 +251,20 @@ impl Template {
 
     pub(super) fn check(&self, form: &PayloadLayout) -> Option<Finding> {
         let (event, mistake) = self.samples(form).find_map(|(event, tried)| Some((event, tried.err()?)))?;
-        let message = format!("with a made-up {event}, {}", mistake.message);
+        let which = if has_key_alone(event, form) { " that has only its key" } else { "" };
+        let message = format!("with a made-up {event}{which}, {}", mistake.message);
         Some(if mistake.is_of_form { Finding::error(message) } else { Finding::warning(message) })
     }
+}
+
+/// With no old values, nothing else is known of a row that is gone.
+fn has_key_alone(event: Event, form: &PayloadLayout) -> bool {
+    event == Event::Delete && form.layout.may_lack_values && !form.layout.has_old
+}
+
+fn with_absent(message: String, absent: &BTreeSet<String>) -> String {
+    let names = Vec::from_iter(absent.iter().take(30).map(String::as_str)).join(", ");
+    format!("{message}; but some changes have no value for {names}, so test for that with `is defined`")
 }
 
 /// What is not known is none, so that a template can print it.
