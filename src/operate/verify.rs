@@ -39,12 +39,16 @@ pub async fn run(
     let mut teller = DifferenceTeller { reporter, total, compared: 0, found: 0, left: 0, mended: 0, held: 0 };
     audit::verify(runner, trigger, table, repairs, &mut teller).await?;
     let DifferenceTeller { left, mended, held, .. } = teller;
+    let unwatched = match trigger.has_watch_columns() {
+        true => " Columns that `watch-columns` does not list may differ, as they are compared only after a gap.",
+        false => "",
+    };
     reporter.say(&match (left, mended) {
         (0, _) if held > 0 => {
             format!("The copy differs in rows whose changes are not through. `rowcall status {name}` says why.")
         }
-        (0, 0) => "No difference was found.".into(),
-        (0, _) => "All that differed is mended.".into(),
+        (0, 0) => format!("No difference was found.{unwatched}"),
+        (0, _) => format!("All that differed is mended.{unwatched}"),
         _ if repairs => format!("The copy refuses {left} of the rows."),
         _ => format!("The copy differs. `rowcall verify {name} --repair` mends it."),
     });

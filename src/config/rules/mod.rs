@@ -196,8 +196,37 @@ impl Trigger {
         is_endpoint && self.deletes_rows_that_leave() && self.events.contains(&Event::Insert)
     }
 
+    /// If so, no message names a key as its source has it.
     pub fn may_hash_its_key(&self) -> bool {
-        self.rules.secret.is_some()
+        self.rule_chain().any(|rules| rules.secret.is_some())
+    }
+
+    /// Whether an update may go unsent for the columns that it changes.
+    pub fn has_watch_columns(&self) -> bool {
+        let origin = self.origin();
+        origin.capture.watch_columns.is_some() || origin.rules.tables.iter().any(|rule| rule.watch_columns.is_some())
+    }
+
+    /// The settings by which it sends only some of a row's changes.
+    pub fn narrowing_settings(&self) -> Vec<&'static str> {
+        let table_rules = || self.rule_chain().flat_map(|rules| &rules.tables);
+        let has_filter = self.table().is_some_and(|table| table.filter.is_some())
+            || self.rule_chain().any(|rules| rules.filter.is_some())
+            || table_rules().any(|rule| rule.filter.is_some());
+        let source = self.source.origin();
+        // For the others, `events` says what to call a row.
+        let tells_events =
+            !matches!(source, SourceSettings::Queue(_) | SourceSettings::Cursor(_) | SourceSettings::Query(_));
+        let lacks_events = tells_events && Event::ALL.iter().any(|event| !self.events.contains(event))
+            || table_rules().any(|rule| rule.events.is_some());
+        let has_condition = matches!(source, SourceSettings::Shadow(shadow) if shadow.when.is_some());
+        let all = [
+            ("where", has_filter),
+            ("events", lacks_events),
+            ("watch-columns", self.has_watch_columns()),
+            ("shadow.when", has_condition),
+        ];
+        all.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| key).collect()
     }
 
     pub(super) fn check_rules(&self, section: &ConfigSection) {

@@ -111,6 +111,7 @@ fn a_gap_is_audited_beyond_the_watched_columns(rig: Rig) {
     rig.sql("UPDATE orders SET tier = 8");
     audit(&rig);
     assert_eq!((App::connect(&far).numbers("SELECT tier FROM orders"), differs(&rig)), (vec![7; 3], None));
+    rig.rowcall(&["verify", "t"]).exits(0).says("Columns that `watch-columns` does not list may differ");
 }
 
 fn a_persons_edits_are_mended_under_writes_between_any_two_databases(mut rig: Rig) {

@@ -45,7 +45,14 @@ impl TableCopy {
             true => self.ready(&form).await,
             false => self.find(&form).await,
         };
-        let found = found.and_then(|found| self.drift(&found).map_or(Ok(found), |drift| Err(Error::setup(drift))));
+        let found = found.and_then(|found| match self.drift(&found) {
+            Some(_) if !found.table.columns.is_empty() && self.is_to_be_reshaped(&found) => Err(Error::setup(format!(
+                "the table has yet to get the source's new columns; the next firing adds them, and so does `rowcall verify {} --repair`",
+                self.trigger.name
+            ))),
+            Some(drift) => Err(Error::setup(drift)),
+            None => Ok(found),
+        });
         let found = found.doing(|| self.doing(&form))?;
         let key_width = found.columns.row_key_width;
         let pairs = compared(&found, &original)?;
