@@ -210,9 +210,9 @@ impl Config {
         for (name, values) in unread {
             let inherited = defaults.inherited(&values);
             let own = Vec::from_iter(values.keys().filter(|key| !inherited.contains(*key)).cloned());
-            // Under defaults, a table may be all that a trigger needs.
+            // Under defaults, a table or a capture may be all that a trigger needs.
             if let [only] = &own[..]
-                && (only != "table" || inherited.is_empty())
+                && (only != "table" && only != "from" || inherited.is_empty())
                 && !problems.is_full()
                 && let hint = did_you_mean(&name, &whole)
                 && !hint.is_empty()

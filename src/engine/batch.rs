@@ -325,6 +325,10 @@ impl<'a> Batch<'a> {
         Ok(self.policy().screen(self.spool.labels()?))
     }
 
+    pub fn is_replaying(&self) -> bool {
+        self.reader.is_replaying()
+    }
+
     /// For at-most-once: from here on the destination may have had them, whatever happens to this runner.
     pub async fn record_as_parked(&mut self) -> Result<bool> {
         let spool = &self.spool;

@@ -43,7 +43,8 @@ pub async fn review(watch: &TriggerLoop, next: NextTurn) -> NextTurn {
         }
         return next;
     } else if watch.runner.once {
-        tracing::warn!(trigger = watch.name(), "{} left for the next run, as the application has a lock", rows(&keys));
+        let named = rows(if watch.trigger.may_hash_its_key() { &[] } else { &keys });
+        tracing::warn!(trigger = watch.name(), "{named} left for the next run, as the application has a lock");
         watch.memory().locked.left = keys;
         return next;
     }

@@ -297,7 +297,8 @@ impl BatchSender<'_> {
         let OpenFiring { places, answer, began, .. } = &firing;
         let is_success = answer.outcome == Outcome::Success;
         search.note(places.clone(), answer, self.successes.fetch_add(is_success.into(), Relaxed))?;
-        let delay = watch.runner.process.tallies.add(watch.name(), spool, places, answer, began.elapsed())?;
+        let is_news = !self.batch.is_replaying();
+        let delay = watch.runner.process.tallies.add(watch.name(), spool, places, answer, began.elapsed(), is_news)?;
         sending.delivery_delay = sending.delivery_delay.max(delay.map(millis));
         let policy = self.batch.policy();
         if !answer.refused.is_empty() && policy.cuts_at_failure() && !policy.tactics().passes {
@@ -390,7 +391,7 @@ impl BatchSender<'_> {
         let spool = &self.batch.spool;
         let counts = spool.counts_at(places).unwrap_or_default();
         let [inserts, updates, deletes] = Event::ALL.map(|event| counts.of(event) as i64);
-        let items = self.batch.policy().rules.has_key.then(|| spool.items_at(places).ok()).flatten();
+        let items = self.batch.policy().rules.has_key.then(|| spool.rows_touched(places).ok()).flatten();
         (Firing { inserts, updates, deletes, ..firing }, items.unwrap_or_default())
     }
 

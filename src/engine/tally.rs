@@ -57,7 +57,7 @@ impl Default for FiringMetrics {
 
 impl FiringMetrics {
     /// Counts a run of the script or a request, for the changes at `places`. Returns the time since the commit of the first
-    /// that was delivered, if that is known.
+    /// that was delivered, if that is known and it `is_news` to the receiver.
     pub(super) fn add(
         &self,
         trigger: &str,
@@ -65,6 +65,7 @@ impl FiringMetrics {
         places: &ChangeIndexes,
         answer: &DestinationAnswer,
         took: Duration,
+        is_news: bool,
     ) -> Result<Option<Duration>> {
         self.firings.with_label_values(&[trigger, answer.outcome.name()]).inc();
         self.script_time.with_label_values(&[trigger]).observe(took.as_secs_f64());
@@ -85,7 +86,7 @@ impl FiringMetrics {
         })?;
         // The server's clock may be ahead of this one.
         let since = |time: i64| (jiff::Timestamp::now().as_microsecond() - time).max(0).unsigned_abs();
-        let delay = committed_at.map(since).map(Duration::from_micros);
+        let delay = committed_at.filter(|_| is_news).map(since).map(Duration::from_micros);
         Ok(delay.inspect(|delay| self.delivery_delay.with_label_values(&[trigger]).observe(delay.as_secs_f64())))
     }
 

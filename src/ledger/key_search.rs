@@ -126,6 +126,23 @@ impl Ledger {
         Ok(found)
     }
 
+    /// What `recognise` keeps of one firing's keys.
+    pub async fn keys_among(
+        &self,
+        firing: &str,
+        fragments: impl Iterator<Item = KeyFragment>,
+        recognise: impl Fn(&str) -> Option<String>,
+    ) -> Result<BTreeSet<String>> {
+        let finders = Vec::from_iter(fragments.map(|own| Finder::new(&own.in_a_list()).into_owned()));
+        let mut link = self.link().await?;
+        let lists = keys::rowcall_firing_keys.filter(keys::firing_id.eq(firing)).select(keys::data);
+        let mut found = BTreeSet::new();
+        for data in run!(link, |c| lists.load::<Vec<u8>>(c))? {
+            found.extend(keys_with(&unpacked(&data), &finders).filter_map(&recognise));
+        }
+        Ok(found)
+    }
+
     /// Each with its firing's ID, its part's number and its trigger.
     async fn lists_before(
         &self,

@@ -233,6 +233,18 @@ impl Ledger {
         Ok(all)
     }
 
+    /// The rows that are parked should their firing not end well, which with `at-most-once` is all that are being sent.
+    pub async fn about_to_be_parked(&self, trigger: &str) -> Result<ChangeRefs> {
+        let Some(mut link) = self.link_from_format(super::set_aside::FORMAT).await? else {
+            return Ok(ChangeRefs::default());
+        };
+        let own = leases::rowcall_lease.filter(leases::trigger_name.eq(trigger)).select(leases::first_id);
+        let own = run!(link, |c| own.load::<i64>(c))?;
+        let all = parts::rowcall_lease_part.filter(parts::first_id.eq_any(own));
+        let data = all.filter(parts::verdict.eq(AckAction::Park.name())).select(parts::data);
+        Ok(ChangeRefs::from_parts(run!(link, |c| data.load::<Vec<u8>>(c))?))
+    }
+
     fn hold(&self, row: &LeaseRow, token: String) -> Lease {
         self.0.held.lock().expect("no panic under the lock").insert(token.clone(), row.trigger_name.clone());
         let lost = CancellationToken::new();

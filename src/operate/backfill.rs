@@ -55,6 +55,7 @@ pub async fn mark(
     }
     reporter.say(&format!("Marked {} for {}.", counted(backfill.marked, "row"), backfill.event));
     let keys: Vec<_> = backfill.locked.iter().take(10).map(ToString::to_string).collect();
+    let such_as = if trigger.may_hash_its_key() { String::new() } else { format!(", such as {}", keys.join(" ")) };
     match backfill.locked.len() {
         0 => match began.filter(|_| condition.is_none()) {
             Some(_) if trigger.has_comparable_copy() => audit::note_backfill(status, None).await,
@@ -62,9 +63,8 @@ pub async fn mark(
             None => Ok(()),
         },
         count => Err(Error::setup(format!(
-            "the application kept {} locked, such as {}; backfill those later, with --where",
-            counted(count, "row"),
-            keys.join(" ")
+            "the application kept {} locked{such_as}; backfill those later, with --where",
+            counted(count, "row")
         ))),
     }
 }

@@ -1,16 +1,16 @@
 //! The ledger at one moment, as far as it bears on the triggers' states.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::health::TriggerHealth;
 use super::{TriggerReport, time};
-use crate::config::{Config, Trigger};
+use crate::config::{Config, DeliveryGuarantee, Trigger};
 use crate::db::Databases;
 use crate::engine::audit::AuditState;
 use crate::ledger::{AlertRow, DeliveryDelay, Ledger, RunnerRow};
-use crate::model::Result;
+use crate::model::{AckAction, Result};
 use crate::source::backfill::BackfillRequest;
 use crate::source::{self, Backlog, Diagnosis};
 
@@ -70,6 +70,13 @@ pub async fn count(
             let records = ledger.related_changes(&trigger.name, 1000).await?;
             backlog.waiting += records.iter().map(|(_, changes)| changes.links.len() as u64).sum::<u64>();
         }
+        // Such a position passes its rows before they are sent.
+        if trigger.delivery == DeliveryGuarantee::AtMostOnce && source.seeker().is_some() {
+            let leases = ledger.leases_of(&trigger.name).await?;
+            let unsettled =
+                leases.iter().filter(|lease| lease.verdict == AckAction::Park.name() && lease.slot.is_some());
+            backlog.claimed += unsettled.map(|lease| lease.row_count.unsigned_abs()).sum::<u64>();
+        }
         if let Some(request) = requests.first() {
             backlog.backfilled = Some(request.rows);
             backlog.backfill_total = request.total(ledger, &trigger.name).await?;
@@ -87,7 +94,8 @@ impl LedgerOverview {
         let mut overview = Self {
             now: ledger.now().await?,
             read_at: Instant::now(),
-            runners: runners.iter().map(|runner| runner.host.clone()).collect(),
+            // During a reload a runner has two rows.
+            runners: BTreeSet::from_iter(runners.iter().map(|runner| runner.host.clone())).into_iter().collect(),
             silent: Vec::new(),
             pool_in_use: leases.len(),
             pool_triples: config.pool.triples(),

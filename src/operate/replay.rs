@@ -57,7 +57,8 @@ pub async fn begin(
     }
     audit::ask_for_pass(ledger, trigger).await?;
     ledger.fire(trigger).await?;
-    reporter.say(&format!("{} will be sent to {name} again.", counted(plan.changes, "change")));
+    let at_most = if trigger.rules.filter.is_some() || !trigger.rules.tables.is_empty() { "At most " } else { "" };
+    reporter.say(&format!("{at_most}{} will be sent to {name} again.", counted(plan.changes, "change")));
     if plan.ends_with_backfill() {
         reporter.say("A backfill of their keys follows, as a gap, a mend or a backfill has come since.");
     }

@@ -36,7 +36,7 @@ pub async fn fire(ledger: &Ledger, config: &Config, trigger: &Trigger) -> Result
 
 pub async fn discard(runner: &Arc<Runner>, trigger: &Arc<Trigger>, key: &str) -> Result<String> {
     engine::discard(runner, trigger, key).await?;
-    Ok(format!("Discarded the change of {key}. It was not sent, and the history says so."))
+    Ok(format!("Discarded the change of {key}. It will not be sent, and the history says so."))
 }
 
 /// Ends one of the trigger's firings that are under way, or all of them.

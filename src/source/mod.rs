@@ -63,6 +63,7 @@ use crate::ledger::{Checkpoint, Lease, Ledger};
 use crate::model::{
     ChangeIdentity, ChangeRef, Error, FaultKind, Key, Progress, Result, SourceCapabilities, StillInSource, did_you_mean,
 };
+use crate::rules::ColumnMasks;
 use crate::spool::{MemberTable, RowLayout};
 use roles::{CommitOrder, Diagnose, Install, RowHashes, RowMarks, Seek, Snapshot};
 
@@ -141,6 +142,11 @@ pub trait Source: Diagnose {
     }
 
     async fn backlog(&self) -> Result<Backlog>;
+
+    /// Those of `keys`, as listings show them, whose rows are left out of every batch until their time comes.
+    async fn dated_ahead(&self, _keys: &[Key]) -> Result<Vec<Key>> {
+        Ok(Vec::new())
+    }
 
     /// For a trigger that lets changes gather.
     async fn waiting(&self) -> Result<WaitingChanges> {
@@ -231,6 +237,11 @@ pub trait BatchReader: Send + Sync {
 
     /// Reads the claimed rows, or else the picked ones, in order. Changes nothing.
     async fn read(&mut self, pick: &ReadQuery<'_>, sink: &mut BatchBuilder<'_>) -> Result<()>;
+
+    /// Whether what it has read begins with changes that were delivered before.
+    fn is_replaying(&self) -> bool {
+        false
+    }
 
     /// How many rows wait up to and with `last`, if it has a watermark.
     async fn count_through(&self, _last: &ChangeRef) -> Result<u64> {
@@ -339,6 +350,13 @@ impl SourceContext {
     pub async fn hand_on_gaps(&self) -> Result<()> {
         let Some(journal) = self.journal() else { return Ok(()) };
         journal.hand_on_gaps().await
+    }
+
+    /// Masks the values of `columns` of its one table, as the parts of a key are when it is sent.
+    fn as_shown(&self, columns: &[Column]) -> impl Fn(Key) -> Key + use<> {
+        let table = self.trigger.table().map(|table| &table.name);
+        let masks = Vec::from_iter(columns.iter().map(|own| ColumnMasks::of([&self.trigger.rules], table, own)));
+        move |key| Key(key.0.iter().zip(&masks).map(|(value, masks)| masks.apply_to_key(value)).collect())
     }
 
     /// Of the trigger's one table, or of `member`.

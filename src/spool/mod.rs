@@ -11,8 +11,8 @@ pub use layout::{MemberTable, RowLayout, ValueCategory};
 
 use crate::config::Trigger;
 use crate::model::{
-    Change, ChangeHeader, ChangeIndexes, ChangeRefs, Error, ErrorContext, EventCounts, Identifier, OrderingKey, Result,
-    Value,
+    Change, ChangeHeader, ChangeIndexes, ChangeRef, ChangeRefs, Error, ErrorContext, Event, EventCounts, Identifier,
+    OrderingKey, Result, Value,
 };
 use crate::platform;
 
@@ -210,6 +210,23 @@ impl Spool {
         }
         let mut items = ChangeRefs::default();
         self.replay(places, |_, change| {
+            items.push(&change.item);
+            Ok(true)
+        })?;
+        items.seal();
+        Ok(items)
+    }
+
+    /// The same, and a delete of each key that an update has left.
+    pub fn rows_touched(&self, places: &ChangeIndexes) -> Result<ChangeRefs> {
+        if !self.may_change_keys {
+            return self.items_at(places);
+        }
+        let mut items = ChangeRefs::default();
+        self.replay(places, |_, change| {
+            if let Some(former) = &change.former_key {
+                items.push(&ChangeRef { key: former.clone(), event: Event::Delete, ..change.item.clone() });
+            }
             items.push(&change.item);
             Ok(true)
         })?;

@@ -94,10 +94,14 @@ async fn begin_job(
     let name = &trigger.name;
     let own = trigger.clone();
     Ok(match action {
-        "backfill" if !Command::Backfill.is_for(trigger) => {
-            Err(Error::setup(format!("{name} has no table of its own to send")))
+        "backfill" if !Command::Backfill.is_for(trigger) => Err(Error::setup(match trigger.journal() {
+            Some(_) => format!("{name} only captures; backfill each of its followers instead"),
+            None => format!("{name} has no table of its own to send"),
+        })),
+        "backfill" => {
+            let title = if trigger.status().is_some() { "Marking for a backfill" } else { "Asking for a backfill" };
+            web.jobs.run(name, title, |job| Box::pin(backfill(runner, own, job))).await
         }
-        "backfill" => web.jobs.run(name, "A backfill", |job| Box::pin(backfill(runner, own, job))).await,
         "replay" => {
             let bad_request = |why| ErrorResponse(StatusCode::BAD_REQUEST, why);
             let since = form.read("since", operate::time::since).map_err(bad_request)?;

@@ -13,7 +13,7 @@ use crate::source::named_row::KeyShape;
 /// The fields' values as one key, as a listing would show it. Spaces count, as they may be part of a key.
 pub fn typed_key(shapes: &[KeyShape], parameters: &RequestParameters) -> Option<String> {
     let table = parameters.text("table");
-    let has_one_column = shapes.iter().any(|shape| shape.table == table && shape.column_names().len() == 1);
+    let has_one_column = shapes.iter().any(|shape| shape.is_named(table) && shape.column_names().len() == 1);
     let parts = parameters.all("key");
     if parts.iter().all(String::is_empty) {
         return None;

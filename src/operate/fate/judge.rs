@@ -79,6 +79,8 @@ struct TriggerFacts<'a> {
     now: i64,
     history_since: Option<i64>,
     source: SourceMarks,
+    /// Sentences on the changes that the trigger would know nothing of.
+    blind_spots: Vec<String>,
     /// Whether older firings were left unsearched.
     is_cut: bool,
 }
@@ -91,20 +93,35 @@ impl RowFinder<'_> {
         row: &NamedRow,
         mut evidence: BTreeMap<String, RowEvidence>,
         is_cut: bool,
+        searched_at: i64,
     ) -> Result<Vec<RowFate>> {
         let trigger = self.config.triggers.get(name);
-        let source = match trigger {
+        let mut source = match trigger {
             Some(trigger) => SourceMarks::of(&*self.source_of(trigger), row).await,
-            None => SourceMarks::default(),
+            None => SourceMarks::in_doubt("the configuration has no such trigger now, or has a mistake in it"),
         };
+        if !source.shows_parked {
+            source.add_being_sent(self.ledger, name, row).await?;
+        }
+        self.add_firings_since(searched_at, name, row, &mut evidence).await?;
+        let blind_spots = self.blind_spots(name).await?;
         let (state, now) = self.ledger.trigger_state(name).await?;
         let history_since = self.ledger.history_start(name).await?.or(state.last_firing_at);
         let is_cut = is_cut || evidence.values().map(|own| own.firings.len()).sum::<usize>() >= MOST_FIRINGS;
-        let facts = TriggerFacts { trigger: trigger.map(AsRef::as_ref), state, now, history_since, source, is_cut };
+        let facts = TriggerFacts {
+            trigger: trigger.map(AsRef::as_ref),
+            state,
+            now,
+            history_since,
+            source,
+            blind_spots,
+            is_cut,
+        };
         for key in facts.source.marks.keys() {
             evidence.entry(key.clone()).or_default();
         }
-        if !evidence.is_empty() {
+        // What is on record under such a key is from before the rule.
+        if !evidence.is_empty() && !row.lacks_hash() {
             return Ok(evidence.iter().map(|(key, own)| facts.fate(key, own)).collect());
         }
         let mut unknown = facts.fate(&row.shown(), &RowEvidence::default());
@@ -114,9 +131,49 @@ impl RowFinder<'_> {
         Ok(vec![unknown])
     }
 
+    /// A change that was delivered while the history was searched is neither there nor in its source.
+    async fn add_firings_since(
+        &self,
+        time: i64,
+        name: &str,
+        row: &NamedRow,
+        evidence: &mut BTreeMap<String, RowEvidence>,
+    ) -> Result<()> {
+        let since =
+            HistoryFilter { trigger: Some(name.into()), since: Some(time), limit: MOST_FIRINGS, ..Default::default() };
+        for firing in self.ledger.history(&since).await?.into_iter().rev() {
+            for key in self.ledger.keys_among(&firing.id, row.fragments(), |key| row.recognise(key)).await? {
+                let known = &mut evidence.entry(key).or_default().firings;
+                if known.iter().all(|own| own.id != firing.id) {
+                    known.insert(0, firing.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn blind_spots(&self, name: &str) -> Result<Vec<String>> {
+        let trigger = self.config.triggers.get(name);
+        let capture = trigger.and_then(|own| own.followed()).map(|capture| capture.name.as_str());
+        let mut sentences = Vec::new();
+        for name in [name].into_iter().chain(capture) {
+            let has_gap = !self.ledger.gaps(Some(name)).await?.is_empty();
+            if has_gap || self.ledger.diagnosed(name).await?.problem.is_some() {
+                let state = if has_gap { "has a gap" } else { "is broken" };
+                sentences
+                    .push(format!("A change may have been missed, as {name} {state}; see `rowcall status {name}`."));
+                break;
+            }
+        }
+        let settings = trigger.map(|own| own.narrowing_settings()).filter(|keys| !keys.is_empty());
+        let left_out =
+            |keys: Vec<&str>| format!("Changes that `{}` leaves out are not on record.", keys.join("` or `"));
+        sentences.extend(settings.map(left_out));
+        Ok(sentences)
+    }
+
     async fn why_no_key_is_found(&self, name: &str, row: &NamedRow) -> Result<Option<String>> {
         let shapes = row.shapes();
-        let is_hash = row.shown().len() >= 64;
         let last = HistoryFilter {
             trigger: Some(name.into()),
             outcomes: vec![Outcome::Success],
@@ -127,7 +184,7 @@ impl RowFinder<'_> {
             ([], Some(last)) if !self.ledger.has_keys(&last.id).await? => {
                 "The history has no keys of this trigger, so it cannot tell whether that row was sent. A table with no primary key needs `key-columns` for that.".into()
             }
-            ([only], _) if only.is_hashed() && !is_hash => {
+            _ if row.lacks_hash() => {
                 "A rule hashes this trigger's key, so it cannot tell whether that row was sent. Search for the hash that the receiver has.".into()
             }
             ([only], _) if !row.fits() => {
@@ -164,14 +221,22 @@ impl TriggerFacts<'_> {
                 time::plain(firing.ended_at)
             )
         });
-        let doubt =
-            self.source.doubt.as_ref().filter(|_| !state.is_pending()).map(|why| format!("A newer change may wait, as {why}."));
+        let doubt = self
+            .source
+            .doubt
+            .as_ref()
+            .filter(|_| !state.is_pending())
+            .map(|why| format!("A newer change may wait, as {why}."));
+        let blind_spots = self.blind_spots.iter().filter(|_| !state.is_pending()).cloned();
         RowFate {
             trigger: self.state.name.clone(),
             table: self.trigger.and_then(Trigger::table).map(|table| table.name.plain()),
             key: key.into(),
             state,
-            answer: Vec::from_iter(newest.into_iter().chain([deliveries]).chain(cut_short).chain(doubt)).join(" "),
+            answer: Vec::from_iter(
+                newest.into_iter().chain([deliveries]).chain(cut_short).chain(doubt).chain(blind_spots),
+            )
+            .join(" "),
             times_sent: successes.len(),
             last_sent_at: successes.first().map(|firing| firing.ended_at),
             destination: self.trigger.map(Trigger::receiver),
@@ -244,7 +309,7 @@ impl TriggerFacts<'_> {
             _ => match last {
                 Some(last) if last.is(Outcome::Discarded) => (
                     RowState::Discarded,
-                    format!("A person discarded its last change at {}, unsent.", self.when(last.ended_at)),
+                    format!("A person discarded its last change at {}.", self.when(last.ended_at)),
                 ),
                 Some(_) => return (if self.is_capture() { RowState::Captured } else { RowState::Sent }, None),
                 None => return (RowState::Unknown, None),

@@ -14,7 +14,7 @@ pub use judge::{RowFate, RowState};
 use crate::config::{Config, Trigger};
 use crate::db::Databases;
 use crate::ledger::{Firing, HistoryFilter, KeyMatches, KeySearch, Ledger};
-use crate::model::{Result, counted};
+use crate::model::{Result, SetAsideChange, counted};
 use crate::source::named_row::{KeyShape, NamedRow};
 use crate::source::{self, SourceContext};
 use judge::RowEvidence;
@@ -92,13 +92,14 @@ impl RowFinder<'_> {
     pub async fn find(&self, typed: &str, filter: &HistoryFilter) -> Result<RowAnswer> {
         let question = self.question(typed, filter.trigger.as_deref()).await?;
         let unfiltered = HistoryFilter { limit: MOST_FIRINGS.max(filter.limit), ..HistoryFilter::default() };
+        let began = self.ledger.now().await?;
         let found = question.firings(self.ledger, unfiltered.clone()).await?;
         let mut evidence = self.evidence(&question, &found).await?;
         let mut remarks = Vec::new();
         let names = question.scope.clone().unwrap_or_else(|| self.most_relevant(&evidence, found.is_cut, &mut remarks));
         let judged = names.iter().map(|name| {
             let own = evidence.remove(name).unwrap_or_default();
-            self.judge(name, question.row_of(name), own, found.is_cut)
+            self.judge(name, question.row_of(name), own, found.is_cut, began)
         });
         let mut rows = Vec::from_iter(try_join_all(Vec::from_iter(judged)).await?.into_iter().flatten());
         self.note_changes_at_captures(&mut rows);
@@ -188,8 +189,15 @@ impl RowFinder<'_> {
                 continue;
             }
             let row = question.row_of(&name);
-            for record in self.ledger.set_aside_where(&name, |record| row.is(&record.item.key)).await? {
-                let key = row.recognise(&record.item.key.to_string()).unwrap_or_default();
+            // A change of its key is listed by the new one.
+            let keys: HashMap<_, _> = row.ordering_keys().collect();
+            let members = self.ledger.ordering_key_members(&name, &keys.keys().copied().collect(), i64::MAX).await?;
+            let by_serial: HashMap<_, _> = members.iter().map(|(own, serial)| (*serial, &keys[own])).collect();
+            let key_of = |record: &SetAsideChange| {
+                row.recognise(&record.item.key.to_string()).or_else(|| Some((*by_serial.get(&record.serial)?).clone()))
+            };
+            for record in self.ledger.set_aside_where(&name, |record| key_of(record).is_some()).await? {
+                let key = key_of(&record).unwrap_or_default();
                 all.entry(name.clone()).or_default().entry(key).or_default().set_aside.push(record);
             }
         }

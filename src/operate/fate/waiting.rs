@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::db::pool::within;
+use crate::ledger::Ledger;
 use crate::model::{FaultKind, Result, counted};
 use crate::source::named_row::NamedRow;
 use crate::source::roles::RowMark;
@@ -24,7 +25,7 @@ pub struct SourceMarks {
 }
 
 impl SourceMarks {
-    fn in_doubt(why: impl Into<String>) -> Self {
+    pub fn in_doubt(why: impl Into<String>) -> Self {
         Self { doubt: Some(why.into()), ..Self::default() }
     }
 
@@ -32,6 +33,16 @@ impl SourceMarks {
     pub async fn of(source: &dyn Source, row: &NamedRow) -> Self {
         let asked = within(PATIENCE, Box::pin(Self::ask(source, row))).await;
         asked.unwrap_or_else(|error| Self::in_doubt(format!("its source could not be asked ({error})")))
+    }
+
+    /// Adds the rows that the source has passed already, as it does with `at-most-once`.
+    pub async fn add_being_sent(&mut self, ledger: &Ledger, trigger: &str, row: &NamedRow) -> Result<()> {
+        for part in ledger.about_to_be_parked(trigger).await?.parts() {
+            for key in part?.iter().filter_map(|item| row.recognise(&item.key.to_string())) {
+                self.marks.insert(key, RowMark::Claimed);
+            }
+        }
+        Ok(())
     }
 
     async fn ask(source: &dyn Source, row: &NamedRow) -> Result<Self> {
@@ -60,8 +71,14 @@ impl SourceMarks {
         let want =
             BatchRequest { limit: Some(MOST_CHANGES), has_set_aside, applies_rules: true, ..BatchRequest::default() };
         let Some(first) = source::peek_batch(source, want).await? else { return Ok(unread()) };
-        let sent = first.spool.labels()?.iter().filter(|label| !label.is_left_out);
-        let keys = sent.filter_map(|label| row.recognise(&label.item.key.to_string()));
+        let mut keys = match source.dated_ahead(&row.keys_in_table().unwrap_or_default()).await {
+            Err(error) if error.fault == FaultKind::Rejected => Vec::new(),
+            keys => keys?,
+        };
+        for part in first.spool.rows_touched(&first.spool.sent)?.parts() {
+            keys.extend(part?.into_iter().map(|item| item.key));
+        }
+        let keys = keys.iter().filter_map(|key| row.recognise(&key.to_string()));
         let changes = counted(first.spool.len(), "change");
         Ok(Self {
             marks: keys.map(|key| (key, RowMark::Waiting)).collect(),

@@ -4,8 +4,8 @@ use super::view::CursorTable;
 use super::{CursorSource, time};
 use crate::db::{Column, Select, Session, sql};
 use crate::model::{Finding, Key, Result, Value};
-use crate::source::Diagnosis;
 use crate::source::selection::order_of;
+use crate::source::{Diagnosis, SourceContext};
 
 /// Rows that are looked at, and rows that are named.
 const SAMPLE: usize = 20;
@@ -33,7 +33,7 @@ impl CursorSource {
             findings.extend(self.ahead_of_rows(session, &view, at, highest.first()).await?);
         }
         if highest.first().is_some_and(time::is_beyond_any_clock) {
-            findings.extend(dated_ahead(session, &view).await?);
+            findings.extend(dated_ahead(session, &self.context, &view).await?);
         }
         findings.extend(long_transaction);
         Ok(Diagnosis::of(findings))
@@ -49,9 +49,12 @@ impl CursorSource {
         let table = &view.selection.table;
         let column = &view.order[0];
         let trigger = &self.context.trigger.name;
+        let shown = self.context.as_shown(&view.order);
+        let number = |number: i64| shown(Key(vec![Value::Integer(number)]));
+        let stands_at = shown(at.clone());
         let blind = |why: String| {
             let message = format!(
-                "the cursor stands at {at}, {why}, so new rows fall behind it; move it back with `rowcall cursor {trigger} --set VALUE`"
+                "the cursor stands at {stands_at}, {why}, so new rows fall behind it; move it back with `rowcall cursor {trigger} --set VALUE`"
             );
             Some(Finding::error(message).missing_changes())
         };
@@ -61,7 +64,7 @@ impl CursorSource {
         let Some(position) = at.0[0].as_integer().filter(|_| column.range.is_some()) else { return Ok(None) };
         if let Some(next) = table.dialect.next_number(session, table, column).await? {
             return Ok(if next <= position {
-                blind(format!("but {} numbers its next row {next}", table.name))
+                blind(format!("but {} numbers its next row {}", table.name, number(next)))
             } else {
                 None
             });
@@ -73,10 +76,13 @@ impl CursorSource {
             (position, lowest.filter(|(at, _)| *at == position).map_or(highest, |(_, lowest)| lowest.min(highest)))
         });
         Ok(match highest.zip(*lowest) {
-            Some((highest, (_, lowest))) if highest > lowest => blind(format!("but rows are being added at {highest}")),
+            Some((highest, (_, lowest))) if highest > lowest => {
+                blind(format!("but rows are being added at {}", number(highest)))
+            }
             Some((highest, _)) => Some(Finding::warning(format!(
-                "the cursor stands at {at}, but the highest {} is {highest}; if the numbering was reset, new rows are missed until you run `rowcall cursor {trigger} --set {highest}`",
-                column.name
+                "the cursor stands at {stands_at}, but the highest {} is {highest}; if the numbering was reset, new rows are missed until you run `rowcall cursor {trigger} --set {highest}`",
+                column.name,
+                highest = number(highest)
             ))),
             None => None,
         })
@@ -84,12 +90,12 @@ impl CursorSource {
 }
 
 /// Names the rows that the cursor leaves until their time comes.
-async fn dated_ahead(session: &mut Session, view: &CursorTable) -> Result<Option<Finding>> {
+async fn dated_ahead(session: &mut Session, context: &SourceContext, view: &CursorTable) -> Result<Option<Finding>> {
     let selection = &view.selection;
     let column = &view.order[0];
-    let Some(is_due) = time::is_due(&selection.table, column) else { return Ok(None) };
-    let ahead = Select::new(&selection.table, &selection.key, selection.narrowed(sql!("NOT (", is_due, ")")));
-    let keys = session.keys(&ahead.order(order_of(&view.order)).limit(NAMED)).await?;
+    let Some(ahead) = view.dated_ahead() else { return Ok(None) };
+    let ahead = Select::new(&selection.table, &selection.key, ahead).order(order_of(&view.order)).limit(NAMED);
+    let keys = Vec::from_iter(session.keys(&ahead).await?.into_iter().map(context.as_shown(&selection.key)));
     let named = keys.iter().filter(|_| !selection.key.is_empty()).map(Key::to_string).collect::<Vec<_>>().join(" ");
     let such_as = if named.is_empty() { String::new() } else { format!(", such as the row {named},") };
     Ok((!keys.is_empty()).then(|| {

@@ -19,12 +19,11 @@ use async_trait::async_trait;
 pub use control::UserPositionTable;
 
 use super::roles::{Diagnose, Seek};
-use super::{Backlog, BatchReader, Diagnosis, Source, SourceContext, stored};
+use super::{Backlog, BatchReader, Diagnosis, Source, SourceContext, TableSelection, stored};
 use crate::config::{CursorSettings, StartPosition};
-use crate::db::sql;
+use crate::db::{Select, sql};
 use crate::ledger::{Checkpoint, Gap, StoredDiagnosis, millis};
 use crate::model::{ErrorContext, Finding, Key, Result};
-use crate::rules::ColumnMasks;
 use position::{CursorPosition, LateCommitRange, PART, PositionUpdate};
 use typed::typed;
 use view::{CursorTable, in_groups};
@@ -268,6 +267,17 @@ impl Source for CursorSource {
         })
     }
 
+    async fn dated_ahead(&self, keys: &[Key]) -> Result<Vec<Key>> {
+        let view = self.view().await?;
+        let TableSelection { table, key, .. } = &view.selection;
+        let Some(ahead) = view.dated_ahead().filter(|_| !key.is_empty() && !keys.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let select = Select::new(table, key, sql!(table.dialect.keys_in(key, keys), " AND ", ahead));
+        let found = self.context.database.session().await?.keys(&select).await?;
+        Ok(found.into_iter().map(self.context.as_shown(key)).collect())
+    }
+
     fn seeker(&self) -> Option<&dyn Seek> {
         Some(self)
     }
@@ -316,11 +326,7 @@ impl Diagnose for CursorSource {
 impl Seek for CursorSource {
     async fn position(&self) -> Result<Option<String>> {
         let view = self.view().await?;
-        let rules = &self.context.trigger.rules;
-        let masks = |column| ColumnMasks::of([rules], Some(&self.settings.table.name), column);
-        let shown = |at: Key| {
-            Key(view.order.iter().zip(&at.0).map(|(column, value)| masks(column).apply(value)).collect()).to_string()
-        };
+        let shown = |at: Key| self.context.as_shown(&view.order)(at).to_string();
         Ok(self.stored(&view).await?.map(|position| position.at.map_or("beginning".into(), shown)))
     }
 

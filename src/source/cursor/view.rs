@@ -84,6 +84,12 @@ impl CursorTable {
         self.selection.narrowed(Sql::join([beyond].into_iter().chain(placed).chain(is_due), " AND "))
     }
 
+    /// The rows that `after` leaves out until their time comes. None if the cursor follows no time.
+    pub fn dated_ahead(&self) -> Option<Sql> {
+        let is_due = super::time::is_due(&self.selection.table, &self.order[0])?;
+        Some(self.selection.narrowed(sql!("NOT (", is_due, ")")))
+    }
+
     fn within(&self, stretch: &LateCommitRange) -> Sql {
         let dialect = self.selection.table.dialect;
         let through = &stretch.through.0;

@@ -176,6 +176,10 @@ impl BatchReader for JournalReader<'_> {
         Ok(())
     }
 
+    fn is_replaying(&self) -> bool {
+        self.moved.as_ref().is_some_and(|(began, _)| began.passed < began.furthest())
+    }
+
     fn checkpoint(&mut self) -> Option<Checkpoint> {
         self.checkpoint_at(self.moved.as_ref()?.1, self.numbers.len())
     }

@@ -13,7 +13,7 @@ use key_type::KeyType;
 use super::{Source, SourceContext};
 use crate::db::sql;
 use crate::ledger::KeyFragment;
-use crate::model::{Key, Value};
+use crate::model::{Key, OrderingKey, Value};
 
 /// One way to read the typed text, as a key of one table.
 #[derive(Clone, PartialEq)]
@@ -136,6 +136,11 @@ impl NamedRow {
         self.readings.len() > 1 || self.shapes.is_empty()
     }
 
+    /// Whether a rule hashes the key, and the text is too short to be the hash.
+    pub fn lacks_hash(&self) -> bool {
+        self.shapes.first().is_some_and(|now| now.is_hashed() && !now.is_labelled) && self.typed.len() < 64
+    }
+
     /// The key as it was understood.
     pub fn shown(&self) -> String {
         let first = &self.readings[0];
@@ -176,6 +181,15 @@ impl NamedRow {
         let Some(word) = words.max_by_key(|word| word.len()).filter(|word| !word.is_empty()) else { return Vec::new() };
         let fragment = |text| KeyFragment { text, is_at_start: false, is_at_end: false };
         [word.into(), word.to_lowercase(), word.to_uppercase()].map(fragment).into()
+    }
+
+    /// Each with the key as it is shown. A change that takes the row to another key stands in one of these.
+    pub fn ordering_keys(&self) -> impl Iterator<Item = (OrderingKey, String)> {
+        self.readings[..self.readings.len() - 1].iter().filter_map(|reading| {
+            let label = reading.label.iter().map(|label| Some(Value::text(label)));
+            let values = label.chain(reading.parts.iter().map(|(kind, text)| kind.value(text)));
+            Some((OrderingKey::of_key(&Key(values.collect::<Option<_>>()?)), reading.shown()))
+        })
     }
 
     /// What the row's table knows it by. None if that cannot be told, as of a hash.

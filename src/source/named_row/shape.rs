@@ -86,7 +86,7 @@ impl KeyShape {
     }
 
     /// The schema may be left out on either side.
-    fn is_named(&self, typed: &str) -> bool {
+    pub fn is_named(&self, typed: &str) -> bool {
         let [own, typed] = [&self.table, typed].map(|name| name.trim().to_lowercase());
         own == typed || own.ends_with(&format!(".{typed}")) || typed.ends_with(&format!(".{own}"))
     }

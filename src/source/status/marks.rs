@@ -5,9 +5,8 @@ use async_trait::async_trait;
 use super::acknowledge::{self, carriers};
 use super::operate::SMALL;
 use super::{StatusSource, StatusTable, among};
-use crate::db::{Column, Select, Sql, sql};
+use crate::db::{Select, Sql, sql};
 use crate::model::{AckGroup, ChangeRef, ChangeRefs, Error, Event, ExecutionTriple, Key, Result};
-use crate::rules::ColumnMasks;
 use crate::source::AckPlan;
 use crate::source::restatus::StatusUpdate;
 use crate::source::roles::{RowMark, RowMarks, StrayMarks};
@@ -21,14 +20,6 @@ impl StatusSource {
     /// For a parked row that the ledger has no record of.
     fn event_of_unknown(&self) -> Event {
         self.plain_event([Event::Update, Event::Insert]).unwrap_or(Event::Delete)
-    }
-
-    /// Hashes the parts of a key that a rule hashes.
-    fn as_shown(&self, key: &[Column]) -> impl Fn(Key) -> Key + use<> {
-        let rules = &self.context.trigger.rules;
-        let masks =
-            Vec::from_iter(key.iter().map(|own| ColumnMasks::of([rules], Some(&self.settings.table.name), own)));
-        move |key| Key(key.0.iter().zip(&masks).map(|(value, masks)| masks.apply_to_key(value)).collect())
     }
 
     fn survey_query(&self, watched: &StatusTable) -> Sql {
@@ -95,7 +86,7 @@ impl RowMarks for StatusSource {
             selection.narrowed(sql!("(", among(&status, own), " OR ", status, " BETWEEN ", first, " AND ", last, ")"));
         let mut found = Vec::new();
         let read = [key.as_slice(), std::slice::from_ref(&column)].concat();
-        let shown = self.as_shown(key);
+        let shown = self.context.as_shown(key);
         for keys in keys.chunks(table.dialect.keys_per_statement(key)) {
             let select = Select::new(table, &read, sql!(table.dialect.keys_in(key, keys), " AND ", marked));
             for mut row in session.select(&select).await? {
@@ -119,7 +110,7 @@ impl RowMarks for StatusSource {
         let chosen = keys.map(|keys| sql!(" AND ", table.dialect.keys_in(key, keys)));
         let filter = selection.narrowed(sql!(among(&column.reference, [failed]), chosen));
         let found = session.keys(&Select::new(table, key, filter).order(order_of(key)).limit(limit)).await?;
-        let shown = self.as_shown(key);
+        let shown = self.context.as_shown(key);
         Ok(found
             .into_iter()
             .map(|key| ChangeRef::new(shown(key), self.event_of_unknown(), ChangeRef::ANY_VERSION))

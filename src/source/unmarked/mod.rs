@@ -169,7 +169,8 @@ impl<'a> UnmarkedReader<'a> {
     fn item(&self, places: &ColumnIndexes, row: &Row) -> Result<ChangeRef> {
         let key = Key::pick(row, &places.key);
         let event = self.event(places, row).ok_or_else(|| {
-            let row = if self.rules.has_key { format!("the row {key}") } else { "the next row".into() };
+            let can_be_named = self.rules.has_key && !self.context.trigger.may_hash_its_key();
+            let row = if can_be_named { format!("the row {key}") } else { "the next row".into() };
             Error::setup(format!(
                 "{row} names no event; its event column must hold INSERT, UPDATE or DELETE (or I, U, D, or 1, 2, 3)"
             ))

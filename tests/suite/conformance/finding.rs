@@ -5,8 +5,14 @@ use serde_json::Value;
 use super::{ALL, REPORT_BAD, Watched, on_each};
 use crate::rig::{Rig, until};
 
-cases!(native: the_answer_follows_a_row_from_waiting_to_sent_parked_and_discarded);
-cases!(sqlite: a_firing_whose_runner_is_killed_is_listed_as_interrupted);
+cases!(native:
+    the_answer_follows_a_row_from_waiting_to_sent_parked_and_discarded,
+    a_change_of_a_key_is_found_by_the_old_key_too,
+);
+cases!(sqlite:
+    a_firing_whose_runner_is_killed_is_listed_as_interrupted,
+    a_row_that_is_being_sent_at_most_once_still_waits,
+);
 cases!(postgres: a_firing_of_the_log_whose_runner_is_killed_is_listed_too);
 
 fn fate(on: &Watched, key: &str) -> Value {
@@ -38,6 +44,34 @@ fn the_answer_follows_a_row_from_waiting_to_sent_parked_and_discarded(rig: Rig) 
         on.rowcall(&["discard", "t", "--key", "2"]).exits(0);
         on.rowcall(&["history", "t", "--key", "2"]).says("t, key `2`: discarded");
         on.rowcall(&["history", "t", "--key", "11"]).says("t, key `11`: unknown").says("goes back to");
+    });
+}
+
+fn a_change_of_a_key_is_found_by_the_old_key_too(rig: Rig) {
+    on_each(rig, &["shadow", "log"], |on| {
+        on.set("park = true\nmax-attempts = 1");
+        on.script(REPORT_BAD);
+        on.put([1], "tea");
+        on.once().exits(0);
+        on.sql("UPDATE orders SET id = 2, item = 'bad'");
+        assert_eq!(fate(on, "1")["state"], "waiting");
+        on.once().exits(1);
+        assert_eq!(fate(on, "1")["state"], "parked");
+        on.mend();
+        let old = fate(on, "1");
+        assert_eq!((&old["state"], &old["times_sent"]), (&"sent".into(), &2.into()));
+    });
+}
+
+fn a_row_that_is_being_sent_at_most_once_still_waits(rig: Rig) {
+    on_each(rig, &["status", "queue", "cursor", "compare", "shadow", "ring", "follower"], |on| {
+        on.set("park = true\ndelivery = at-most-once");
+        on.put([1], "tea");
+        let _runner = on.start_held();
+        assert_eq!(fate(on, "1")["state"], "waiting");
+        assert!(on.report()["waiting"].as_u64().unwrap() + on.report()["claimed"].as_u64().unwrap() > 0);
+        on.release();
+        until("it is sent", || fate(on, "1")["state"] == "sent");
     });
 }
 

@@ -24,7 +24,10 @@ fn a_template_is_not_run_for_a_bare_delete_and_else_is_tried_on_a_key_alone(rig:
     rig.orders(&[0]);
     let partner = Partner::start(&rig);
     rig.write("body.json", r#"{"title": {{ row.item }}}"#);
-    let settings = format!("source = compare\ntable = orders\nscript\ntemplate = body.json\neach-row = true\nhttp.url = {}/orders/{{{{ row.id }}}}", partner.url);
+    let settings = format!(
+        "source = compare\ntable = orders\nscript\ntemplate = body.json\neach-row = true\nhttp.url = {}/orders/{{{{ row.id }}}}",
+        partner.url
+    );
     rig.configure(&format!("{settings}\nhttp.method.delete = DELETE"));
     rig.rowcall(&["install", "t"]).exits(0);
     rig.rowcall(&["check"]).exits(0);

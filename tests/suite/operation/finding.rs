@@ -8,6 +8,8 @@ cases!(sqlite:
     a_key_is_read_by_its_columns_and_a_similar_one_is_only_named,
     a_search_of_many_triggers_reads_the_key_by_each_ones_columns,
     a_row_that_was_given_up_or_pruned_is_not_taken_for_sent_or_never_sent,
+    an_answer_names_what_may_have_kept_a_change_off_the_record,
+    a_hashed_key_is_named_by_no_message_and_found_only_by_its_hash,
     until_takes_in_all_of_its_day,
 );
 cases!(native: the_status_column_has_the_last_word_on_parked_rows);
@@ -53,7 +55,10 @@ fn a_search_of_many_triggers_reads_the_key_by_each_ones_columns(rig: Rig) {
     rig.trigger(&settings);
     rig.once().exits(0);
     let search = |key| rig.rowcall(&["history", "--key", key, "--answer"]).exits(0);
-    search("007").says("t, key `7` of orders: sent").says("q7, key `007` of q7: sent").says("No other trigger has a record");
+    search("007")
+        .says("t, key `7` of orders: sent")
+        .says("q7, key `007` of q7: sent")
+        .says("No other trigger has a record");
     search("7").says("t, key `7` of orders: sent").never_says("q7");
     search("all").says("More triggers may have had that key");
     search("nothing").says("No trigger has a record");
@@ -70,6 +75,40 @@ fn a_row_that_was_given_up_or_pruned_is_not_taken_for_sent_or_never_sent(rig: Ri
     history(&rig, "t", "1").says(": dropped.").says("exit 3");
     rig.ledger().sql("DELETE FROM rowcall_firing; DELETE FROM rowcall_firing_keys");
     history(&rig, "t", "1").says(": unknown.").says("goes back to");
+}
+
+fn an_answer_names_what_may_have_kept_a_change_off_the_record(rig: Rig) {
+    rig.orders(&[]);
+    let settings = "source = shadow\ntable = orders\nevents = insert, update, delete";
+    rig.configure(settings);
+    rig.rowcall(&["install", "t"]).exits(0);
+    rig.sql("INSERT INTO orders VALUES (1, 'tea', 0)");
+    rig.once().exits(0);
+    history(&rig, "t", "1").says(": sent.").never_says("may").never_says("leaves out");
+    rig.configure(&format!("{settings}\nwhere = item = 'tea'"));
+    history(&rig, "t", "1").says("Changes that `where` leaves out are not on record.");
+    rig.configure(settings);
+    for name in rig.sql("SELECT name FROM sqlite_master WHERE type = 'trigger'").into_iter().flatten().flatten() {
+        rig.sql(&format!("DROP TRIGGER \"{name}\""));
+    }
+    rig.once();
+    history(&rig, "t", "1").says(": sent.").says("A change may have been missed");
+    rig.configure(&format!("{settings}\ninterval = soon"));
+    rig.rowcall(&["history", "t", "--key", "1"]).says("has a mistake in it");
+}
+
+fn a_hashed_key_is_named_by_no_message_and_found_only_by_its_hash(rig: Rig) {
+    rig.sql("CREATE TABLE people (mail TEXT PRIMARY KEY, changed TIMESTAMP NOT NULL)");
+    rig.sql("INSERT INTO people VALUES ('early@example.com', '2020-01-01 00:00:00')");
+    let settings = "source = cursor\ntable = people\ncursor.columns = changed\ncursor.start = beginning";
+    rig.configure(settings);
+    rig.once().exits(0);
+    rig.configure(&format!("{settings}\nmask.mail = hash\nmask-secret = sixteen letters or more"));
+    rig.sql("INSERT INTO people VALUES ('late@example.com', '2999-01-01 00:00:00')");
+    rig.once().exits(0).says("in the future").never_says("@example.com");
+    history(&rig, "t", "early@example.com").says("Search for the hash");
+    rig.rowcall(&["cursor", "t", "--set", "2999-01-01 00:00:00,late@example.com"]).exits(0);
+    rig.rowcall(&["status"]).says("which is in the future").never_says("@example.com");
 }
 
 fn until_takes_in_all_of_its_day(rig: Rig) {

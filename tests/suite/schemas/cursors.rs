@@ -38,6 +38,7 @@ fn a_row_dated_far_ahead_is_named_and_hides_no_other(rig: Rig) {
     rig.once().exits(0);
     assert_eq!(rig.ids(), [1, 3]);
     rig.rowcall(&["status"]).exits(0).says("such as the row 2,");
+    rig.rowcall(&["history", "t", "--key", "2"]).says("key `2`: waiting");
     rig.rowcall(&["cursor", "t", "--set", "2999-01-01 00:00:00"]).exits(0);
     rig.rowcall(&["status"]).exits(1).says("which is in the future");
 }

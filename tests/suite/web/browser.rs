@@ -79,7 +79,7 @@ fn a_logs_followers_and_its_copy_are_shown_and_steered(rig: Rig) {
         rig.sql("SELECT item FROM orders ORDER BY id")
     );
     let metrics = ask(&format!("{url}/metrics"), &[]).1;
-    assert!(metrics.contains("rowcall_delivery_seconds_count{trigger=\"t\"} 2"), "{metrics}");
+    assert!(metrics.contains("rowcall_delivery_seconds_count{trigger=\"t\"} 1"), "{metrics}");
 }
 
 fn a_page_stays_and_names_the_ledger_when_that_is_down(rig: Rig) {

@@ -363,6 +363,9 @@ impl InspectedTable<'_> {
         let part = makeup.parts.iter().find(|part| Some(&part.id) == first.part.as_ref());
         let place = part.map_or(self.shown().into(), |part| catalog::name_of(part, self.shown()));
         match first.has_key() {
+            true if self.context.trigger.may_hash_its_key() => {
+                format!("rows are gone from {place} with no delete captured")
+            }
             true => format!("rows are gone from {place} with no delete captured, such as the row {}", first.key),
             false => format!("{place} was truncated, and none of its rows was sent as deleted"),
         }
