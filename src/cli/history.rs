@@ -117,7 +117,7 @@ fn tell(answer: &RowAnswer, names_tables: bool) -> CommandResult {
         format!("{}, key `{}`{table}: {}. {}", row.trigger, row.key, row.state.name(), row.answer)
     });
     let similar = answer.similar.iter().map(|other| {
-        format!("The history of {} has the similar key `{}`, which is another row's.", other.trigger, other.key)
+        format!("The history of {} has the similar key `{}`, which is not exactly the same.", other.trigger, other.key)
     });
     rows.chain(similar).chain(answer.remarks.iter().cloned()).try_for_each(|line| output::print(output::flat(&line)))
 }

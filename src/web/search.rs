@@ -100,7 +100,7 @@ pub fn answer(answer: &RowAnswer) -> Markup {
             @for other in &answer.similar {
                 li.similar {
                     "The history of " (other.trigger) " has the similar key "
-                    a href=(link_to(&other.trigger, &other.key)) { code.key { (other.key) } } ", which is another row's."
+                    a href=(link_to(&other.trigger, &other.key)) { code.key { (other.key) } } ", which is not exactly the same."
                 }
             }
             @for remark in &answer.remarks { li.faint { (remark) } }

@@ -189,10 +189,10 @@ def search(url, *triggers):
         assert [label.text for label in browser.find_elements(By.CSS_SELECTOR, "#search label")][:2] == ["id", "part"]
         assert find("4711", 'PIPE-12"').startswith("sent")
         twin = find("4711.00", "PIPE-12")
-        assert twin.startswith("unknown") and "goes back to" in twin and "which is another row's" in twin, twin
+        assert twin.startswith("unknown") and "goes back to" in twin and "which is not exactly the same" in twin, twin
         assert "waits, and the trigger is paused" in find("4712", "tea")
     browser.back()
-    until_shown("which is another row's")
+    until_shown("which is not exactly the same")
     wait.until(lambda _: element("#key-part-2").get_property("value") == "PIPE-12", "the key agrees with the answer")
     screenshots("search", "#answer")
     browser.get(url)

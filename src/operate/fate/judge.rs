@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::caveats::Caveats;
 use super::waiting::SourceMarks;
 use super::{MOST_FIRINGS, RowFinder};
 use crate::config::Trigger;
@@ -79,8 +80,7 @@ struct TriggerFacts<'a> {
     now: i64,
     history_since: Option<i64>,
     source: SourceMarks,
-    /// Sentences on the changes that the trigger would know nothing of.
-    blind_spots: Vec<String>,
+    caveats: Caveats,
     /// Whether older firings were left unsearched.
     is_cut: bool,
 }
@@ -96,27 +96,26 @@ impl RowFinder<'_> {
         searched_at: i64,
     ) -> Result<Vec<RowFate>> {
         let trigger = self.config.triggers.get(name);
-        let mut source = match trigger {
-            Some(trigger) => SourceMarks::of(&*self.source_of(trigger), row).await,
-            None => SourceMarks::in_doubt("the configuration has no such trigger now, or has a mistake in it"),
+        let (mut source, caveats) = match trigger {
+            Some(trigger) => {
+                let source = self.source_of(trigger);
+                tokio::join!(SourceMarks::of(&*source, row), self.caveats(trigger, row))
+            }
+            None => {
+                let why = "the configuration has no such trigger now, or has a mistake in it";
+                (SourceMarks::in_doubt(why), Ok(Caveats::default()))
+            }
         };
+        let caveats = caveats?;
         if !source.shows_parked {
             source.add_being_sent(self.ledger, name, row).await?;
         }
         self.add_firings_since(searched_at, name, row, &mut evidence).await?;
-        let blind_spots = self.blind_spots(name).await?;
         let (state, now) = self.ledger.trigger_state(name).await?;
         let history_since = self.ledger.history_start(name).await?.or(state.last_firing_at);
         let is_cut = is_cut || evidence.values().map(|own| own.firings.len()).sum::<usize>() >= MOST_FIRINGS;
-        let facts = TriggerFacts {
-            trigger: trigger.map(AsRef::as_ref),
-            state,
-            now,
-            history_since,
-            source,
-            blind_spots,
-            is_cut,
-        };
+        let facts =
+            TriggerFacts { trigger: trigger.map(AsRef::as_ref), state, now, history_since, source, caveats, is_cut };
         for key in facts.source.marks.keys() {
             evidence.entry(key.clone()).or_default();
         }
@@ -152,26 +151,6 @@ impl RowFinder<'_> {
         Ok(())
     }
 
-    async fn blind_spots(&self, name: &str) -> Result<Vec<String>> {
-        let trigger = self.config.triggers.get(name);
-        let capture = trigger.and_then(|own| own.followed()).map(|capture| capture.name.as_str());
-        let mut sentences = Vec::new();
-        for name in [name].into_iter().chain(capture) {
-            let has_gap = !self.ledger.gaps(Some(name)).await?.is_empty();
-            if has_gap || self.ledger.diagnosed(name).await?.problem.is_some() {
-                let state = if has_gap { "has a gap" } else { "is broken" };
-                sentences
-                    .push(format!("A change may have been missed, as {name} {state}; see `rowcall status {name}`."));
-                break;
-            }
-        }
-        let settings = trigger.map(|own| own.narrowing_settings()).filter(|keys| !keys.is_empty());
-        let left_out =
-            |keys: Vec<&str>| format!("Changes that `{}` leaves out are not on record.", keys.join("` or `"));
-        sentences.extend(settings.map(left_out));
-        Ok(sentences)
-    }
-
     async fn why_no_key_is_found(&self, name: &str, row: &NamedRow) -> Result<Option<String>> {
         let shapes = row.shapes();
         let last = HistoryFilter {
@@ -188,7 +167,7 @@ impl RowFinder<'_> {
                 "A rule hashes this trigger's key, so it cannot tell whether that row was sent. Search for the hash that the receiver has.".into()
             }
             ([only], _) if !row.fits() => {
-                format!("That is no key of this trigger. Give a value for: {}.", KeyShape::column_names(only).join(", "))
+                format!("That is no key of this trigger. Give a value for: {}. Each must fit its column's type.", KeyShape::column_names(only).join(", "))
             }
             _ if !row.fits() => "That is no key of this trigger. Give the table and the key's values, as in orders,7.".into(),
             _ => return Ok(None),
@@ -227,16 +206,14 @@ impl TriggerFacts<'_> {
             .as_ref()
             .filter(|_| !state.is_pending())
             .map(|why| format!("A newer change may wait, as {why}."));
-        let blind_spots = self.blind_spots.iter().filter(|_| !state.is_pending()).cloned();
+        let caveats = self.caveats.of(key, is_done).filter(|_| !state.is_pending());
         RowFate {
             trigger: self.state.name.clone(),
             table: self.trigger.and_then(Trigger::table).map(|table| table.name.plain()),
             key: key.into(),
             state,
-            answer: Vec::from_iter(
-                newest.into_iter().chain([deliveries]).chain(cut_short).chain(doubt).chain(blind_spots),
-            )
-            .join(" "),
+            answer: Vec::from_iter(newest.into_iter().chain([deliveries]).chain(cut_short).chain(doubt).chain(caveats))
+                .join(" "),
             times_sent: successes.len(),
             last_sent_at: successes.first().map(|firing| firing.ended_at),
             destination: self.trigger.map(Trigger::receiver),

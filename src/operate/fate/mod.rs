@@ -1,5 +1,6 @@
 //! What became of a row: the one answer of the dashboard's search and of `history --key`.
 
+mod caveats;
 mod judge;
 mod waiting;
 
@@ -190,7 +191,7 @@ impl RowFinder<'_> {
             }
             let row = question.row_of(&name);
             // A change of its key is listed by the new one.
-            let keys: HashMap<_, _> = row.ordering_keys().collect();
+            let keys: HashMap<_, _> = row.typed_keys().into_iter().map(|own| (own.ordering_key(), own.shown)).collect();
             let members = self.ledger.ordering_key_members(&name, &keys.keys().copied().collect(), i64::MAX).await?;
             let by_serial: HashMap<_, _> = members.iter().map(|(own, serial)| (*serial, &keys[own])).collect();
             let key_of = |record: &SetAsideChange| {

@@ -10,7 +10,7 @@ use crate::source::named_row::NamedRow;
 use crate::source::roles::RowMark;
 use crate::source::{self, BatchRequest, Source, SourceContext};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+pub const PATIENCE: Duration = Duration::from_secs(3);
 /// Where a row cannot be asked for by its key, it is looked for among so many of the changes that wait.
 const MOST_CHANGES: usize = 10_000;
 
@@ -80,10 +80,11 @@ impl SourceMarks {
         }
         let keys = keys.iter().filter_map(|key| row.recognise(&key.to_string()));
         let changes = counted(first.spool.len(), "change");
-        Ok(Self {
-            marks: keys.map(|key| (key, RowMark::Waiting)).collect(),
-            doubt: first.more.then(|| format!("more changes wait than the first {changes}, which were searched")),
-            shows_parked: false,
-        })
+        let doubt = match first.more {
+            true => Some(format!("more changes wait than the first {changes}, which were searched")),
+            // Some statements change rows, and leave no change of a row in the log.
+            false => source.commit_order().and(unread().doubt),
+        };
+        Ok(Self { marks: keys.map(|key| (key, RowMark::Waiting)).collect(), doubt, shows_parked: false })
     }
 }

@@ -32,6 +32,22 @@ pub struct NamedRow {
     readings: Vec<KeyReading>,
 }
 
+/// The values that a typed key stands for, in the table that `label` names.
+pub struct TypedKey<'a> {
+    pub label: Option<&'a String>,
+    pub key: Key,
+    /// As [`NamedRow::recognise`] spells it.
+    pub shown: String,
+}
+
+impl TypedKey<'_> {
+    /// A change that takes the row to another key stands in this one too.
+    pub fn ordering_key(&self) -> OrderingKey {
+        let label = self.label.map(Value::text);
+        OrderingKey::of_key(&Key(label.into_iter().chain(self.key.0.iter().cloned()).collect()))
+    }
+}
+
 impl KeyReading {
     fn of(shape: &KeyShape, texts: &[String]) -> Vec<Self> {
         let label = shape.is_labelled.then(|| shape.table.clone());
@@ -183,13 +199,13 @@ impl NamedRow {
         [word.into(), word.to_lowercase(), word.to_uppercase()].map(fragment).into()
     }
 
-    /// Each with the key as it is shown. A change that takes the row to another key stands in one of these.
-    pub fn ordering_keys(&self) -> impl Iterator<Item = (OrderingKey, String)> {
-        self.readings[..self.readings.len() - 1].iter().filter_map(|reading| {
-            let label = reading.label.iter().map(|label| Some(Value::text(label)));
-            let values = label.chain(reading.parts.iter().map(|(kind, text)| kind.value(text)));
-            Some((OrderingKey::of_key(&Key(values.collect::<Option<_>>()?)), reading.shown()))
-        })
+    /// The readings whose values can be told, which those of a hash cannot.
+    pub fn typed_keys(&self) -> Vec<TypedKey<'_>> {
+        let typed = self.readings[..self.readings.len() - 1].iter().filter_map(|reading| {
+            let values = reading.parts.iter().map(|(kind, text)| kind.value(text)).collect::<Option<_>>()?;
+            Some(TypedKey { label: reading.label.as_ref(), key: Key(values), shown: reading.shown() })
+        });
+        typed.collect()
     }
 
     /// What the row's table knows it by. None if that cannot be told, as of a hash.

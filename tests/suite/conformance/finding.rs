@@ -8,6 +8,7 @@ use crate::rig::{Rig, until};
 cases!(native:
     the_answer_follows_a_row_from_waiting_to_sent_parked_and_discarded,
     a_change_of_a_key_is_found_by_the_old_key_too,
+    a_sent_row_that_is_gone_is_said_to_be,
 );
 cases!(sqlite:
     a_firing_whose_runner_is_killed_is_listed_as_interrupted,
@@ -60,6 +61,18 @@ fn a_change_of_a_key_is_found_by_the_old_key_too(rig: Rig) {
         on.mend();
         let old = fate(on, "1");
         assert_eq!((&old["state"], &old["times_sent"]), (&"sent".into(), &2.into()));
+    });
+}
+
+fn a_sent_row_that_is_gone_is_said_to_be(rig: Rig) {
+    on_each(rig, &["status", "cursor", "compare", "shadow", "ring", "log", "follower"], |on| {
+        on.put([1, 2], "tea");
+        on.once().exits(0);
+        on.sql("DELETE FROM orders WHERE id = 1");
+        on.once().exits(0);
+        let [gone, kept] = ["1", "2"].map(|key| fate(on, key)["answer"].to_string());
+        assert!(gone.contains("no such row") && !kept.contains("no such row"), "{gone} {kept}");
+        assert_eq!(gone.contains("may still have it"), ["status", "cursor"].contains(&on.source));
     });
 }
 

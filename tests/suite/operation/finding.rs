@@ -91,8 +91,9 @@ fn an_answer_names_what_may_have_kept_a_change_off_the_record(rig: Rig) {
     for name in rig.sql("SELECT name FROM sqlite_master WHERE type = 'trigger'").into_iter().flatten().flatten() {
         rig.sql(&format!("DROP TRIGGER \"{name}\""));
     }
+    history(&rig, "t", "1").says(": sent.").says("A change may have been missed, as t is broken");
     rig.once();
-    history(&rig, "t", "1").says(": sent.").says("A change may have been missed");
+    history(&rig, "t", "1").says(": sent.").says("A change may have been missed, as t has a gap");
     rig.configure(&format!("{settings}\ninterval = soon"));
     rig.rowcall(&["history", "t", "--key", "1"]).says("has a mistake in it");
 }

@@ -128,6 +128,7 @@ fn finds_each_sent_key_and_no_twin(rig: &Rig, settings: impl Fn(&str) -> String,
             let answer = page.split_once("id=\"answer\"").unwrap().1.split_once("</ul>").unwrap().0;
             let is_right =
                 answer.matches("class=\"fate\"").count() == 1 && answer.contains(&format!(">{wanted}</span>"));
+            let is_right = is_right && !answer.contains("no such row");
             assert!(is_right, "{:?} {row:?}: {answer}", table.columns);
             if place % PAIRS == 1 {
                 let key = if trigger == table_name {
