@@ -81,7 +81,7 @@ fn audit(rig: &Rig) {
 }
 
 fn mends_of(rig: &Rig, key: &str) -> usize {
-    rig.rowcall(&["history", "t", "--key", key]).out.matches("the audit mended").count()
+    rig.rowcall(&["history", "t", "--key", key, "--json"]).out.matches("the audit mended").count()
 }
 
 fn a_key_or_a_time_of_another_type_is_mended(rig: Rig) {
