@@ -27,6 +27,8 @@ const CROWD: usize = 100;
 pub struct DiagnosisTracker {
     /// When nothing was last being missed, by the ledger's clock.
     verified_at: Option<i64>,
+    /// The same as the ledger had it when this runner began. It stands until the runner has caught up.
+    verified_earlier: Option<i64>,
     problem: Option<String>,
     warnings: Vec<String>,
     columns: Vec<String>,
@@ -41,6 +43,10 @@ impl DiagnosisTracker {
         let began = watch.ledger().now().await?;
         // What was captured and still waited can be lost along with the capture.
         let caught_up = watch.memory().caught_up.map(|at| began - millis(at.elapsed()));
+        if caught_up.or(self.verified_earlier).is_none() {
+            self.verified_earlier = Box::pin(watch.ledger().diagnosed(watch.name())).await?.verified_at;
+        }
+        let caught_up = caught_up.or(self.verified_earlier);
         let (mut found, gaps) = Box::pin(diagnosis::keep(&*watch.source, self.verified_at.min(caught_up))).await?;
         self.tell(watch, &found, &gaps);
         if self.problem.is_some() {
